@@ -1,0 +1,1 @@
+"""Make a hang happen every time, and explain it."""

@@ -1,0 +1,30 @@
+"""The `taskgroup-repro` command. Each subcommand has a module of its own."""
+
+import click
+
+from repro._cli.common import Commands, run
+
+_TABLE = {
+    "explore": "repro._cli.explore:explore",
+    "replay": "repro._cli.explore:replay",
+    "hang": "repro._cli.hang:hang",
+    "lesson": "repro._cli.lesson:lesson",
+    "verify": "repro._cli.compiler:verify",
+    "compile": "repro._cli.compiler:compile_",
+}
+
+
+@click.group(cls=Commands, table=_TABLE, invoke_without_command=True)
+@click.version_option(package_name="taskgroup-threads")
+@click.pass_context
+def _group(ctx: click.Context) -> int:
+    """Make a hang happen every time, and explain it. With no command, run the demo."""
+    if ctx.invoked_subcommand is not None:
+        return 0
+    from repro._cli.demo import demo
+
+    return demo()
+
+
+def main() -> None:
+    run(_group, "taskgroup-repro")

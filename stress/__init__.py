@@ -1,0 +1,1 @@
+"""Campaigns on real threads, hang diagnosis and benchmarks: the `taskgroup-stress` command."""

@@ -1,0 +1,1 @@
+"""Parallel loops on threads that nest without hanging."""
