@@ -1,0 +1,92 @@
+"""The one table from a workload's name to the nested loops that it runs."""
+
+import os
+import random
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from repro._errors import InputError
+from repro._runtimes import Loop
+from repro._shapes import MAX_ITEMS, Shape, run_shape
+
+# `job(loop)` runs the workload once. It raises AssertionError if the result is wrong or an item
+# did not run exactly once. A job keeps no state between calls, takes no lock and imports nothing.
+Job = Callable[[Loop], None]
+
+
+@dataclass(frozen=True)
+class Workload:
+    summary: str
+    _make: Callable[[Shape, int, str | None], Job]
+    reads_file: bool = False
+
+    def prepare(
+        self, *, shape: Shape = (3, 2), seed: int = 0, file: str | os.PathLike[str] | None = None
+    ) -> Job:
+        """Build the input, on this thread. Equal arguments give equal jobs in any process."""
+        if file is not None and not self.reads_file:
+            raise InputError("--input needs --workload verify or --workload compile")
+        return self._make(shape, seed, None if file is None else os.fspath(file))
+
+
+def _shape(shape: Shape, seed: int, file: str | None) -> Job:
+    return lambda loop: run_shape(loop, shape)
+
+
+def _random_tree(shape: Shape, seed: int) -> list[range]:
+    """For each node, its children. Node 0 is the outermost loop, and every other one is an item.
+
+    A loop has from none to twice the items that `shape` gives its level. A quarter of the items
+    stop above the innermost level, and a quarter of those on it open one loop more.
+    """
+    rng = random.Random(seed)
+    depths = [0]
+    children = []
+    for depth in depths:  # Grows as it is read: breadth first.
+        if depth == 0:
+            size = rng.randint(1, 2 * shape[0])
+        elif depth <= len(shape) and rng.random() < (0.75 if depth < len(shape) else 0.25):
+            size = rng.randint(0, 2 * shape[min(depth, len(shape) - 1)])
+        else:
+            children.append(_LEAF)
+            continue
+        size = min(size, MAX_ITEMS + 1 - len(depths))
+        children.append(range(len(depths), len(depths) + size))
+        depths += [depth + 1] * size
+    return children
+
+
+# Told by identity from a loop of no items, which is opened.
+_LEAF = range(0)
+
+
+def _tree(shape: Shape, seed: int, file: str | None) -> Job:
+    children = _random_tree(shape, seed)
+
+    def job(loop: Loop) -> None:
+        finished: list[int] = []
+
+        def run(node: int) -> None:
+            below = children[node]
+            if below is not _LEAF:
+                loop(len(below), lambda index: run(below[index]))
+            finished.append(node)
+
+        run(0)
+        counts = Counter(finished)
+        position = {node: at for at, node in enumerate(finished)}
+        for node in range(len(children)):
+            if counts[node] != 1:
+                raise AssertionError(f"item {node} ran {counts[node]} times")
+        for node, below in enumerate(children):
+            if any(position[child] > position[node] for child in below):
+                raise AssertionError(f"the loop in item {node} returned before its items finished")
+
+    return job
+
+
+WORKLOADS = {
+    "shape": Workload("nested loops of exactly the shape", _shape),
+    "tree": Workload("a seeded random tree of loops, about the size of the shape", _tree),
+}
