@@ -96,7 +96,8 @@ def parallel_for_each_error(items: Iterable[T], fn: Callable[[T], object]) -> No
     def join(left: list[Exception], right: list[Exception]) -> list[Exception]:
         return left + right if right else left
 
-    errors = parallel_transform_reduce(items, [], join, attempt)
+    none: list[Exception] = []
+    errors = parallel_transform_reduce(items, none, join, attempt)
     if errors:
         raise ExceptionGroup("parallel_for_each_error: items failed", errors)
 
