@@ -1,0 +1,37 @@
+"""Finds races in a loop's body before it runs, from its bytecode and the objects it refers to.
+
+Bytecode is what runs: it is there for a body typed at a prompt, and it is right for one whose file
+has changed since. The check interprets it over descriptions of values instead of values.
+
+    bytecode   each Python version's instructions, as one small set of operations
+    values     the descriptions; `indexes` is their arithmetic, `peek` reads live objects
+    flow       runs a function to a fixed point; `operations` says what each operation does
+    objects    attributes and slots; `calls`, `library` and `locks` do the same for their subjects
+    verdict    turns the recorded reads and writes into findings
+    warn       one warning for each body
+"""
+
+from collections.abc import Callable
+
+from taskgroup._races.analysis import analyse
+from taskgroup._races.finding import Finding
+from taskgroup._races.peek import class_name
+from taskgroup._races.warn import warn_about_races
+
+__all__ = ["Finding", "find_races", "warn_about_races"]
+
+
+def find_races(fn: Callable[..., object]) -> list[Finding]:
+    """The writes in `fn` that would race if it were the body of a parallel loop, in line order.
+
+    `fn` is a function, lambda, bound method, partial, class or callable object. Each finding has
+    `.name`, `.filename`, `.line` and `.message`. What cannot be analysed gives a finding whose
+    `.analysed` is false. An empty list is no proof: calls into libraries are not followed, and the
+    items are taken to be distinct.
+
+    It runs none of `fn`'s code and never blocks. The cost grows with the code that `fn` reaches, up
+    to a fixed budget, and not with its data. Raises `TypeError` if `fn` is not callable.
+    """
+    if not callable(fn):
+        raise TypeError(f"find_races needs a callable, not {class_name(type(fn))}")
+    return [report.finding for report in analyse(fn)]

@@ -1,0 +1,46 @@
+"""What the check reports."""
+
+from dataclasses import dataclass
+from types import CodeType
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """A write that a loop's items may race on or, if `analysed` is false, a gap in the check."""
+
+    name: str
+    """What the items share, such as `total`, `self.count` or `out`; or what was not analysed."""
+    line: int
+    """The line of the write in `filename`, or 0 if there is no Python code to point at."""
+    message: str
+    filename: str
+    analysed: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.filename}:{self.line}: {self.message}" if self.line else self.message
+
+
+@dataclass(frozen=True, slots=True)
+class Where:
+    """A line of code, and how the body gets there."""
+
+    filename: str = ""
+    line: int = 0
+    module: str = ""
+    code_id: int = 0
+    """Tells apart functions that share a file name and a line, as those from `exec` do."""
+    callbacks: tuple[CodeType, ...] = ()
+    """The functions on the way that were handed to a library: each may be an inner loop's body."""
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """A finding, with what the warning needs to know about it."""
+
+    finding: Finding
+    where: Where
+
+
+def not_analysed(name: str, reason: str, where: Where) -> Report:
+    message = f"`{name}` was not analysed: {reason}. It may still race; repro.explore can test it."
+    return Report(Finding(name, where.line, message, where.filename, analysed=False), where)
