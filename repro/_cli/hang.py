@@ -45,8 +45,9 @@ def hang(runtime: str, workers: int, shape: Shape | None) -> int:
         except OSError:  # nobody can learn the pid, so nobody would end this process
             os._exit(1)
 
-    # Not KeyboardInterrupt: on its way out, the standard executor would join its stuck workers.
-    previous = signal.signal(signal.SIGINT, lambda *_: os._exit(130))
+    # Let the system end the process. A handler in Python runs only if the signal finds the main
+    # thread inside its wait, and KeyboardInterrupt would make the standard executor join workers.
+    previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         deadlock(runtime, workers, sizes, announce)
     finally:

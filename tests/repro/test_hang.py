@@ -28,7 +28,7 @@ def hung(*args):
             assert f"pid {process.pid} " in text.splitlines()[0]
             yield process, text
             process.send_signal(signal.SIGINT)
-            assert process.wait(timeout=30) == 130
+            assert process.wait(timeout=30) == -signal.SIGINT
             assert process.stderr.read() == ""
         finally:
             process.kill()
@@ -37,8 +37,8 @@ def hung(*args):
 def stacks(pid):
     """Each thread's frames, innermost first, as py-spy sees them once they have stopped moving."""
     spy = shutil.which("py-spy", path=sysconfig.get_path("scripts"))
-    if spy is None or sysconfig.get_config_var("Py_GIL_DISABLED"):
-        pytest.skip("needs py-spy, which cannot read a free-threaded interpreter")
+    if spy is None:
+        pytest.skip("needs py-spy")
     while True:
         done = subprocess.run(
             [spy, "dump", "--json", "--pid", str(pid)], capture_output=True, text=True
