@@ -1,0 +1,111 @@
+"""`explore` and `replay`: the explorer, with the library's own state made fresh for each run."""
+
+import inspect
+import os
+from collections.abc import Callable, Iterable
+
+from repro._errors import InputError
+from repro._isolation import fresh_library
+from repro.explorer import _search
+from repro.explorer._lines import Source, tags_for
+from repro.explorer._result import Result
+from repro.explorer._schedule import Schedule
+from repro.explorer._search import STRATEGIES, Search, Settings
+from repro.explorer._session import Session
+
+__all__ = ["Result", "explore", "open_session", "replay", "replay_observed"]
+
+
+def explore(
+    program: Callable[[], object],
+    preemptions: int | None = 2,
+    *,
+    strategy: str = "preemptions",
+    seed: int = 0,
+    max_schedules: int | None = None,
+    timeout: float | None = 60.0,
+    lines: Iterable[Source] = (),
+    instructions: bool = False,
+    prune: bool | None = None,
+    early_timeouts: bool = True,
+) -> Result:
+    """Run `program` under many schedules, and report the first that hangs or raises.
+
+    `program` takes no arguments and is called once per schedule, so it must make its own state
+    and do the same whenever it is scheduled the same. The call blocks until there is a verdict.
+    While it runs `threading` and `time` are patched, though only the program's threads notice,
+    and a search on another thread waits its turn.
+
+    preemptions: how often a schedule may switch from a thread that could go on; None for no
+        bound. The number of schedules grows exponentially with it.
+    strategy: "preemptions" tries every schedule within the bound. "random" and "pct" take a
+        sample that `seed` decides, know no bound, and never say `exhausted`.
+    max_schedules, timeout: the budget, in runs and in seconds; None for no limit. A sample has
+        10,000 runs unless told otherwise.
+    lines: modules, packages, their names or files, between whose lines threads may switch too.
+    instructions: switch between their instructions instead, which splits `n += 1`.
+    prune: True skips schedules that only reorder operations on different locks, on your word that
+        shared data is touched only under locks. False never does. `lines` turns pruning off.
+    early_timeouts: whether a sleep or timeout may end while another thread could still run.
+    """
+    if preemptions == "all":  # type: ignore[comparison-overlap]
+        preemptions = None
+    _check_count("preemptions", preemptions, 0)
+    _check_count("max_schedules", max_schedules, 1)
+    if timeout is not None and not timeout > 0:
+        raise InputError(f"timeout must be a positive number of seconds or None, not {timeout!r}")
+    if strategy not in STRATEGIES:
+        raise InputError(f"strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}")
+    if isinstance(lines, str | os.PathLike) or not isinstance(lines, Iterable):
+        lines = [lines]
+    tags = tags_for(list(lines) or ([program] if instructions else []))
+    settings = Settings(preemptions, strategy, seed, max_schedules, timeout, prune, early_timeouts)
+    with open_session(program, tags, instructions) as session:
+        return Search(session, settings).run()
+
+
+def replay(program: Callable[[], object], schedule: str) -> Result:
+    """Run `program` once, on a schedule that `explore` found. Blocks until that run ends.
+
+    A schedule that finishes is `inconclusive`, since it is only one. Raises ValueError if the
+    schedule is malformed or does not fit the program.
+    """
+    return replay_observed(program, schedule, None)
+
+
+def replay_observed(
+    program: Callable[[], object], schedule: str, observe: Callable[[], object] | None
+) -> Result:
+    """`replay`, keeping what `observe()` returns after each step in the result's trace."""
+    parsed = Schedule.parse(schedule)
+    with open_session(program, parsed.tags, parsed.instructions) as session:
+        return _search.replay(session, parsed, observe)
+
+
+def open_session(
+    program: Callable[[], object], tags: Iterable[str] = (), instructions: bool = False
+) -> Session:
+    check_program(program)
+    return Session(program, around=fresh_library, tags=tuple(tags), instructions=instructions)
+
+
+def check_program(program: object, name: str = "the program") -> None:
+    """Refuse what would fail before it starts, or return without running and seem to pass."""
+    if not callable(program):
+        raise TypeError(f"{name} must be a function of no arguments, not {type(program).__name__}")
+    lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    if any(test(program) for test in lazy):
+        raise TypeError(f"{name} is a coroutine or generator function, so a call would not run it")
+    try:
+        signature = inspect.signature(program, follow_wrapped=False)
+    except ValueError:
+        return
+    try:
+        signature.bind()
+    except TypeError as error:
+        raise TypeError(f"{name} must be a function of no arguments: {error}") from None
+
+
+def _check_count(name: str, value: object, least: int) -> None:
+    if value is not None and (type(value) is not int or value < least):
+        raise InputError(f"{name} must be a whole number from {least} up or None, not {value!r}")

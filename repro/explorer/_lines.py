@@ -1,0 +1,128 @@
+"""Steps between the lines, or the instructions, of chosen modules."""
+
+import dis
+import functools
+import importlib.util
+import inspect
+import os
+import sys
+import zlib
+from _thread import get_ident
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from types import CodeType, FrameType, ModuleType
+from typing import Any
+
+from repro._errors import InputError
+from repro.explorer._scheduler import ACTORS, Op
+
+# A module or package, its name, the path of a source file, or a function for the file it is in.
+Source = ModuleType | str | os.PathLike[str] | Callable[..., object]
+
+# Instructions that touch nothing but their own frame: a switch before one changes nothing.
+_PRIVATE = (
+    *("LOAD_FAST", "STORE_FAST", "LOAD_CONST", "LOAD_SMALL_INT", "LOAD_CLOSURE", "PUSH_", "POP_"),
+    *("JUMP", "COPY", "SWAP", "NOP", "NOT_TAKEN", "RESUME", "RETURN_", "PRECALL", "KW_NAMES"),
+    *("MAKE_", "BUILD_TUPLE", "BUILD_LIST", "EXTENDED_ARG", "END_FOR", "IS_OP", "RERAISE"),
+)
+
+
+def tags_for(sources: Iterable[Source]) -> tuple[str, ...]:
+    """Short names for `sources` that hold on any machine, so that a schedule can carry them."""
+    return tuple(sorted({_tag(_dotted_name(_file_of(source))) for source in sources}))
+
+
+def _file_of(source: Source) -> str:
+    if isinstance(source, str | os.PathLike):
+        text = os.fspath(source)
+        if os.path.isfile(text) or os.path.isfile(os.path.join(text, "__init__.py")):
+            return text
+        if text in sys.modules:
+            return _file_of(sys.modules[text])
+        try:
+            spec = importlib.util.find_spec(text)
+        except (ImportError, ValueError, AttributeError):
+            spec = None
+        if spec is None or not (spec.origin or "").endswith(".py"):
+            raise InputError(f"lines: {text!r} is neither a Python file nor a module with source")
+        return str(spec.origin)
+    while isinstance(source, functools.partial):
+        source = source.func
+    try:
+        return inspect.getfile(inspect.unwrap(source) if callable(source) else source)
+    except TypeError:
+        raise InputError(f"lines: {source!r} has no Python source") from None
+
+
+def _dotted_name(file: str) -> str:
+    path = Path(os.path.realpath(file)) if os.path.exists(file) else Path(file)
+    parts = [] if path.stem == "__init__" else [path.stem]
+    for folder in path.parents:
+        if not os.path.isfile(folder / "__init__.py"):
+            break
+        parts.insert(0, folder.name)
+    return ".".join(parts)
+
+
+def _tag(name: str) -> str:
+    return f"{zlib.crc32(os.fsencode(name)) & 0xFFFFFF:06x}"
+
+
+@functools.lru_cache(maxsize=4096)
+def _shared_offsets(code: CodeType) -> frozenset[int]:
+    found = set()
+    prefix = None  # An instruction with EXTENDED_ARG before it is traced at the prefix, on 3.11.
+    for each in dis.get_instructions(code):
+        if each.opname == "EXTENDED_ARG":
+            prefix = each.offset if prefix is None else prefix
+            continue
+        if not each.opname.startswith(_PRIVATE):
+            found.add(each.offset if prefix is None else prefix)
+        prefix = None
+    return frozenset(found)
+
+
+class Tracer:
+    def __init__(self, tags: Iterable[str], instructions: bool) -> None:
+        self._tags = frozenset(tags)
+        self._instructions = instructions
+        self._event = "opcode" if instructions else "line"
+        self._chosen: dict[str, bool] = {}  # by file name
+        self.used = False
+
+    def install(self) -> None:
+        """Trace the calling thread."""
+        if self._instructions:
+            sys._getframe().f_trace_opcodes = True  # 3.12 looks for this in `settrace`
+        sys.settrace(self._on_call)
+
+    def _on_call(self, frame: FrameType, event: str, arg: object) -> Any:
+        file = frame.f_code.co_filename
+        chosen = self._chosen.get(file)
+        if chosen is None:
+            chosen = self._chosen[file] = self._covers(file)
+        if not chosen:
+            return None
+        self.used = True
+        if self._instructions:
+            frame.f_trace = self._on_event  # 3.13 turns the events on only for a traced frame
+            frame.f_trace_opcodes = True
+        return self._on_event
+
+    def _covers(self, file: str) -> bool:
+        if os.path.dirname(file) == os.path.dirname(__file__):
+            return False
+        parts = _dotted_name(file).split(".")
+        return any(_tag(".".join(parts[: n + 1])) in self._tags for n in range(len(parts)))
+
+    def _on_event(self, frame: FrameType, event: str, arg: object) -> Any:
+        if event == self._event:
+            me = ACTORS.get(get_ident())
+            if (
+                me is not None
+                and len(me.run.live) > 1
+                and me.run.outcome is None
+                and (event == "line" or frame.f_lasti in _shared_offsets(frame.f_code))
+            ):
+                me.run.step(me, Op.LINE, me)
+        return self._on_event

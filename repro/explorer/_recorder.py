@@ -1,0 +1,168 @@
+"""Watching a run to make its trace."""
+
+import linecache
+import os
+import re
+import sys
+from _thread import get_ident
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from types import CodeType, FrameType
+
+from repro.explorer._adopt import is_standard
+from repro.explorer._locks import Waiter
+from repro.explorer._scheduler import ACTORS, Actor, Resource, Run
+from repro.explorer._trace import Frame, Hang, Step, ThreadState, Trace
+from repro.explorer._waits import diagnose
+
+_HERE = os.path.dirname(__file__)
+_ASSIGNED = re.compile(r"([\w.]+)\s*(?::[^=]+)?=[^=]|with .* as (\w+):")
+
+
+def program_frames(frame: FrameType | None) -> Iterator[FrameType]:
+    """From `frame` outwards, without the explorer's own."""
+    while frame is not None:
+        if os.path.dirname(frame.f_code.co_filename) != _HERE:
+            yield frame
+        frame = frame.f_back
+
+
+def place_of(actor: Actor) -> str:
+    """Where a thread stands in the program's own code, as " at file:line (source)"."""
+    for frame in program_frames(sys._current_frames().get(actor.ident)):
+        file, line = frame.f_code.co_filename, frame.f_lineno or frame.f_code.co_firstlineno
+        if not is_standard(file):
+            source = linecache.getline(file, line).strip()
+            return f" at {os.path.basename(file)}:{line}" + (f" ({source})" if source else "")
+    return ""
+
+
+class Recorder:
+    def __init__(self, run: Run, observe: Callable[[], object] | None) -> None:
+        self._run = run
+        self._observe = observe
+        self._steps: list[Step] = []
+        self._frames: dict[tuple[CodeType, int], Frame] = {}
+        self._stacks: dict[int, tuple[Frame, ...]] = {}  # by thread, as it last stood
+        self._names: dict[Resource, str] = {}
+        self._taken: Counter[str] = Counter()
+        self._threads: tuple[ThreadState, ...] = ()
+        self._hang: Hang | None = None
+        self._options: tuple[int, ...] = ()
+        run.before_step = self._before_step
+        run.naming = self._name
+
+    def close(self) -> None:
+        """The run has ended, and its threads have not been unwound yet."""
+        run = self._run
+        tops = sys._current_frames()
+        self._look(run.current, tops.get(run.current.ident))
+        if run.outcome == "paused":
+            self._options = self._choices()
+        if run.outcome == "deadlock":
+            stacks = {a.index: list(program_frames(tops.get(a.ident)))[::-1] for a in run.live}
+            self._hang = diagnose(run, self._threads, stacks)
+
+    def trace(self, schedule: str) -> Trace:
+        run = self._run
+        assert run.outcome is not None
+        return Trace(
+            run.outcome,
+            schedule,
+            tuple(self._steps),
+            self._threads,
+            run.current.index,
+            self._options,
+            run.key,
+            self._hang,
+            run.error,
+        )
+
+    def _choices(self) -> tuple[int, ...]:
+        return tuple(a.index for a in self._run.live if a.deadline is not None or a.runnable())
+
+    def _before_step(self, chosen: Actor, default: Actor) -> None:
+        run = self._run
+        me = run.current
+        self._look(me, sys._getframe())
+        expired = chosen.ready is not None and not chosen.ready()
+        step = Step(
+            chosen.index,
+            self._threads[chosen.index],
+            self._choices(),
+            me.branch or default is not me,
+            any(option.cost for option in run.options(default) if option.actor is chosen),
+            expired,
+            max(run.now, chosen.deadline or 0.0) if expired else run.now,
+            (),
+            None,
+        )
+        self._steps.append(step)
+
+    def _look(self, me: Actor, top: FrameType | None) -> None:
+        """Complete the latest step with the state that it led to."""
+        self._stacks[me.index] = tuple(map(self._frame, program_frames(top)))[::-1]
+        self._threads = tuple(map(self._state, self._run.actors))
+        if self._steps:
+            latest = self._steps[-1]
+            self._steps[-1] = replace(latest, threads=self._threads, snapshot=self._snapshot())
+
+    def _snapshot(self) -> object:
+        if self._observe is None:
+            return None
+        # For this call the thread is not controlled, so the observer finds every lock free.
+        ident = get_ident()
+        self._run.insiders.add(ident)
+        actor = ACTORS.pop(ident, None)
+        try:
+            return self._observe()
+        finally:
+            if actor is not None:
+                ACTORS[ident] = actor
+
+    def _frame(self, frame: FrameType) -> Frame:
+        code, line = key = frame.f_code, frame.f_lineno or 0
+        if key not in self._frames:
+            file = code.co_filename
+            source = linecache.getline(file, line).strip()
+            self._frames[key] = Frame(file, line, code.co_qualname, source, is_standard(file))
+        return self._frames[key]
+
+    def _state(self, actor: Actor) -> ThreadState:
+        name = actor.thread.name
+        if actor.done:
+            return ThreadState(actor.index, name, actor.daemon, "finished", "", "", ())
+        target = actor.target.lock if isinstance(actor.target, Waiter) else actor.target
+        if isinstance(target, Actor):
+            label = "" if target is actor else target.thread.name
+        else:
+            label = self._names.get(target, "")
+        return ThreadState(
+            actor.index,
+            name,
+            actor.daemon,
+            "runnable" if actor.runnable() else "blocked" if actor.deadline is None else "timed",
+            actor.op.name.lower(),
+            label,
+            self._stacks.get(actor.index, ()),
+        )
+
+    def _name(self, resource: Resource, kind: str) -> None:
+        """Name a new object after the line that makes it: "Event done", "Lock Latch._lock #2"."""
+        name = resource.label
+        for frame in () if name else program_frames(sys._getframe()):
+            where = self._frame(frame)
+            owner, _, method = where.function.rpartition(".")
+            if not where.standard:
+                if (match := _ASSIGNED.match(where.source)) is not None:
+                    name = match[1] or match[2]
+                    name = re.sub(r"^self(?=\.)", owner.rpartition(".")[2] or "self", name)
+                else:
+                    name = f"of {os.path.basename(where.file)}:{where.line}"
+                break
+            if method == "__init__" and kind != "Future":
+                kind = owner
+        name = f"{kind} {name}".strip()
+        self._taken[name] += 1
+        self._names[resource] = name + (f" #{self._taken[name]}" if self._taken[name] > 1 else "")

@@ -1,0 +1,209 @@
+"""Running a strategy's schedules until there is a verdict."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+from repro._errors import InputError
+from repro.explorer import _wording
+from repro.explorer._clock import REAL, real_time
+from repro.explorer._result import Result, Verdict
+from repro.explorer._schedule import Schedule
+from repro.explorer._scheduler import Outcome, Run
+from repro.explorer._session import Session
+from repro.explorer._strategies.pct import pct
+from repro.explorer._strategies.preemptions import FewestPreemptions
+from repro.explorer._strategies.random_walk import random_walk
+from repro.explorer._trace import Trace
+
+SAMPLERS = {"random": random_walk, "pct": pct}
+STRATEGIES = ("preemptions", *SAMPLERS)
+SAMPLE_SIZE = 10_000  # of a sampler that was given no `max_schedules`
+_SHRINK_RUNS = 400
+
+
+@dataclass(frozen=True)
+class Settings:
+    preemptions: int | None = 2
+    strategy: str = "preemptions"
+    seed: int = 0
+    max_schedules: int | None = None
+    timeout: float | None = 60.0
+    prune: bool | None = None
+    early_timeouts: bool = True
+
+
+class Search:
+    """One search in an open session. `progress(self)` is called between and during runs."""
+
+    def __init__(
+        self,
+        session: Session,
+        settings: Settings,
+        progress: Callable[["Search"], None] | None = None,
+    ) -> None:
+        self._session = session
+        self.settings = settings
+        self._progress = progress
+        self.began = real_time()
+        self.schedules = 0
+        self.interrupted = False  # set it to stop the search, also from a signal's handler
+        self.systematic: FewestPreemptions | None = None
+        self.pruned = bool(settings.prune) and session.tracer is None
+        self.timed = self.gave_way = False
+        self._first: tuple[Outcome, int] | None = None  # how the default schedule went
+        session.should_stop = self._out_of_time
+        session.race_free = self.pruned
+
+    def run(self) -> Result:
+        limit = self.settings.max_schedules
+        if limit is None and self.settings.strategy in SAMPLERS:
+            limit = SAMPLE_SIZE
+        for run in self._runs():
+            if self.schedules == limit or (self.schedules and self._out_of_time()):
+                return self._unfinished()
+            outcome = self._session.execute(run)
+            if outcome == "stopped":
+                return self._unfinished()
+            self.schedules += 1
+            self.timed |= run.timed
+            self.gave_way |= run.gave_way
+            if outcome != "finished":
+                return self._explain(run)
+            if not run.switches:
+                self._first = outcome, run.signature
+        if self.systematic is None or not self.systematic.complete:
+            return self._unfinished()
+        return self._result("exhausted", _wording.exhausted(self))
+
+    def _runs(self) -> Iterator[Run]:
+        settings = self.settings
+        if settings.strategy in SAMPLERS:
+            sampler = SAMPLERS[settings.strategy]
+            yield from sampler(settings.seed, early_timeouts=settings.early_timeouts)
+            return
+        while True:
+            watched = len(self._session.watched)
+            self.systematic = FewestPreemptions(
+                settings.preemptions, prune=self.pruned, early_timeouts=settings.early_timeouts
+            )
+            for run in self.systematic:
+                yield run
+                if len(self._session.watched) > watched:
+                    break  # Earlier runs passed releases that now turn out to be choices.
+            else:
+                return
+
+    def _out_of_time(self) -> bool:
+        if self._progress is not None:
+            self._progress(self)
+        timeout = self.settings.timeout
+        return self.interrupted or (timeout is not None and real_time() - self.began >= timeout)
+
+    def _unfinished(self) -> Result:
+        result = self._result("inconclusive", _wording.unfinished(self))
+        return replace(result, _interrupted=self.interrupted)
+
+    def _result(self, verdict: Verdict, reason: str, trace: Trace | None = None) -> Result:
+        found = verdict in ("deadlock", "failure")
+        sampled = self.settings.strategy in SAMPLERS
+        return Result(
+            verdict=verdict,
+            schedules=self.schedules,
+            schedule=trace.schedule if trace else None,
+            preemptions=None if sampled else self.settings.preemptions,
+            reason=reason + _wording.abandoned(self._session.abandoned),
+            assumptions=() if found else _wording.assumptions(self, self._session),
+            error=trace.error if trace else None,
+            _trace=trace,
+        )
+
+    def _explain(self, run: Run) -> Result:
+        """Make sure that what `run` met is the schedule's doing, and find a short way to it."""
+        session = self._session
+        if run.outcome not in ("deadlock", "failure"):
+            result = self._result("inconclusive", _wording.out_of_control(run))
+            lost = run.outcome in ("misfit", "foreign")
+            return result if lost else replace(result, schedule=str(session.schedule(run)))
+        session.should_stop = bool
+        if self._first is not None:
+            again = Run({})
+            if (session.execute(again), again.signature) != self._first:
+                return self._result("inconclusive", _wording.DRIFT)
+        run = self._shrink(run)
+        again = Run(dict(run.switches))
+        trace = session.record(again)
+        if trace.outcome == "deadlock" and _outsider_steps_in(again):
+            return self._result("inconclusive", _wording.FOREIGN)
+        if not _same_end(run, again) or again.signature != run.signature:
+            return self._result("inconclusive", f"{_wording.DRIFT} {_wording.once(run)}")
+        return self._result(_verdict(trace), _wording.found(trace), trace)
+
+    def _shrink(self, run: Run) -> Run:
+        """The same end with fewer switches, where a few more runs can find it."""
+        session = self._session
+        budget = _SHRINK_RUNS
+        shrunk = True
+        while shrunk:
+            shrunk = False
+            for other in _shorter(run):
+                budget -= 1
+                if budget < 0 or self._out_of_time():
+                    return run
+                session.execute(other)
+                if _same_end(run, other) and _length(other) < _length(run):
+                    run, shrunk = other, True
+                    break
+        return run
+
+
+def _shorter(run: Run) -> Iterable[Run]:
+    """Runs that take the same turns as `run`, but with one turn joined to that thread's last."""
+    return (Run(dict(run.switches[:n])) for n in range(len(run.switches)))
+
+
+def _length(run: Run) -> tuple[int, int]:
+    return len(run.switches), run.steps
+
+
+def _same_end(run: Run, other: Run) -> bool:
+    return run.outcome == other.outcome and type(run.error) is type(other.error)
+
+
+def _verdict(trace: Trace) -> Verdict:
+    return "deadlock" if trace.outcome == "deadlock" else "failure"
+
+
+def _outsider_steps_in(run: Run) -> bool:
+    """A deadlock is none if a thread from before the session was about to end one of the waits."""
+    if run.stop is None and threading.active_count() > 1:
+        REAL["sleep"](0.05)
+    return run.stop == "foreign"
+
+
+def replay(
+    session: Session, schedule: Schedule, observe: Callable[[], object] | None = None
+) -> Result:
+    run = Run(dict(schedule.switches))
+    trace = session.record(run, observe)
+    ended = trace.outcome in ("deadlock", "failure")
+    if trace.outcome == "misfit":
+        raise InputError(
+            f"the schedule does not fit this program, from step {run.steps} on: "
+            "replay it on the code and the options that it was found with"
+        )
+    if ended:
+        reason = _wording.found(trace)
+    elif trace.outcome == "finished":
+        reason = "this schedule finished, which says nothing of the others"
+    else:
+        reason = _wording.out_of_control(run)
+    return Result(
+        verdict=_verdict(trace) if ended else "inconclusive",
+        schedules=1,
+        schedule=trace.schedule,
+        preemptions=sum(step.preempts for step in trace.steps),
+        reason=reason + _wording.abandoned(session.abandoned),
+        error=trace.error,
+        _trace=trace,
+    )

@@ -1,0 +1,183 @@
+"""A session: the replacements stay installed while one program is run again and again."""
+
+import _thread
+import contextvars
+import gc
+import sys
+import threading
+import time
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from typing import Self
+
+from repro.explorer import _threads
+from repro.explorer._adopt import adopt
+from repro.explorer._clock import real_time
+from repro.explorer._lines import Tracer
+from repro.explorer._patches import Patches
+from repro.explorer._recorder import Recorder, place_of
+from repro.explorer._schedule import Schedule
+from repro.explorer._scheduler import ACTORS, Actor, Outcome, Run
+from repro.explorer._trace import Trace
+from repro.explorer._unwind import interrupt
+
+# A thread that takes no step for this long is outside our control. Counted in looks, not read off
+# a clock, so that a suspended or starved process is not mistaken for it.
+STALL_SECONDS = 5.0
+_LOOK_SECONDS = 0.1
+_UNWIND_SECONDS = 2.0
+
+_one_at_a_time = _thread.allocate_lock()
+
+
+class Session:
+    """`with Session(program) as session:` then `execute`, `record` or `play`, on the same thread.
+
+    `around()` is entered before the program and left after it, inside each run. Lines, or with
+    `instructions` the instructions, of the modules that `tags` names are steps.
+    """
+
+    def __init__(
+        self,
+        program: Callable[[], object],
+        *,
+        around: Callable[[], AbstractContextManager[object]] = nullcontext,
+        tags: Sequence[str] = (),
+        instructions: bool = False,
+    ) -> None:
+        self.program = program
+        self._around = around
+        self._tags = tuple(tags)
+        self.instructions = instructions
+        self.tracer = Tracer(tags, instructions) if tags else None
+        self.watched: set[Hashable] = set()
+        # Asked now and then during a long run. True stops the run.
+        self.should_stop: Callable[[], bool] = bool
+        self.race_free = False
+        self.abandoned = 0  # threads that could not be unwound
+        self._collect_at = 0.0
+
+    def __enter__(self) -> Self:
+        if _thread.get_ident() in ACTORS:
+            raise RuntimeError("a program that is being explored cannot explore another")
+        with ExitStack() as undo:
+            undo.enter_context(_one_at_a_time)
+            if gc.isenabled():
+                gc.disable()  # It would run finalizers at a different step each time.
+                undo.callback(gc.enable)
+            patches = Patches(undo)
+            self._resets = adopt(self.program, patches.replacements, undo)
+            patches.install()
+            self._collect_at = real_time() + 0.2
+            self._undo = undo.pop_all()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._undo.close()
+
+    def schedule(self, run: Run) -> Schedule:
+        return Schedule(tuple(run.switches), self._tags, self.instructions)
+
+    def execute(self, run: Run, at_end: Callable[[], None] | None = None) -> Outcome:
+        """Run the program once. `at_end` sees the threads as they stood when the run ended."""
+        self._collect()
+        for reset in self._resets:
+            reset()
+        run.watched = self.watched
+        run.race_free = self.race_free
+        run.on_begin = self.tracer.install if self.tracer else None
+        thread = threading.Thread(name="main", daemon=False)
+        context = contextvars.copy_context()
+        main = run.current = _threads.launch(run, thread, lambda: context.run(self._main, main))
+        try:
+            main.gate.release()
+            self._watch(run)
+            if run.outcome in ("endless", "spinning", "blocked"):
+                run.place = place_of(run.current)
+                run.blocked_at_end = [
+                    a.index for a in run.live if a.deadline is None and not a.runnable()
+                ]
+            if at_end is not None:
+                at_end()
+        except BaseException:
+            # A signal's handler raised, such as Ctrl-C's or a test runner's.
+            run.stop = "stopped"
+            if run.outcome is None and not run.ended.acquire(timeout=_UNWIND_SECONDS):
+                run.outcome = "stopped"
+                run.stalled = run.current
+            raise
+        finally:
+            self._unwind(run)
+        assert run.outcome is not None
+        return run.outcome
+
+    def record(self, run: Run, observe: Callable[[], object] | None = None) -> Trace:
+        """Like `execute`, and keep every step. `observe()` is called between steps."""
+        recorder = Recorder(run, observe)
+        self.execute(run, recorder.close)
+        return recorder.trace(str(self.schedule(run)))
+
+    def play(self, threads: Sequence[int], observe: Callable[[], object] | None = None) -> Trace:
+        """Give step i to `threads[i]`, then pause at the next point where there is a choice."""
+
+        def pause(run: Run, default: Actor) -> Actor | None:
+            return None if len(run.options(default)) > 1 else default
+
+        return self.record(Run(dict(enumerate(threads)), pause, hashing=True), observe)
+
+    def _main(self, me: Actor) -> None:
+        with self._around():
+            _threads.attempt(me, self.program)
+            _threads.settle(me)
+            while me.run.exit_hooks:
+                me.run.exit_hooks.pop()()
+        _threads.finish(me)
+
+    def _watch(self, run: Run) -> None:
+        steps, looks, cpu = -1, 0, 0.0
+        while not run.ended.acquire(timeout=_LOOK_SECONDS):
+            if run.stop is None and self.should_stop():
+                run.stop = "stopped"
+            if run.steps != steps:
+                steps, looks, cpu = run.steps, 0, time.process_time()
+                continue
+            looks += 1
+            waited = looks * _LOOK_SECONDS
+            if waited >= (min(1.0, STALL_SECONDS) if run.stop else STALL_SECONDS):
+                busy = time.process_time() - cpu > waited / 50
+                run.stalled = run.current
+                run.outcome = run.stop or ("spinning" if busy else "blocked")
+                return
+
+    def _unwind(self, run: Run) -> None:
+        """One thread at a time, the main one last, as its clean-up may wait for the others."""
+        stalled = run.stalled
+        if stalled is not None:
+            interrupt(stalled.ident)
+            if stalled.join_os_thread(_LOOK_SECONDS):
+                stalled = None
+        # A stalled thread may wait for a real lock that one of the others holds.
+        order = [actor for actor in reversed(run.actors) if actor is not run.stalled]
+        for actor in order if stalled is None else [*order, stalled]:
+            if actor.gate.locked():
+                actor.gate.release()
+            if not self._gone(actor, patient=actor is not stalled):
+                self.abandoned += 1
+                vars(threading)["_active"].pop(actor.ident, None)
+
+    @staticmethod
+    def _gone(actor: Actor, patient: bool) -> bool:
+        for _ in range(round((_UNWIND_SECONDS if patient else 0.5) / _LOOK_SECONDS)):
+            if actor.join_os_thread(_LOOK_SECONDS):
+                return True
+        if actor.ident in sys._current_frames():
+            interrupt(actor.ident)
+        return actor.join_os_thread(_UNWIND_SECONDS if patient else _LOOK_SECONDS)
+
+    def _collect(self) -> None:
+        """Collect garbage between runs, in about a twentieth of the time at most."""
+        began = real_time()
+        if began >= self._collect_at:
+            gc.collect(1)
+            ended = real_time()
+            self._collect_at = ended + max(0.05, min(2.0, 20 * (ended - began)))

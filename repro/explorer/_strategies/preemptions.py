@@ -1,0 +1,118 @@
+"""Every schedule within a bound, those with the fewest preemptions first.
+
+A run follows a plan and then the default order. Each other choice that it passes becomes the plan
+of a later run, filed under its number of preemptions, so no schedule runs twice.
+
+Pruning drops a plan that leads to a state which another plan reaches at no greater cost. Sleep
+sets would lose schedules under a bound, since the equivalent order may need more preemptions.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from repro.explorer._scheduler import Actor, Option, Run
+
+# With no bound on preemptions, how often one schedule may be unfair. See `Option.unfair`.
+MAX_UNFAIR = 2
+# More plans than this are not kept. No search could run them all, and it ends as incomplete.
+MAX_PLANS = 1_500_000
+
+
+class _Plan(NamedTuple):
+    earlier: tuple[tuple[int, int], ...]
+    last: tuple[tuple[int, int], ...]  # one switch, or none in the first plan
+    signature: int | None
+    unfair: int
+    state: Hashable
+
+
+class FewestPreemptions:
+    def __init__(self, bound: int | None, *, prune: bool, early_timeouts: bool) -> None:
+        self._bound = bound
+        self._prune = prune
+        self._early_timeouts = early_timeouts
+        self._plans: defaultdict[int, list[_Plan]] = defaultdict(list)  # by preemptions
+        self._waiting = 0
+        self._cheapest: dict[Hashable, int] = {}  # the fewest preemptions that reach each state
+        self._dropped_at: int | None = None
+        self._unfair = 0  # of the plan being run
+        self._earlier: tuple[tuple[int, int], ...] = ()
+        self.level = 0  # the preemptions of the plan being run
+
+    @property
+    def covered(self) -> int:
+        """Every schedule with up to this many preemptions has run. -1 if not even 0."""
+        return min(self.level, self.level if self._dropped_at is None else self._dropped_at) - 1
+
+    @property
+    def complete(self) -> bool:
+        return self._dropped_at is None and not self._plans
+
+    def __iter__(self) -> Iterator[Run]:
+        self._plans[0].append(_Plan((), (), None, 0, None))
+        while self._plans:
+            self.level = min(self._plans)
+            plans = self._plans[self.level]
+            while plans:
+                plan = plans.pop()
+                self._waiting -= 1
+                if (
+                    self._bound is not None
+                    and self._cheapest.get(plan.state, self.level) < self.level
+                ):
+                    continue
+                self._earlier = plan.earlier + plan.last
+                self._unfair = plan.unfair
+                yield Run(
+                    dict(self._earlier), self._choose, expect=plan.signature, hashing=self._prune
+                )
+            del self._plans[self.level]
+
+    def _choose(self, run: Run, default: Actor) -> Actor:
+        if self.level == self._bound and default is run.current and not self._prune:
+            return default
+        onward = True
+        for option in run.options(default):
+            cost = self.level + option.cost
+            unfair = self._unfair + option.unfair
+            if not self._allowed(option, cost, unfair):
+                continue
+            state = None
+            if self._prune:
+                state = self._state_after(run, option.actor, unfair)
+                if not self._is_new(state, cost):
+                    onward = onward and option.actor is not default
+                    continue
+            if option.actor is not default:
+                last = ((run.steps, option.actor.index),)
+                self._file(cost, _Plan(self._earlier, last, run.signature, unfair, state))
+        if not onward:
+            run.chooser = None  # Another run covers what follows. This one just finishes.
+        return default
+
+    def _allowed(self, option: Option, cost: int, unfair: int) -> bool:
+        if option.unfair and not self._early_timeouts and not option.actor.runnable():
+            return False
+        return unfair <= MAX_UNFAIR if self._bound is None else cost <= self._bound
+
+    def _state_after(self, run: Run, actor: Actor, unfair: int) -> Hashable:
+        past = run.past_after(actor)
+        key = run.key - actor.past + past
+        # Under a bound it matters who is running, as that thread goes on for free.
+        return hash((key, unfair if self._bound is None else past))
+
+    def _is_new(self, state: Hashable, cost: int) -> bool:
+        known = self._cheapest.get(state)
+        if known is not None and (self._bound is None or known <= cost):
+            return False
+        if len(self._cheapest) < 4 * MAX_PLANS:
+            self._cheapest[state] = cost
+        return True
+
+    def _file(self, cost: int, plan: _Plan) -> None:
+        if self._waiting < MAX_PLANS or (cost == self.level and self._waiting < 2 * MAX_PLANS):
+            self._plans[cost].append(plan)
+            self._waiting += 1
+        elif self._dropped_at is None or cost < self._dropped_at:
+            self._dropped_at = cost

@@ -1,0 +1,51 @@
+"""Getting a thread out of the program once its run has ended."""
+
+import sys
+from types import FrameType
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from repro.explorer._scheduler import Actor
+
+# How many more operations an unwinding thread gets before each harsher measure.
+_POLITE = 200
+_FORCEFUL = 400
+
+
+class Abort(BaseException):
+    """Raised in a controlled thread to unwind it."""
+
+
+def refuse(me: "Actor", can_proceed: bool) -> None:
+    """Stand in for a step after the run's end. Clean-up code may go on, but may not wait."""
+    me.refusals += 1
+    if me.refusals > _FORCEFUL:
+        me.gate.acquire()  # Nothing gets it out. The session gives up on it.
+    if me.refusals > _POLITE:
+        _raise_in_handler()
+    elif can_proceed:
+        return
+    raise Abort
+
+
+def _raise_in_handler() -> None:
+    """Raise again at the next line of the program: in the `except` clause that would retry."""
+
+    def tracer(frame: FrameType, event: str, arg: object) -> Any:
+        if event == "line" and isinstance(sys.exception(), Abort):
+            raise Abort
+        return tracer
+
+    frame: FrameType | None = sys._getframe(2)
+    while frame is not None:
+        if frame.f_globals.get("__package__") != __package__:
+            frame.f_trace = tracer
+        frame = frame.f_back
+    sys.settrace(lambda frame, event, arg: None)
+
+
+def interrupt(ident: int) -> None:
+    """Raise Abort in a thread that takes no steps, as soon as it next runs Python code."""
+    import ctypes
+
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(Abort))
