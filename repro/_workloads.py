@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from repro._errors import InputError
 from repro._runtimes import Loop
@@ -86,7 +87,23 @@ def _tree(shape: Shape, seed: int, file: str | None) -> Job:
     return job
 
 
+def _compiler(command: str, shape: Shape, seed: int, file: str | None) -> Job:
+    from repro.compiler._jobs import prepare
+
+    return prepare(command, shape, seed, file)
+
+
 WORKLOADS = {
     "shape": Workload("nested loops of exactly the shape", _shape),
     "tree": Workload("a seeded random tree of loops, about the size of the shape", _tree),
+    "verify": Workload(
+        "the IR verifier, on a file or on seeded modules nested as the shape",
+        partial(_compiler, "verify"),
+        reads_file=True,
+    ),
+    "compile": Workload(
+        "the pass manager, on a file or on seeded modules nested as the shape",
+        partial(_compiler, "compile"),
+        reads_file=True,
+    ),
 }
