@@ -1,0 +1,36 @@
+"""`taskgroup-stress diagnose`."""
+
+import click
+
+from repro._cli.common import json_option, print_json
+from repro._errors import InputError
+from stress._diagnosis import Diagnosis
+from stress._diagnosis.live import examine_tree
+from stress._diagnosis.readers import MAX_MEGABYTES, read_file
+from stress._diagnosis.report import printable
+
+
+@click.command(epilog=f"A file may be up to {MAX_MEGABYTES} MiB.")
+@click.argument("target", metavar="PID|FILE")
+@json_option
+def diagnose(target: str, as_json: bool) -> int:
+    """Name the cause of a hang, in a live process or in a saved dump.
+
+    A number is a Python process, read with its descendants through py-spy. Anything else is a
+    file ("-" for standard input) that holds, even amid a log, the output of `py-spy dump`,
+    faulthandler, pytest-timeout or gdb's `thread apply all bt`, or a campaign's evidence.
+
+    The exit status is 0 if the program is running, and 1 if it hangs.
+    """
+    try:
+        if target.isascii() and target.isdigit() and len(target) < 100:
+            diagnosis = examine_tree(int(target))
+        else:
+            diagnosis = Diagnosis(read_file(target))
+    except InputError as error:
+        raise InputError(printable(str(error))) from None
+    if as_json:
+        print_json(diagnosis.to_json())
+    else:
+        click.echo(diagnosis.explain())
+    return 0 if diagnosis.cause == "running" else 1

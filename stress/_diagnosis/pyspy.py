@@ -1,0 +1,106 @@
+"""Running py-spy, and saying what to do when it fails."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from dataclasses import replace
+
+import psutil
+
+from repro._errors import InputError
+from stress._diagnosis.model import Dump
+from stress._diagnosis.readers import pyspy_json
+
+_SECONDS = 30
+_ALLOW = (
+    "Run this as root (sudo), or on Linux set kernel.yama.ptrace_scope=0, or start the container"
+    " with --cap-add SYS_PTRACE; and detach any debugger. `taskgroup-stress exec` needs none of"
+    " these."
+)
+_WRONG_LINES = (
+    "Line numbers are left out: py-spy reads them wrongly from a free-threaded Python 3.14 unless"
+    " it runs with -X tlbc=0 or PYTHON_TLBC=0."
+)
+
+
+class Unreadable(Exception):
+    """py-spy gave no dump. The message is one line, for the user."""
+
+
+class NotPython(Unreadable):
+    pass
+
+
+def find() -> str | None:
+    """py-spy from our own installation, whose version is known to be new enough, or from PATH."""
+    ours = os.pathsep.join([os.path.dirname(sys.executable), sysconfig.get_path("scripts")])
+    return shutil.which("py-spy", path=ours) or shutil.which("py-spy")
+
+
+def dump(pid: int) -> Dump:
+    program = find()
+    if program is None:
+        raise Unreadable("py-spy was not found: install it with `pip install 'py-spy>=0.4.4'`")
+    output = _run(program, pid)
+    try:
+        found, *_ = pyspy_json.read(json.loads(output))
+    except (ValueError, InputError):
+        raise Unreadable(f"py-spy found no thread in process {pid}") from None
+    if not _has_thread_local_bytecode(pid):
+        return found
+    threads = (
+        replace(thread, frames=tuple(replace(frame, line=None) for frame in thread.frames))
+        for thread in found.threads
+    )
+    return replace(found, threads=tuple(threads), notes=(_WRONG_LINES,))
+
+
+def _run(program: str, pid: int) -> str:
+    for options in (["--locals"], []):  # one variable that it cannot decode fails the whole dump
+        try:
+            done = subprocess.run(
+                [program, "dump", "--json", *options, "--pid", str(pid)],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                timeout=_SECONDS,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise Unreadable(f"py-spy could not read process {pid}: {error}") from None
+        if done.returncode == 0:
+            return done.stdout
+        message = " ".join(done.stderr.partition("Stack backtrace")[0].split())
+        if re.search(r"(?i)permission denied|not permitted|EPERM|requires root", message):
+            raise Unreadable(f"py-spy may not attach to process {pid}. {_ALLOW}")
+        if not _looks_like_python(pid):
+            raise NotPython(f"process {pid} is not running Python")
+    raise Unreadable(f"py-spy (0.4.4 or newer is needed) could not read process {pid}: {message}")
+
+
+def _binaries(pid: int) -> str:
+    try:
+        process = psutil.Process(pid)
+        mapped = process.memory_maps() if hasattr(process, "memory_maps") else []
+        return "\n".join([process.exe(), *(region.path for region in mapped)])
+    except (psutil.Error, OSError):
+        return ""
+
+
+def _looks_like_python(pid: int) -> bool:
+    return bool(re.search(r"(?im)python[^/\\]*$", _binaries(pid)))
+
+
+def _has_thread_local_bytecode(pid: int) -> bool:
+    if not re.search(r"python-?3\.?(?:1[4-9]|[2-9]\d)t", _binaries(pid)):
+        return False
+    try:
+        process = psutil.Process(pid)
+        option = re.search(r"-X ?tlbc=(\d)", " ".join(process.cmdline()))
+        return (option[1] if option else process.environ().get("PYTHON_TLBC")) != "0"
+    except psutil.Error:
+        return True

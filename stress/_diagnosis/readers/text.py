@@ -1,0 +1,102 @@
+"""Undoing what terminals, editors and CI systems do to a dump."""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from repro._errors import InputError
+
+MAX_LINE = 20_000  # a C++ frame can be this long; the patterns need not look further
+
+_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark is the start of this one
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+]
+# Colours, also where the escape character was itself spelled out; links and window titles.
+_ESCAPES = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]|(?:\^\[|␛|\ufffd|#x1B|\\033|\\x1b|\\e)\[[\d;]*[mK]"
+    r"|\x1b[\]_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b\(B|[\ufeff\u200b\x00\x1a]"
+)
+_JSON_START = re.compile(
+    r'^[ \t]*(?:\[[ \t]*\{|\{[ \t]*")|\[ ?\{ ?"|\{ ?"format"|[\[{][ \t]*$', re.M
+)
+_JSON_LINE = re.compile(r'\s*(?:".*|[\[\]{}, ]+|(?:-?[\d.e+-]+|true|false|null),?)\s*')
+_MAX_JSON_TRIES = 200
+
+
+def decode(data: bytes) -> str:
+    """Text with plain line ends and no colour."""
+    if data.startswith((b"\x1f\x8b", b"PK\x03\x04")):
+        raise InputError("the file is compressed: unpack it first")
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
+    if encoding is None and data[:4096].count(0) > len(data[:4096]) // 4:
+        even, odd = data[:4096:2].count(0), data[1:4096:2].count(0)
+        encoding = "utf-16-be" if even > odd else "utf-16-le"
+    text = data.decode(encoding or "utf-8", "replace")
+    if encoding is None and "\ufffd" in text and not re.search(r"[^\x00-\x7f\ufffd]", text):
+        text = data.decode("cp1252", "replace")  # nothing in it was UTF-8
+    text = re.sub(r"\r+\n?", "\n", _ESCAPES.sub("", text))
+    return text.replace("\xa0", " ")
+
+
+def json_documents(text: str) -> Iterator[Any]:
+    """The JSON in a log that may be a dump, even with a timestamp before each of its lines."""
+    markers = [m.start() for m in re.finditer(r'"thread_id"|"taskgroup-evidence"', text)]
+    if not markers:
+        return
+    try:
+        yield json.loads(text)
+        return
+    except (ValueError, RecursionError):
+        pass
+    done, tries = 0, 0
+    for marker in markers:
+        if marker < done:
+            continue
+        # The document opens shortly before its first marker. Try the outermost opening first.
+        openings = list(_JSON_START.finditer(text, max(done, marker - 1000), marker + 20))
+        for opening in openings[-4:]:
+            tries += 1
+            if tries > _MAX_JSON_TRIES:
+                return
+            if parsed := _parse(text, opening.start()):
+                document, done = parsed
+                yield document
+                break
+
+
+def _parse(text: str, start: int) -> tuple[Any, int] | None:
+    """The JSON that opens at `start`, and about where it ends."""
+    decoder = json.JSONDecoder()
+    try:
+        return decoder.raw_decode(text, re.compile(r"\s*").match(text, start).end())  # type: ignore[union-attr]
+    except (ValueError, RecursionError):
+        pass
+    line_start = text.rfind("\n", 0, start) + 1
+    prefix = text[line_start:start]
+    # Each line's prefix has as many words as the first's, and ends as that does.
+    words = prefix.split()
+    glued = re.escape(prefix[-1]) if prefix[-1:].strip() else ""
+    strip = re.compile(
+        rf"(?:\s*\S+){{{len(words)}}}"
+        if not glued
+        else rf"(?:\s*\S+\s+){{{len(words) - 1}}}\S{{{len(words[-1]) - 1}}}{glued}"
+    )
+    kept, depth = [], 0
+    for line in re.compile(r".*\n?").finditer(text, line_start):
+        head = strip.match(line[0])
+        rest = line[0][head.end() :].strip() if head else ""
+        if not _JSON_LINE.fullmatch(rest):
+            continue  # someone else's output
+        kept.append(rest)
+        depth += rest.endswith(("[", "{")) - rest.startswith(("]", "}"))
+        if depth <= 0:
+            try:
+                return json.loads("".join(kept)), line.end()
+            except (ValueError, RecursionError):
+                return None
+    return None

@@ -1,0 +1,193 @@
+"""What one thread is doing, and which pool it works for."""
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+from stress._diagnosis.frames import find, library_calls, user_frame, where
+from stress._diagnosis.model import Frame, Thread
+
+
+class State(StrEnum):
+    RUNNING = "running"
+    SLEEPING = "sleeping"
+    IO = "io"
+    CHILD = "child"  # waits for another process
+    LOOP = "event-loop"  # an event loop with nothing to do
+    IDLE = "idle"  # a worker with no task, or a pool's housekeeper
+    WAITING = "waiting"  # for another thread
+    UNKNOWN = "unknown"  # on a line of the user's that may or may not block
+
+
+@dataclass(frozen=True)
+class Membership:
+    family: str  # "executor", "thread-pool", "port", "llvm", "llvm-pool" or "taskgroup"
+    key: object  # equal within a pool; None if the dump cannot tell this family's pools apart
+    label: str
+
+
+@dataclass(frozen=True)
+class Stance:
+    thread: Thread
+    state: State
+    awaits: str | None = None  # a key of AWAITED, when the state is WAITING
+    timed: bool = False  # known to have a timeout
+    site: Frame | None = None  # the user's line
+    member: Membership | None = None
+
+    @property
+    def name(self) -> str:
+        thread = self.thread
+        return thread.name or ("MainThread" if thread.main else f"thread {thread.id:#x}")
+
+
+AWAITED = {
+    "future": "a future",
+    "result": "a multiprocessing pool's result",
+    "latch": "the tasks of a group",
+    "items": "taskgroup work",
+    "thread": "a thread to end",
+    "exit": "other threads to end, before the process can exit",
+    "lock": "a lock",
+    "queue": "a queue",
+    "condition": "an event, barrier, semaphore or condition",
+}
+
+_FUTURES = "concurrent.futures._base"
+_EXECUTOR = "concurrent.futures.thread"
+_THREAD_POOL = "multiprocessing.pool"
+_PORT = "taskgroup.llvm._executor"
+# Python frames that block. Calls of the same name also stand beneath them, as callers.
+_BLOCKERS = {
+    ("threading", "wait"): "condition",
+    ("threading", "_wait_for_tstate_lock"): "thread",
+    ("threading", "join"): "thread",
+    ("threading", "_shutdown"): "exit",
+    ("taskgroup.llvm._latch", "sync"): "latch",
+    ("multiprocessing.synchronize", "__enter__"): "lock",
+    ("multiprocessing.synchronize", "wait"): "condition",
+    ("logging.__init__", "acquire"): "lock",
+    ("<frozen importlib._bootstrap>", "acquire"): "lock",
+}
+_CALLERS = {_FUTURES: "future", _THREAD_POOL: "result", "queue": "queue"}
+# A thread with only the library's frames above one of these has nothing to do.
+_IDLERS = {
+    (_PORT, "_take"),
+    (_THREAD_POOL, "_handle_workers"),
+    (_THREAD_POOL, "_handle_tasks"),
+    (_THREAD_POOL, "_handle_results"),
+    ("multiprocessing.queues", "_feed"),
+    ("multiprocessing.resource_tracker", "main"),
+    ("multiprocessing.forkserver", "main"),
+}
+_WORK_LOOPS = {
+    (_EXECUTOR, "_worker"),
+    (_THREAD_POOL, "worker"),
+    ("concurrent.futures.process", "_process_worker"),
+}
+_CHILD_WAITS = {"subprocess", "multiprocessing.popen_fork", "concurrent.futures.process"}
+_IO = {"selectors", "socket", "ssl", "multiprocessing.connection", "asyncio.windows_events"}
+_BY_ACTIVITY = {
+    "cpu": State.RUNNING,
+    "sleep": State.SLEEPING,
+    "io": State.IO,
+    "child": State.CHILD,
+    "lock": State.WAITING,
+}
+
+
+def stance_of(thread: Thread) -> Stance:
+    state, awaits = _state(thread)
+    if state is State.WAITING and thread.moved and thread.activity != "sleep":
+        state, awaits = State.RUNNING, None
+    return Stance(thread, state, awaits, _timed(thread), user_frame(thread), _membership(thread))
+
+
+def _timed(thread: Thread) -> bool:
+    if thread.wait is not None:
+        return thread.wait.timed
+    if thread.timed is not None:
+        return thread.timed
+    if thread.activity in ("sleep", "lock"):
+        return thread.activity == "sleep"
+    return thread.statement == "sleep"
+
+
+def _state(thread: Thread) -> tuple[State, str | None]:
+    if thread.activity == "cpu":
+        return State.RUNNING, None
+    calls = library_calls(thread)
+    if calls and (seen := _in_library(thread, calls)):
+        return seen
+    if thread.wait is not None:
+        return State.WAITING, "lock"
+    state = _BY_ACTIVITY.get(thread.activity or "") or _BY_ACTIVITY.get(thread.statement or "")
+    if state is not None:
+        return state, "lock" if state is State.WAITING else None
+    if thread.moved or (thread.statement == "other" and thread.activity is None):
+        return State.RUNNING, None
+    return State.UNKNOWN, None
+
+
+def _in_library(thread: Thread, calls: list[tuple[str, str]]) -> tuple[State, str | None] | None:
+    top = calls[0]
+    modules = [module for module, _ in calls]
+    if (_THREAD_POOL, "_handle_results") in calls and top[0] in _IO:
+        return State.CHILD, None  # a process pool's
+    if _IDLERS.intersection(calls[:6]) or _wants_task(thread, calls):
+        return State.IDLE, None
+    if top[0] in _IO and ("asyncio.base_events", "_run_once") in calls[:3]:
+        return State.SLEEPING if thread.timed else State.LOOP, None
+    if _CHILD_WAITS.intersection(modules[:4]) and top not in _BLOCKERS:
+        return State.CHILD, None
+    if top[0] in _IO:
+        return State.IO, None
+    if top[0] == "taskgroup._parking":
+        idle = len(calls) == len(thread.frames) and not thread.main
+        return (State.IDLE, None) if idle else (State.WAITING, "items")
+    if top not in _BLOCKERS:
+        return None
+    if ("threading", "_shutdown") in calls:
+        return State.WAITING, "exit"
+    if ("threading", "start") in calls[:3]:
+        return State.RUNNING, None
+    awaits = _BLOCKERS[top]
+    if awaits == "condition":
+        caller = next((call for call in calls if call[0] != "threading"), ("", ""))
+        # `pool.submit(event.wait)` also has the pool's frames beneath the wait.
+        if caller not in _WORK_LOOPS and caller[1] != "mapstar":
+            awaits = _CALLERS.get(caller[0], awaits)
+    return State.WAITING, awaits
+
+
+def _wants_task(thread: Thread, calls: list[tuple[str, str]]) -> bool:
+    """Whether this is a worker in its loop's call to get the next task."""
+    if calls[0] in _WORK_LOOPS:  # a ThreadPool calls a builtin straight from its loop too
+        return calls[0][0] != _THREAD_POOL or thread.activity in (None, "asleep", "lock")
+    for index, call in enumerate(calls):
+        if call in _WORK_LOOPS:
+            return calls[index - 1] in (("queue", "get"), ("multiprocessing.queues", "get"))
+    return False
+
+
+def _membership(thread: Thread) -> Membership | None:
+    if frame := find(thread, _EXECUTOR, "_worker"):
+        named = re.fullmatch(r"(.+)_\d+", thread.name or "")
+        prefix = named[1] if named else None
+        key = thread.pool or _address(frame, "work_queue") or prefix
+        return Membership("executor", key, prefix or "a ThreadPoolExecutor")
+    if (frame := find(thread, _THREAD_POOL, "worker")) and find(thread, "threading", "_bootstrap"):
+        key = thread.pool or _address(frame, "inqueue")
+        return Membership("thread-pool", key, "a multiprocessing ThreadPool")
+    if frame := find(thread, _PORT, "_work"):
+        key = thread.pool or _address(frame, "self") or "the one"
+        return Membership("port", key, "taskgroup.llvm's executor")
+    outermost = next((m for m, _ in map(where, reversed(thread.frames)) if m != "threading"), "")
+    if outermost.startswith("taskgroup._") and not thread.main:
+        return Membership("taskgroup", None, "a taskgroup pool")
+    return None
+
+
+def _address(frame: Frame, name: str) -> int | None:
+    local = frame.local(name)
+    return local.addr if local else None

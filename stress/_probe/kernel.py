@@ -1,0 +1,73 @@
+"""What Linux says that a thread is doing. Elsewhere every answer is "unknown"."""
+
+from __future__ import annotations
+
+import os
+from os import close as _close  # bound now: tests patch `os` and `open`
+from os import listdir
+from os import open as _open
+from os import read as _read
+from os import write as _write
+
+# System call numbers: futex; the sleeps, with restart_syscall, which resumes only timed calls;
+# wait4 and waitid.
+_CALLS = {
+    "x86_64": ("202", ("35", "230", "219"), ("61", "247")),
+    "aarch64": ("98", ("101", "115", "128"), ("260", "95")),
+}.get(os.uname().machine if hasattr(os, "uname") else "")
+
+
+def read(path: str) -> str:
+    descriptor = _open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(lambda: _read(descriptor, 1 << 16), b"")).decode("utf-8", "replace")
+    finally:
+        _close(descriptor)
+
+
+def write(path: str, data: bytes) -> None:
+    descriptor = _open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    try:
+        while data:
+            data = data[_write(descriptor, data) :]
+    finally:
+        _close(descriptor)
+
+
+def tasks(pid: int | str) -> list[int]:
+    """The native ids of a process's threads."""
+    try:
+        return [int(name) for name in listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
+
+
+def activity(pid: int | str, task: int | None) -> str | None:
+    """One of "cpu", "lock" (with no timeout), "sleep", "child", "io", "asleep"; None if unknown."""
+    folder = f"/proc/{pid}/task/{task}"
+    try:
+        state = read(folder + "/stat").rpartition(")")[2].split()[0]
+    except (OSError, IndexError):
+        return None
+    if state in "RD":
+        return "cpu"
+    try:
+        call = read(folder + "/syscall").split()
+    except OSError:  # another process's needs the right to trace it
+        return "asleep"
+    if call[:1] == ["running"]:
+        return "cpu"
+    if _CALLS is None or len(call) < 5:
+        return "asleep"
+    futex, sleeps, child_waits = _CALLS
+    if call[0] == futex:
+        return "lock" if call[4] == "0x0" else "sleep"
+    return "sleep" if call[0] in sleeps else "child" if call[0] in child_waits else "io"
+
+
+def turns(pid: int | str, task: int | None) -> str | None:
+    """A value that changes whenever the thread gets a processor."""
+    try:
+        return read(f"/proc/{pid}/task/{task}/schedstat")
+    except OSError:
+        return None

@@ -1,0 +1,141 @@
+"""A picture of every thread, taken from inside the process.
+
+It takes no lock and stops nobody. Instead it looks twice, and reports a wait only if the thread
+stood still and both looks found the same unfinished work in the same place. Work only moves
+forward (queued, running, done), so all the reported waits held at once between the two looks.
+"""
+
+from __future__ import annotations
+
+import _thread
+import sys
+from _thread import get_ident
+from os import getpid
+from time import sleep
+
+from . import kernel
+from .locks import LockReader
+from .pools import Pools
+from .waits import wait_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from types import FrameType
+    from typing import Any
+
+_SETTLE_SECONDS = 0.02
+_MAX_FRAMES = 2000
+_native_id = getattr(_thread, "get_native_id", lambda: 0)
+
+
+def take(own_frame: FrameType | None = None) -> dict[str, Any]:
+    """Describe the other threads, and this one too as it stands in `own_frame`, if that is given.
+
+    Blocks for about 20 ms. The result holds only literals, and no value of any variable.
+    """
+    me = get_ident()
+    threads = _threads()
+    main = getattr(getattr(sys.modules.get("threading"), "_main_thread", None), "ident", None)
+    tops = {ident: top for ident, top in sys._current_frames().items() if not _is_probe(top)}
+    tops.pop(me, None)
+    if own_frame is not None:
+        tops[me] = own_frame
+    tasks = {ident: getattr(threads.get(ident), "native_id", None) for ident in tops}
+    if main is None and len(tops) == 1:  # the program has not imported threading
+        (main,) = tops
+        tasks[main] = getpid()
+
+    def positions() -> dict[int, object]:
+        now = sys._current_frames()
+        return {
+            ident: ident == me or (now.get(ident), top.f_lasti, kernel.turns("self", tasks[ident]))
+            for ident, top in tops.items()
+        }
+
+    before = positions()
+    sleep(_SETTLE_SECONDS)
+    activity = {ident: kernel.activity("self", tasks[ident]) for ident in tops if ident != me}
+    settled = positions()
+    stacks = {ident: _stack(top) for ident, top in tops.items()}
+    # Without the GIL it is unsafe to read the variables of a frame that is running.
+    still = {
+        ident: stacks[ident]
+        for ident in tops
+        if before[ident] == settled[ident] and activity.get(ident) != "cpu"
+    }
+    locks = LockReader()
+    _, first = _look(still, locks)
+    pools, second = _look(still, locks)
+    after = positions()
+
+    described = []
+    for ident, stack in stacks.items():
+        thread = threads.get(ident)
+        moved = ident not in still or after[ident] != settled[ident]
+        steady = not moved and first[ident] == second[ident]
+        described.append(
+            {
+                "id": ident,
+                "native_id": tasks[ident],
+                "name": getattr(thread, "_name", None),
+                "main": ident == main,
+                "daemon": getattr(thread, "_daemonic", None),
+                "activity": activity.get(ident),
+                "moved": moved,
+                "pool": pools.by_worker.get(ident),
+                "wait": second[ident] if steady else None,
+                "frames": [_describe(frame) for frame in stack],
+            }
+        )
+    others = set(kernel.tasks("self")) - set(tasks.values()) - {_native_id()}
+    return {
+        "pid": getpid(),
+        "threads": described,
+        "pools": pools.described,
+        "native_busy": any(kernel.activity("self", task) == "cpu" for task in others),
+    }
+
+
+def _threads() -> dict[int, Any]:
+    """The `Thread` objects by id, without threading's own lock, which a stuck thread may hold."""
+    threading = sys.modules.get("threading")
+    # The starting ones first: a thread moves from there to _active, and must not be missed.
+    starting = getattr(threading, "_limbo", {}).copy()
+    return {**{-id(thread): thread for thread in starting}, **getattr(threading, "_active", {})}
+
+
+def _look(still: dict[int, list[FrameType]], locks: LockReader) -> tuple[Pools, dict[int, Any]]:
+    pools = Pools(_threads(), still)
+    waits: dict[int, Any] = {}
+    for ident, stack in still.items():
+        try:
+            waits[ident] = wait_of(stack, pools) or locks.wait_of(ident, still)
+        except Exception:  # it woke as we read, or this Python's internals differ
+            waits[ident] = None
+    return pools, waits
+
+
+def _is_probe(top: FrameType) -> bool:
+    return top.f_code.co_name == "_serve" and top.f_globals.get("__package__") in (
+        __package__,
+        "_taskgroup_probe",
+    )
+
+
+def _stack(top: FrameType | None) -> list[FrameType]:
+    stack = []
+    while top is not None:
+        stack.append(top)
+        top = top.f_back
+    if len(stack) > _MAX_FRAMES:
+        del stack[_MAX_FRAMES // 2 : -_MAX_FRAMES // 2]
+    return stack
+
+
+def _describe(frame: FrameType) -> dict[str, Any]:
+    code = frame.f_code
+    return {
+        "function": getattr(code, "co_qualname", code.co_name),
+        "file": code.co_filename,
+        "line": frame.f_lineno,
+    }
