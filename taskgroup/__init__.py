@@ -1,1 +1,55 @@
-"""Parallel loops on threads that nest without hanging."""
+"""Parallel loops on threads that nest without hanging.
+
+    sizes = parallel_map(measure, paths)
+
+Importing this starts no thread. `__all__` is the whole API, beside `taskgroup.llvm`.
+"""
+
+import importlib as _importlib
+import typing as _typing
+
+from taskgroup._ambient import set_default_context
+from taskgroup._async import run_async
+from taskgroup._context import Context
+from taskgroup._diagnostics import OrderedHandler, emit, ordered_diagnostics
+from taskgroup._errors import CancelledError, DeadlockError, ParallelSafetyWarning
+from taskgroup._group import Task, TaskGroup
+from taskgroup._parallel import parallel_for, parallel_imap, parallel_map, parallel_reduce
+from taskgroup._scope import cancelled
+
+__all__ = [
+    "CancelledError",
+    "Context",
+    "DeadlockError",
+    "OrderedHandler",
+    "ParallelSafetyWarning",
+    "Task",
+    "TaskGroup",
+    "ThreadPoolExecutor",
+    "cancelled",
+    "emit",
+    "find_races",
+    "ordered_diagnostics",
+    "parallel_for",
+    "parallel_imap",
+    "parallel_map",
+    "parallel_reduce",
+    "run_async",
+    "set_default_context",
+]
+
+if _typing.TYPE_CHECKING:
+    from taskgroup._executor import ThreadPoolExecutor
+    from taskgroup._races import find_races
+else:
+    # Loaded at first use. Importing the standard executor fails once the interpreter is exiting,
+    # where a loop must still work, and the race check should cost nothing while it is off.
+    _LAZY = {"ThreadPoolExecutor": "taskgroup._executor", "find_races": "taskgroup._races"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'taskgroup' has no attribute {name!r}")
+        return getattr(_importlib.import_module(_LAZY[name]), name)
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})

@@ -1,6 +1,16 @@
 """The exceptions and warnings of the library."""
 
+import concurrent.futures
 from collections.abc import Sequence
+
+
+class CancelledError(concurrent.futures.CancelledError):
+    """A loop or a task was cut short, so it has no result. Let it pass: the cause is raised above.
+
+    Catching it undoes nothing: the work stays cancelled, and its loop will not return as complete.
+    """
+
+    __module__ = "taskgroup"
 
 
 class DeadlockError(RuntimeError):
@@ -29,3 +39,16 @@ def describe(fn: object) -> str:
     fn = getattr(fn, "func", fn)  # functools.partial
     name = getattr(fn, "__qualname__", None)
     return name if isinstance(name, str) else type(fn).__qualname__
+
+
+def is_second_interrupt(error: BaseException | None) -> bool:
+    """Whether `error` is a Ctrl-C that came while an earlier one was being handled."""
+    if not isinstance(error, KeyboardInterrupt):
+        return False
+    seen, earlier = {id(error)}, error.__context__
+    while earlier is not None and id(earlier) not in seen:
+        if isinstance(earlier, KeyboardInterrupt):
+            return True
+        seen.add(id(earlier))
+        earlier = earlier.__context__
+    return False

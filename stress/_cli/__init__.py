@@ -7,6 +7,7 @@ from repro._cli.common import Commands, run
 _TABLE = {
     "run": "stress._cli.campaign:run",
     "exec": "stress._cli.campaign:exec_",
+    "report": "stress._cli.campaign:report",
     "diagnose": "stress._cli.diagnose:diagnose",
     "bench": "stress._cli.bench:bench",
 }

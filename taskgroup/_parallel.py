@@ -1,0 +1,214 @@
+"""The parallel loops."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
+
+from taskgroup._arguments import check_count, check_function
+from taskgroup._context import Context
+from taskgroup._imap import ResultIterator
+from taskgroup._indexed import IndexedLoop
+from taskgroup._loop import Plan, Store
+from taskgroup._progress import Progress
+from taskgroup._reduce import Reduction
+from taskgroup._stream import StreamLoop
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_Raising = Literal["raise", "collect"]
+_Errors = Literal["raise", "collect", "return"]
+
+
+class _Options(TypedDict, total=False):
+    context: Context | None
+    limit: int | None
+    timeout: float | None
+    progress: Progress | None
+
+
+@overload
+def parallel_for(
+    fn: Callable[[T], object], items: Iterable[T], *, errors: _Raising = ..., **_: Unpack[_Options]
+) -> None: ...
+@overload
+def parallel_for(
+    fn: Callable[[T], object],
+    items: Iterable[T],
+    *,
+    errors: Literal["return"],
+    **_: Unpack[_Options],
+) -> list[Exception | None]: ...
+def parallel_for(
+    fn: Callable[[T], object],
+    items: Iterable[T],
+    *,
+    context: Context | None = None,
+    limit: int | None = None,
+    errors: _Errors = "raise",
+    timeout: float | None = None,
+    progress: Progress | None = None,
+) -> list[Exception | None] | None:
+    """Call `fn(item)` for each item, in parallel, and return when all have finished.
+
+    The calling thread runs items too, so loops nest to any depth. Only that thread reads an
+    iterator, a bounded way ahead. Nothing is still running when this returns or raises.
+
+    context:  the pool to use; by default the nearest one around the call.
+    limit:    the most items of this loop that run at once.
+    errors:   "raise" starts no higher item after a failure, and raises the lowest failing item's
+              exception. "collect" runs everything and raises an ExceptionGroup. "return" runs
+              everything and returns a list with None or the exception for each item.
+    timeout:  seconds after which nothing new starts and `cancelled()` is true. TimeoutError comes
+              once the running items have ended.
+    progress: a tqdm bar, or anything with `update(n)`; called by one thread at a time.
+    """
+    plan = Plan(fn, items, context, limit, errors, timeout, progress)
+    if errors != "return":
+        _run(plan, items)
+        return None
+
+    def call(item: T) -> None:
+        fn(item)
+
+    plan.fn = call
+    return _run_in_order(plan, items)
+
+
+@overload
+def parallel_map(
+    fn: Callable[[T], R], items: Iterable[T], *, errors: _Raising = ..., **_: Unpack[_Options]
+) -> list[R]: ...
+@overload
+def parallel_map(
+    fn: Callable[[T], R], items: Iterable[T], *, errors: Literal["return"], **_: Unpack[_Options]
+) -> list[R | Exception]: ...
+def parallel_map(
+    fn: Callable[[T], R],
+    items: Iterable[T],
+    *,
+    context: Context | None = None,
+    limit: int | None = None,
+    errors: _Errors = "raise",
+    timeout: float | None = None,
+    progress: Progress | None = None,
+) -> list[R] | list[R | Exception]:
+    """`[fn(item) for item in items]`, in parallel. It blocks, with `parallel_for`'s options.
+
+    With `errors="return"`, an item's exception takes the place of its result.
+    """
+    plan = Plan(fn, items, context, limit, errors, timeout, progress)
+    if errors == "return" or progress is not None:
+        return _run_in_order(plan, items)
+    return _run(plan, items, keep=True)
+
+
+@overload
+def parallel_imap(
+    fn: Callable[[T], R],
+    items: Iterable[T],
+    *,
+    ordered: bool = ...,
+    buffersize: int | None = ...,
+    errors: _Raising = ...,
+    **_: Unpack[_Options],
+) -> ResultIterator[R]: ...
+@overload
+def parallel_imap(
+    fn: Callable[[T], R],
+    items: Iterable[T],
+    *,
+    ordered: bool = ...,
+    buffersize: int | None = ...,
+    errors: Literal["return"],
+    **_: Unpack[_Options],
+) -> ResultIterator[R | Exception]: ...
+def parallel_imap(
+    fn: Callable[[T], R],
+    items: Iterable[T],
+    *,
+    ordered: bool = True,
+    buffersize: int | None = None,
+    context: Context | None = None,
+    limit: int | None = None,
+    errors: _Errors = "raise",
+    timeout: float | None = None,
+    progress: Progress | None = None,
+) -> ResultIterator[R | Exception]:
+    """`map(fn, items)`, in parallel, with `parallel_for`'s options. The input may be endless.
+
+    Work starts at the first `next`, and keeps at most `buffersize` items ahead of the consumer: by
+    default four for each worker. With `ordered=False`, results come as they are ready. `timeout`
+    counts from this call, and covers the whole iteration.
+
+    Closing the iterator, or leaving its `with` block, cancels its items and waits for them.
+    Dropping it cancels them and does not wait.
+    """
+    plan = Plan(fn, items, context, limit, errors, timeout, progress)
+    size = None if buffersize is None else check_count("buffersize", buffersize)
+    return ResultIterator(plan, _iterate(items), ordered, size)
+
+
+def parallel_reduce(
+    fn: Callable[[T], R],
+    items: Iterable[T],
+    *,
+    combine: Callable[[R, R], R],
+    initial: R,
+    context: Context | None = None,
+    limit: int | None = None,
+    errors: _Errors = "raise",
+    timeout: float | None = None,
+    progress: Progress | None = None,
+) -> R:
+    """`functools.reduce(combine, map(fn, items), initial)`, in parallel. It blocks.
+
+    `combine` must be associative, and need not commute. It runs on any thread. `initial` is used
+    once, on the far left. The grouping depends on the items' indexes alone, so a sum of floats has
+    the same bits for any number of workers, though not the plain loop's.
+
+    The options are `parallel_for`'s. With `errors="return"`, `combine` is given the exceptions.
+    """
+    plan = Plan(fn, items, context, limit, errors, timeout, progress)
+    check_function(combine, "combine")
+    reduction = Reduction(combine)
+    _run(plan, items, reduction.add)
+    total: R = reduction.total(initial)
+    return total
+
+
+def _run(plan: Plan, items: Any, store: Store | None = None, *, keep: bool = False) -> list[Any]:
+    """Run a loop to its end. With `keep`, return its results, by the quickest way there is."""
+    kind = type(items)  # a subclass may iterate in a way of its own
+    if not (kind is list or kind is tuple or (kind is range and not items[sys.maxsize - 1 :])):
+        if keep:
+            return _run_in_order(plan, items)
+        StreamLoop(plan, _iterate(items), store).run()
+        return []
+    loop = IndexedLoop(plan, items, store, keep)
+    blocks = loop.kept
+    loop.run()
+    if len(items) != loop.size:
+        raise RuntimeError(
+            "the list changed size during the parallel loop. For work that makes more work, "
+            "use a TaskGroup."
+        )
+    if not blocks:
+        return []
+    results = blocks.pop(0)
+    for base in sorted(blocks):
+        results += blocks.pop(base)
+    return results
+
+
+def _run_in_order(plan: Plan, items: Any) -> list[Any]:
+    results: dict[int, Any] = {}
+    _run(plan, items, results.__setitem__)
+    return [results.pop(index) for index in range(len(results))]
+
+
+def _iterate(items: Iterable[T]) -> Iterator[T]:
+    if not hasattr(items, "__iter__") and not hasattr(items, "__getitem__"):
+        hint = f". For a count, pass range({items})" if isinstance(items, int) else ""
+        raise TypeError(f"items must be iterable, not {type(items).__name__}{hint}")
+    return iter(items)

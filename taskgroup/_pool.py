@@ -1,0 +1,201 @@
+"""A context's workers: starting them, waking them, and letting them go.
+
+Workers only add speed. Every scope has an owner that can finish it alone, so a worker that is
+refused, late or busy delays nothing for good. docs/pool.md has the whole protocol.
+"""
+
+import contextvars
+import os
+import sys
+import threading
+import time
+import weakref
+from concurrent.futures import Executor
+from contextlib import suppress
+from typing import Protocol
+
+from taskgroup._parking import Bell, new_bell, park, ring
+
+_SECONDS_AFTER_REFUSAL = 1.0
+
+
+class Work(Protocol):
+    def has_work(self) -> bool:
+        """Whether a thread that joined now might find something to run."""
+
+    def help(self) -> None:
+        """Run what there is. Whatever this raises, the work's owner has been told."""
+
+    def after_fork(self) -> None: ...
+
+
+class _Worker:
+    thread: threading.Thread | None = None  # None if the thread is borrowed
+
+    def __init__(self) -> None:
+        self.gone = new_bell()
+
+
+class Pool:
+    def __init__(self, size: int, executor: Executor | None) -> None:
+        self.size = size  # counts the caller, so there are at most size - 1 workers
+        self.closed = False  # only ever turns true
+        self.forks = 0  # how many forks lie between this process and the pool's first
+        self.loops = self.groups = self.tasks = 0  # guarded by `lock`
+        self._reset(executor)
+        _pools.add(self)
+
+    def _reset(self, executor: Executor | None) -> None:
+        self._executor = executor
+        # Held for a few steps at a time, never across a wait or the user's code. Re-entrant, as a
+        # signal handler or a finalizer may run a loop between those steps.
+        self.lock = threading.RLock()
+        self.workers: dict[_Worker, None] = {}  # changed under `lock`
+        self._starting: _Worker | None = None  # asked for, not yet arrived; changed under `lock`
+        self._retry_at = 0.0
+        # No lock guards these three. Each change is one atomic operation, and readers take copies.
+        self.open: dict[Work, None] = {}  # oldest first, so outer work is found before inner
+        self.idle: list[Bell] = []  # each worker adds and removes its own
+        self.standby: dict[Bell, None] = {}  # callers that sleep only while a worker is to spare
+
+    def find(self) -> Work | None:
+        for work in self.open.copy():
+            if work.has_work():
+                return work
+        return None
+
+    def has_spare(self) -> bool:
+        """Whether some worker has nothing to do, and is sure to come if it is woken."""
+        return bool(self.idle) or (self._starting is not None and self._executor is None)
+
+    def wake(self) -> None:
+        """See to it that one worker is on its way. That one wakes the next, in `pass_on`."""
+        if latest := self.idle[-1:]:
+            ring(latest[0])
+        elif len(self.workers) < self.size - 1 and self._starting is None:
+            self._recruit()
+
+    def pass_on(self) -> None:
+        """Called between claiming a first item and running it, which may take for ever."""
+        if (self.idle or len(self.workers) < self.size - 1) and self.find() is not None:
+            self.wake()
+        if self.standby and not self.has_spare():
+            self._ring_standby()
+
+    def _ring_standby(self) -> None:
+        for bell in self.standby.copy():
+            ring(bell)
+
+    def _recruit(self) -> None:
+        # A thread that is started while the interpreter shuts down never reports back.
+        if self.closed or sys.is_finalizing() or time.monotonic() < self._retry_at:
+            return
+        worker = _Worker()
+        handling = sys.exception()
+        try:
+            with self.lock:
+                if self.closed or self._starting or len(self.workers) >= self.size - 1:
+                    return
+                self._starting = worker
+                self.workers[worker] = None
+                name = f"taskgroup-worker-{len(self.workers)}"
+            if self._executor is not None:
+                self._executor.submit(self._serve, worker)
+                return
+            worker.thread = threading.Thread(None, self._serve, name, (worker,), daemon=True)
+            # In an empty context, or the thread could inherit this caller's variables for life.
+            contextvars.Context().run(worker.thread.start)
+        except BaseException as error:
+            self._revoke(worker)
+            cause = error.__context__
+            if isinstance(cause, KeyboardInterrupt) and cause is not handling:
+                # Ctrl-C inside `Thread.start` can come out as "release unlocked lock".
+                raise (error if isinstance(error, KeyboardInterrupt) else cause) from None
+            if not isinstance(error, RuntimeError | OSError | MemoryError):
+                raise
+            self._retry_at = time.monotonic() + _SECONDS_AFTER_REFUSAL
+
+    def _revoke(self, worker: _Worker) -> None:
+        """Stop counting on a worker, unless it has arrived. If it still comes, it turns back."""
+        with self.lock:
+            if self._starting is worker:
+                self.workers.pop(worker, None)
+                self._starting = None
+                ring(worker.gone)
+        self._ring_standby()
+
+    def _serve(self, worker: _Worker) -> None:
+        with self.lock:
+            if self._starting is not worker:
+                return
+            self._starting = None
+        forks = self.forks
+        try:
+            while self.forks == forks:  # in a forked child this thread is no longer a worker
+                if self._help():
+                    continue
+                if self.closed or worker.thread is None:
+                    break
+                self._sleep()
+        finally:
+            with self.lock:
+                self.workers.pop(worker, None)
+            ring(worker.gone)
+        # Work that came while a borrowed thread was leaving saw a full pool, and asked for nobody.
+        self.pass_on()
+
+    def _help(self) -> bool:
+        work = self.find()
+        if work is None:
+            return False
+        with suppress(BaseException):
+            work.help()
+        return True
+
+    def _sleep(self) -> None:
+        bell = new_bell()
+        self.idle.append(bell)
+        if not self.closed and self.find() is None:
+            park(bell)
+        # Before looking for work: a ring that this bell took meanwhile is then answered too.
+        self.idle.remove(bell)
+
+    def abandon(self) -> None:
+        """Let each worker go once it finds nothing to do. It takes no lock, for a finalizer."""
+        self.closed = True
+        for bell in self.idle.copy():
+            ring(bell)
+
+    def close(self, *, wait: bool) -> None:
+        self.abandon()
+        with self.lock:
+            workers = list(self.workers)
+        for worker in workers:
+            self._revoke(worker)
+        if not wait or sys.is_finalizing():
+            return
+        for worker in workers:
+            if worker.thread is None:
+                with worker.gone:
+                    pass
+            elif worker.thread.is_alive():
+                worker.thread.join()
+
+    def after_fork(self) -> None:
+        """Forget the parent's threads, and a borrowed pool, whose threads are gone as well."""
+        for work in self.open:
+            work.after_fork()
+        self.forks += 1
+        self._reset(None)
+
+
+_pools: weakref.WeakSet[Pool] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for pool in _pools:
+        pool.after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,285 @@
+"""The nesting tree, and the rule that it serves.
+
+A scope is one loop or one group. Its parent is the item or task that opened it. **A waiting thread
+runs the work it waits for, and nothing else**: `Scope.wait` is the only place where work waits.
+
+Stopping is pulled, not pushed. Whoever stops a scope sets a flag and changes the tree's epoch, and
+each thread looks up the tree when it sees a new epoch. That takes no lock and wakes nobody, so it
+is safe in a signal handler or a finalizer, and a timeout needs no timer thread.
+"""
+
+import itertools
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from taskgroup._errors import CancelledError, is_second_interrupt
+from taskgroup._parking import Bell, new_bell, park, ring
+
+if TYPE_CHECKING:
+    from taskgroup._context import Context
+    from taskgroup._group import Task
+
+UNBOUNDED = sys.maxsize
+
+_epochs = itertools.count(1)  # never repeats, so racing writers cannot restore an old epoch
+
+
+class Frame:
+    """One thread's stay in one scope. Only that thread changes it."""
+
+    __slots__ = ("base", "offset", "scope", "task")
+
+    def __init__(self, scope: "Scope") -> None:
+        self.scope = scope
+        # The running item is base + offset: the hot loop then stores a small int and adds nothing.
+        self.base = self.offset = 0
+        self.task = scope.outer_task  # the nearest task that this work is part of
+
+    @property
+    def index(self) -> int:
+        return self.base + self.offset
+
+
+class _Here(threading.local):
+    frame: Frame | None = None  # the work that this thread is running
+    sink: Frame | None = None  # whose diagnostics it emits: the same, except while reading input
+
+
+here = _Here()
+
+
+def cancelled() -> bool:
+    """Whether the item or task that calls this should stop. False outside any.
+
+    It turns true after Ctrl-C, a timeout, a group's `cancel()` or failure, or the failure of a
+    lower item, here or in any loop or group around this one, and then stays true. It never blocks.
+    """
+    frame = here.frame
+    return frame is not None and frame.index > frame.scope.cutoff()
+
+
+class StrandedError(RuntimeError):
+    """The threads that a wait depends on no longer exist."""
+
+
+class Scope:
+    # These move one way only, and each change is followed by a new epoch.
+    stopped = False
+    bound = UNBOUNDED  # the lowest failing item; higher ones are cancelled
+    broken: BaseException | None = None  # Ctrl-C, or whatever else struck the library's own code
+
+    parent: "Scope | None" = None
+    parent_index = 0
+    outer_task: "Task[Any] | None" = None
+    deadline: float | None = None  # the earliest of its own and its ancestors'
+
+    def __init__(self, context: "Context", deadline: float | None = None) -> None:
+        self.context = context
+        self.pool = context._pool
+        self.forks = self.pool.forks
+        frame = here.frame
+        if frame is None:
+            self.epoch = [0]  # one cell for the whole tree; 0 until something in it is stopped
+        else:
+            parent = self.parent = frame.scope
+            self.parent_index = frame.base + frame.offset
+            self.outer_task = frame.task
+            self.epoch = parent.epoch
+            if parent.deadline is not None and (deadline is None or parent.deadline < deadline):
+                deadline = parent.deadline
+        self.deadline = deadline
+        # No lock guards these three. Each change is one atomic operation, and readers take copies.
+        self.inside: dict[Frame, None] = {}  # a thread enters *before* it claims anything
+        self.waiters: dict[Bell, int | None] = {}  # the one index waited for, or None for all
+        self.diagnostics: dict[int, list[object]] = {}
+
+    # What a loop or a group supplies.
+
+    def has_work(self) -> bool:
+        return False
+
+    def work(self, frame: Frame, only: Any) -> None:
+        """Claim and run what there is, or the part that `only` picks."""
+        raise NotImplementedError
+
+    def finished(self) -> bool:
+        raise NotImplementedError
+
+    def after_fork(self) -> None:
+        """Replace any lock, as a thread of the parent process may have held it."""
+
+    def context_closed(self) -> None:
+        """Stop, if nobody can be counted on to finish this scope."""
+
+    # Stopping.
+
+    def cancel(self) -> None:
+        self.stopped = True
+        self.announce()
+
+    def announce(self) -> None:
+        self.epoch[0] = next(_epochs)
+
+    def abort(self, error: BaseException) -> None:
+        """Cancel, with `error` for the owner to raise. Ctrl-C stops the scopes around this too."""
+        scope: Scope | None = self
+        while scope is not None:
+            if scope.broken is None:
+                scope.broken = error
+            scope.stopped = True
+            scope = scope.parent if isinstance(error, KeyboardInterrupt) else None
+        self.announce()
+
+    def cutoff(self) -> int:
+        """The highest index that may still run: -1 if the whole scope is cancelled."""
+        if self.deadline is not None and time.monotonic() >= self.deadline:
+            return -1
+        if self.epoch[0]:
+            scope = self
+            while not scope.stopped:
+                parent = scope.parent
+                if parent is None:
+                    return self.bound
+                if scope.parent_index > parent.bound:
+                    break
+                scope = parent
+            return -1
+        return UNBOUNDED
+
+    def cancelled_from_above(self) -> bool:
+        return self.parent is not None and self.parent_index > self.parent.cutoff()
+
+    def is_echo(self, index: int, error: BaseException) -> bool:
+        """Whether `error` only says that this item was cancelled, and carries no other news."""
+        return (
+            isinstance(error, CancelledError)
+            and index > self.cutoff()
+            and not hasattr(error, "__notes__")
+        )
+
+    # Helping and waiting.
+
+    def help(self, only: Any = None) -> None:
+        _require_stack()
+        frame = Frame(self)
+        outer, sink = here.frame, here.sink
+        try:
+            self.inside[frame] = None
+            here.frame = here.sink = frame
+            self.work(frame, only)
+            here.frame, here.sink = outer, sink
+            self.leave(frame)
+        except BaseException as error:
+            # Not a `finally`: Ctrl-C can strike inside `leave`, which must then run again.
+            here.frame, here.sink = outer, sink
+            self.abort(error)  # before leaving, or a claimed item would seem to have run
+            self.leave(frame)
+            raise
+
+    def leave(self, frame: Frame) -> None:
+        self.inside.pop(frame, None)
+        if self.waiters:
+            for bell in self.waiters.copy():
+                ring(bell)
+
+    def rouse(self, index: int) -> None:
+        """Wake the threads that wait for item `index`, alone or with all the others."""
+        for bell, wanted in self.waiters.copy().items():
+            if wanted is None or wanted == index:
+                ring(bell)
+
+    def offer(self) -> None:
+        """Tell a worker, and every waiter that may run it, that there is new work here."""
+        self.pool.wake()
+        self.rouse_above()
+
+    def rouse_above(self) -> None:
+        scope, index = self, -1
+        while True:
+            if scope.waiters and scope.pool is self.pool:
+                scope.rouse(index)
+            if scope.parent is None:
+                return
+            scope, index = scope.parent, scope.parent_index
+
+    def is_beneath(self, ancestor: "Scope", index: int | None = None) -> bool:
+        """Whether this scope was opened, at any depth, by `ancestor`'s item `index` (or any)."""
+        scope = self
+        while scope.parent is not None:
+            if scope.parent is ancestor:
+                return index is None or scope.parent_index == index
+            scope = scope.parent
+        return False
+
+    def _find_beneath(self, index: int | None) -> "Scope | None":
+        for work in self.pool.open.copy():
+            if work.has_work() and isinstance(work, Scope) and work.is_beneath(self, index):
+                return work
+        return None
+
+    def wait(
+        self, until: Callable[[], bool], index: int | None = None, *, standby: bool = False
+    ) -> None:
+        """Run the work beneath item `index` (or beneath any), or sleep, until `until()` holds.
+
+        It is asked again when a thread leaves this scope, on `rouse(index)`, when this scope has
+        new work, and with `standby`, when the pool has no more workers to spare.
+        """
+        while not until():
+            if (work := self._find_beneath(index)) is not None:
+                work.help()
+                continue
+            bell = new_bell()
+            try:
+                self.waiters[bell] = index
+                if standby:
+                    self.pool.standby[bell] = None
+                if not until() and self._find_beneath(index) is None:
+                    if self.forks != self.pool.forks or sys.is_finalizing():
+                        raise StrandedError(
+                            "this work was running on threads that a fork, or the interpreter's "
+                            "exit, left behind. Start and finish it in one process."
+                        )
+                    park(bell)
+            finally:
+                self.waiters.pop(bell, None)
+                self.pool.standby.pop(bell, None)
+
+    def join(self) -> None:
+        """The owner's wait: run what is left, and return when nothing of this scope runs."""
+        try:
+            while not self.finished():
+                if self.has_work():
+                    self.help()
+                else:
+                    self.wait(lambda: self.has_work() or self.finished())
+        except StrandedError as error:
+            self.abort(error)
+
+    def unwind(self, error: BaseException) -> None:
+        """Stop, and wait for what is running. Call it while `error` is being handled."""
+        try:
+            self.abort(error)
+            if not is_second_interrupt(error):
+                self.join()
+        finally:
+            self.pool.open.pop(self, None)
+
+
+def _require_stack(frames: int = 6) -> None:
+    """Meet a RecursionError now, rather than on the way out, with others waiting for us."""
+    if frames:
+        _require_stack(frames - 1)
+
+
+def _after_fork() -> None:
+    # The child of an item, such as a multiprocessing worker, is no part of the parent's loop.
+    here.frame = here.sink = None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,121 @@
+"""A loop over an iterator, which only the calling thread reads."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from taskgroup._loop import Loop, Plan, Store
+from taskgroup._scope import UNBOUNDED, Frame, StrandedError, here
+
+AHEAD_PER_WORKER = 4
+_MOST_AHEAD = 1024
+_QUICK_ITEM_SECONDS = 10e-6
+_TAKEN = object()
+
+
+class StreamLoop(Loop):
+    def __init__(self, plan: Plan, source: Iterator[Any], store: Store | None) -> None:
+        Loop.__init__(self, plan, store)
+        self.width = plan.width
+        # Only the owner changes these three.
+        self.source: Iterator[Any] | None = source  # None once there is no more to read
+        self.count = 0  # items read; raised *after* the item is in `waiting`
+        self.reader: Frame | None = Frame(self)  # files what the input emits before its next item
+        # Read and not yet claimed, by index. To pop an item, in one atomic step, is to claim it.
+        self.waiting: dict[int, Any] = {}
+        self.cursor = 0  # every lower item is claimed. Racing writers can only leave it too low
+
+    def unclaimed(self) -> bool:
+        return bool(self.waiting)
+
+    def offer(self) -> None:
+        if self.width > 1:
+            Loop.offer(self)
+
+    def read(self, wanted: Callable[[], bool]) -> None:
+        """Read items while they are `wanted`, and offer each at once: the next may be slow."""
+        source, reader, sink = self.source, self.reader, here.sink
+        if source is None or reader is None:
+            return
+        try:
+            here.sink = reader
+            while wanted():
+                reader.offset = index = self.count
+                if index > self.cutoff():
+                    self.source = None
+                    return
+                try:
+                    self.waiting[index] = next(source)
+                except BaseException as error:
+                    self.source = None
+                    if not isinstance(error, StopIteration):
+                        self.input_failed_at = index
+                        self.fail(index, error, stop=True)
+                    return
+                self.count = index + 1
+                self.offer()
+        finally:
+            here.sink = sink
+
+    def should_run(self) -> bool:
+        """Whether the owner should take an item. While it runs one it cannot read or yield."""
+        return self.has_work() and (self.width == 1 or not self.pool.has_spare())
+
+    def drive(self) -> None:
+        ahead = AHEAD_PER_WORKER * self.width if self.width > 1 else 1
+        waiting = self.waiting
+
+        def has_room() -> bool:
+            return len(waiting) < ahead
+
+        def is_low() -> bool:
+            return len(waiting) <= ahead // 2
+
+        while True:
+            began, before = time.monotonic(), self.count
+            self.read(has_room)
+            if self.source is None:
+                return
+            try:
+                self.wait(lambda: is_low() or self.should_run(), standby=True)
+            except StrandedError as error:
+                self.abort(error)
+            if not is_low():
+                self.help(range(UNBOUNDED) if self.width == 1 else range(self.count - ahead // 2))
+            # Read further ahead only for a reason, as items may be large: the workers ran dry,
+            # or the items are so quick that turning between reading and running is the main cost.
+            quick = time.monotonic() - began < _QUICK_ITEM_SECONDS * (self.count - before)
+            if self.width > 1 and (quick or not waiting) and 2 * ahead <= _MOST_AHEAD:
+                ahead *= 2
+
+    def drain(self, frame: Frame, only: range | None) -> None:
+        waiting, first = self.waiting, True
+        end = UNBOUNDED if only is None else only.stop
+        index = 0
+        while (index := max(index, self.cursor)) < end:
+            count = self.count  # before the claim: a miss below it means taken, not still unread
+            item = waiting.pop(index, _TAKEN)
+            if item is _TAKEN:
+                if index >= count:
+                    return
+            else:
+                self.cursor = index + 1
+                if first:
+                    first = False
+                    self.pool.pass_on()
+                if self.waiters and not waiting:
+                    self.rouse(-1)  # the owner has more to read
+                if index <= self.cutoff():
+                    frame.offset = index
+                    self.run_item(index, item)
+                    item = None
+                    self.item_ended(index)
+            index += 1
+
+    def item_ended(self, index: int) -> None:
+        """Called on the item's thread, once its result or failure is recorded."""
+
+    def release(self) -> None:
+        Loop.release(self)
+        self.source = self.reader = None
+        self.waiting.clear()
