@@ -1,0 +1,60 @@
+"""The keeper: a process that runs the seeds it is sent, and leaves nothing behind.
+
+It is a process so that it can adopt orphans and know whose they are, and so that it outlives its
+owner: however the owner ends, even by SIGKILL, the connection closes and the keeper clears up.
+
+It is sent a plan, and then ranges of seeds. To each range it answers with results, and then None;
+or with an InputError, if the plan cannot be run.
+"""
+
+import contextlib
+import os
+import sys
+import tempfile
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from repro._errors import InputError
+from stress._campaign.plans import CommandPlan, Plan
+from stress._campaign.processes import adopt_orphans
+from stress._campaign.runners import WorkloadRunner, run_command
+from stress._campaign.wakeups import Wakeups
+
+
+def main() -> None:
+    adopt_orphans()
+    os.set_inheritable(int(sys.argv[1]), False)
+    with (
+        Connection(int(sys.argv[1])) as owner,
+        Wakeups() as wakeups,
+        tempfile.TemporaryDirectory(prefix="taskgroup-", ignore_cleanup_errors=True) as scratch,
+        contextlib.suppress(EOFError, ConnectionError),
+    ):
+        try:
+            _serve(owner, wakeups, owner.recv(), Path(scratch))
+        except InputError as error:
+            owner.send(error)
+
+
+def _serve(owner: Connection, wakeups: Wakeups, plan: Plan, scratch: Path) -> None:
+    def wait(files: list[int], seconds: float) -> None:
+        # The owner says nothing during a range, so if there is something to read it has hung up.
+        if owner.fileno() in wakeups.wait([owner.fileno(), *files], seconds) or wakeups.stop:
+            raise EOFError
+
+    runner = None if isinstance(plan, CommandPlan) else WorkloadRunner(plan, scratch, wait)
+    try:
+        while not wakeups.stop:
+            if not wakeups.wait([owner.fileno()], None):
+                continue
+            seeds: range = owner.recv()
+            if isinstance(plan, CommandPlan):
+                for seed in seeds:
+                    owner.send(run_command(plan, seed, scratch, wait))
+            elif runner:
+                for result in filter(None, runner.run(seeds)):
+                    owner.send(result)
+            owner.send(None)
+    finally:
+        if runner:
+            runner.close()

@@ -1,0 +1,220 @@
+"""Running seeds inside a keeper: a workload in a child that is used again, or a command."""
+
+import contextlib
+import json
+import mmap
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from repro._errors import InputError
+from stress._campaign import child, jitter
+from stress._campaign.output import Tail
+from stress._campaign.plans import CommandPlan, Incident, Result, WorkloadPlan
+from stress._campaign.processes import Tree, module_command
+from stress._campaign.watch import Patience, Verdict, Watch
+from stress._probe import environment
+
+# `wait(files, seconds)` returns when a file is readable or a child ends. It raises to stop the run.
+Wait = Callable[[list[int], float], object]
+
+_POLL = 0.02
+# Nothing outside our own child can wake it, so there all threads blocked is a hang at once.
+_WORKLOAD = Patience(first_look=0.04, blocked=0.0, livelock=60.0)
+_COMMAND = Patience(first_look=0.4, blocked=3.0)
+# Seconds for a command's helpers, such as a `tee`, to finish after it.
+_LINGER = 0.25
+# Seconds for a command to act on a Ctrl-C that it got along with us, as pytest does with a summary.
+_LAST_WORDS = 1.5
+
+
+def run_command(plan: CommandPlan, seed: int, scratch: Path, wait: Wait) -> Result:
+    """Run the command once. Nothing that it started is left, however this call ends."""
+    interval = jitter.switch_interval(seed) if plan.switch_intervals else None
+    env = environment(str(scratch), switch_interval=interval)
+    env["TASKGROUP_STRESS_SEED"] = str(seed)
+    env.setdefault("PYTHONUNBUFFERED", "1")  # Or the last lines before a hang die with it.
+    through = plan.passthrough
+    tail = None if through else Tail()
+    try:
+        process = subprocess.Popen(
+            plan.command,
+            env=env,
+            cwd=plan.directory if os.path.isdir(plan.directory) else None,
+            stdin=subprocess.DEVNULL if tail else None,
+            stdout=tail.fd if tail else 2 if through and through.stdout_to_stderr else None,
+            stderr=tail.fd if tail else None,
+            close_fds=not through,
+            process_group=through.group if through else None,
+            start_new_session=not through,
+        )
+    except OSError as error:
+        reason = "command not found" if isinstance(error, FileNotFoundError) else error.strerror
+        raise InputError(f"cannot run {plan.command[0]!r}: {reason}") from None
+    finally:
+        if tail:
+            os.close(tail.fd)
+    tree = Tree(process)
+    verdict = None
+    linger = _LAST_WORDS if through else 0.0
+    try:
+        watch = Watch(tree, str(scratch), _COMMAND, plan.timeout)
+        while verdict is None and process.poll() is None:
+            wait([], _POLL)
+            verdict = watch.poll() if process.poll() is None else None
+        status = process.poll()  # If it ended while we looked, it was no hang.
+        linger = 0.0 if status is None else _LINGER
+    finally:
+        tree.end(wait=linger)
+    if status == 0:
+        return 1
+    output = tail.text() if tail else ""
+    if status is not None:
+        return _exited(status, seed, output)
+    assert verdict is not None
+    return _ended(verdict, seed, output, plan.keep_locals)
+
+
+class WorkloadRunner:
+    """Keeps one child for as long as it stays healthy. Call `close` at the end."""
+
+    def __init__(self, plan: WorkloadPlan, scratch: Path, wait: Wait) -> None:
+        self._plan, self._scratch, self._wait = plan, scratch, wait
+        self._child: _Child | None = None
+
+    def run(self, seeds: range) -> Iterator[Result]:
+        while seeds:
+            self._child = self._child or _Child(self._plan, self._scratch)
+            for result in self._follow(self._child, seeds):
+                seeds = seeds[result if isinstance(result, int) else 1 :]
+                yield result
+
+    def close(self) -> None:
+        if self._child:
+            self._child.close()
+        self._child = None
+
+    def _follow(self, process: "_Child", seeds: range) -> Iterator[Result]:
+        """Results in order of seed, up to the last seed or the child's end."""
+        offset = seeds.start - process.counters[child.RUNS]  # From a count of runs to a seed.
+        process.send([seeds.start, seeds.stop])
+        seed, seen = seeds.start, (seeds.start, -1)
+        watch = Watch(process.tree, str(self._scratch), _WORKLOAD, self._plan.timeout)
+        while True:
+            self._wait([process.replies], _POLL)
+            # In this order: a dead child's count is final, and every failure counted has been sent.
+            status = process.tree.root.poll()
+            now = (offset + process.counters[child.RUNS], process.counters[child.BEATS])
+            for reply in process.receive():
+                if reply is None:
+                    yield seeds.stop - seed
+                    return
+                yield reply["seed"] - seed
+                yield Incident(kind="failure", **reply)
+                seed = reply["seed"] + 1
+            if now[0] > seed:
+                yield now[0] - seed
+                seed = now[0]
+            if status is not None:
+                self.close()
+                if not process.is_ready():
+                    last = process.tail.text().strip().rpartition("\n")[2]
+                    raise InputError(f"the child process did not start: {last or status}")
+                if seed in seeds:
+                    yield _exited(status, seed, process.tail.text())
+                return
+            if now[0] != seen[0] or not process.is_ready():
+                watch = Watch(process.tree, str(self._scratch), _WORKLOAD, self._plan.timeout)
+            elif now != seen:
+                watch.progress()
+            seen = now
+            verdict = watch.poll()
+            # A run that ended while we looked was no hang, and we may have seen the next one.
+            if verdict and seed in seeds and offset + process.counters[child.RUNS] == seed:
+                self.close()
+                yield _ended(verdict, seed, process.tail.text(), self._plan.keep_locals)
+                return
+
+
+class _Child:
+    """Our end of `child`."""
+
+    def __init__(self, plan: WorkloadPlan, scratch: Path) -> None:
+        shared, file = scratch / "counters", scratch / "input.mlir"
+        shared.write_bytes(bytes(child.COUNTERS_SIZE))
+        with shared.open("r+b") as opened:
+            self.counters = memoryview(mmap.mmap(opened.fileno(), 0)).cast("Q")
+        if plan.content is not None:
+            file.write_bytes(plan.content)
+        self.tail = Tail()
+        self.replies, theirs = os.pipe()
+        os.set_blocking(self.replies, False)
+        self._partial = b""
+        try:
+            process = subprocess.Popen(
+                module_command(child.__name__),
+                env=environment(str(scratch)),
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=self.tail.fd,
+                stderr=self.tail.fd,
+                pass_fds=[theirs],
+                start_new_session=True,
+            )
+        finally:
+            os.close(theirs)
+            os.close(self.tail.fd)
+        self.tree = Tree(process)
+        places = {"counters": str(shared), "replies": theirs}
+        source = None if plan.content is None else str(file)
+        self.send({**plan.settings(), **places, "shape": plan.shape, "file": source})
+
+    def is_ready(self) -> bool:
+        return self.counters[child.BEATS] > 0
+
+    def send(self, message: object) -> None:
+        assert self.tree.root.stdin
+        with contextlib.suppress(BrokenPipeError):  # Its death is seen by its exit status.
+            self.tree.root.stdin.write(json.dumps(message).encode() + b"\n")
+
+    def receive(self) -> list[Any]:
+        """The whole replies that have come. Does not block."""
+        with contextlib.suppress(BlockingIOError):
+            while chunk := os.read(self.replies, 65536):
+                self._partial += chunk
+        *lines, self._partial = self._partial.split(b"\n")
+        return [json.loads(line) for line in lines]
+
+    def close(self) -> None:
+        self.tree.end()
+        assert self.tree.root.stdin
+        self.tree.root.stdin.close()
+        os.close(self.replies)
+
+
+def _exited(status: int, seed: int, output: str) -> Incident:
+    summary = f"exit status {status}"
+    if status < 0:
+        summary = f"killed by signal {-status} ({signal.strsignal(-status)})"
+        status = 128 - status
+    return Incident(
+        kind="failure", seed=seed, signature=summary, summary=summary, status=status, output=output
+    )
+
+
+def _ended(verdict: Verdict, seed: int, output: str, keep_locals: bool) -> Incident:
+    diagnosis = verdict.diagnosis
+    return Incident(
+        kind=verdict.kind,
+        seed=seed,
+        # Where a thread that still runs happened to be tells no two runs apart.
+        signature="running" if diagnosis.cause == "running" else diagnosis.signature,
+        summary=verdict.remark or f"{diagnosis.cause} ({diagnosis.certainty})",
+        detail=diagnosis.explain(),
+        output=output,
+        diagnosis=diagnosis.to_json(),
+        evidence=diagnosis.evidence(keep_locals=keep_locals),
+    )

@@ -1,0 +1,73 @@
+import os
+import subprocess
+import sys
+import textwrap
+import time
+
+import psutil
+import pytest
+
+from tests.support import python
+
+STARVES = """
+    from concurrent.futures import ThreadPoolExecutor
+
+    def starve():
+        pool = ThreadPoolExecutor(1)
+        pool.submit(lambda: pool.submit(int).result()).result()
+"""
+
+
+def program(*parts):
+    """A command that runs this Python source."""
+    return [sys.executable, "-c", "\n".join(map(textwrap.dedent, parts))]
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 40
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+class Stress:
+    """Runs `taskgroup-stress` in a folder of the test's own, which also marks its processes."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.temp = folder / "temp"
+        self.temp.mkdir()
+        self.env = {"TMPDIR": str(self.temp)}
+
+    def __call__(self, *args, env=None, **options):
+        env = self.env | (env or {})
+        return python("-m", "stress", *args, env=env, cwd=self.folder, **options)
+
+    def start(self, *args, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        return subprocess.Popen(
+            [sys.executable, "-m", "stress", *map(str, args)],
+            env=os.environ | self.env,
+            cwd=self.folder,
+            start_new_session=True,
+            **options,
+        )
+
+    def processes(self):
+        """What the test has started, and is alive."""
+        return [
+            process
+            for process in psutil.process_iter(["environ"])
+            if (process.info["environ"] or {}).get("TMPDIR") == str(self.temp)
+        ]
+
+
+@pytest.fixture
+def stress(tmp_path):
+    """Any test that uses this also checks that no process was left behind."""
+    runner = Stress(tmp_path)
+    yield runner
+    left = runner.processes()
+    for process in left:
+        process.kill()
+    assert left == []
