@@ -94,8 +94,8 @@ def instead_of_blocked(
         found.append("It may be a lock cycle: each thread holds a lock that another wants.")
     if any(s.awaits == "future" and s.thread.wait and not _located(s) for s in stances):
         found.append("No pool that the probe knows holds the future: nobody may ever set it.")
-    backlog = dump.source != "probe" or any(pool.queued for pool in dump.pools)
-    if backlog and any(all(s.state is State.WAITING for s in pool) for pool in pools):
+    empty = {pool.id for pool in dump.pools if not pool.queued}
+    if any(all(s.awaits and s.thread.pool not in empty for s in pool) for pool in pools):
         found.append("It may be starvation, if the workers wait for something a queued task does.")
     if any(s.state is State.LOOP for s in stances):
         found.append("The event loop may have a timer set, or get input, and then wake the rest.")

@@ -198,7 +198,9 @@ class Process:
         # One thread that is asleep in C is likelier to sleep or read than to wait for itself.
         if len(unknown) == 1 or not (unknown or self._waiting):
             return None
-        if unknown and not self._waiting and any(s.thread.activity is None for s in unknown):
+        # Where the dump cannot say that they are even asleep, someone must be waiting for them,
+        # and not just for a pool to get through its tasks.
+        if any(s.thread.activity is None and (s.member or not self._waiting) for s in unknown):
             return None
         culprits = self._waiting + unknown
         summary = "every thread waits, and nothing in the process is left to wake them"

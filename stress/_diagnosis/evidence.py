@@ -48,6 +48,10 @@ def load(document: dict[str, Any]) -> list[Dump]:
     return dumps
 
 
+def from_probe(snapshot: dict[str, Any]) -> Dump:
+    return build(Dump, {**snapshot, "source": "probe"}, "snapshot")
+
+
 def build(kind: type[_T], data: object, name: str) -> _T:
     """Make one of the model's classes from plain data, checking each type. Extra keys may come."""
     return cast(_T, _build(kind, data, name))

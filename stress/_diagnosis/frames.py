@@ -13,6 +13,7 @@ _SHORT = (
 _KNOWN = re.compile(rf"(?:^|/)((?:{_SHORT})|taskgroup/(?:llvm/|_)[\w/]*\.py$)")
 _STANDARD = re.compile(r"(?:^|/)(?:lib(?:64)?/python[\d.]+t?|Lib)/(?!(?:site|dist)-packages/)(.+)")
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/|/bin/[^/.]+$")
+_WRAPPERS = re.compile(r"(?:^|[/\\])(?:stress[/\\]_campaign[/\\]|repro[/\\]_runtimes\.py$)")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -46,5 +47,6 @@ def find(thread: Thread, module: str, function: str) -> Frame | None:
 def user_frame(thread: Thread) -> Frame | None:
     """The innermost frame of the user's own code, or failing that, of an installed package."""
     outside = [frame for frame in thread.frames if not where(frame)[0]]
+    outside = [frame for frame in outside if not _WRAPPERS.search(frame.file)] or outside
     own = (frame for frame in outside if not _INSTALLED.search(frame.file.replace("\\", "/")))
     return next(own, outside[0] if outside else None)

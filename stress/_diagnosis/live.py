@@ -11,7 +11,7 @@ import psutil
 from repro._errors import InputError
 from stress._diagnosis import pyspy
 from stress._diagnosis.causes import Process
-from stress._diagnosis.evidence import build
+from stress._diagnosis.evidence import from_probe
 from stress._diagnosis.model import Dump, Frame, Thread
 from stress._diagnosis.report import Diagnosis
 from stress._diagnosis.stances import State
@@ -39,7 +39,7 @@ def examine(
 
     def look(pid: int) -> Dump | None:
         answer = answers.get(pid)
-        probed = build(Dump, {**answer, "source": "probe"}, "probe") if answer else None
+        probed = from_probe(answer) if answer else None
         notes = []
         if pid in answers and not answer:
             notes.append(f"The probe in process {pid} did not answer; C code may hold the GIL.")
@@ -67,7 +67,7 @@ def all_blocked(pids: Iterable[int], directory: Directory) -> bool | None:
     someone_waits = False
     for pid in pids:
         answer = answers.get(pid)
-        dump = build(Dump, {**answer, "source": "probe"}, "probe") if answer else _from_system(pid)
+        dump = from_probe(answer) if answer else _from_system(pid)
         if dump is None:
             continue
         if dump.native_busy:

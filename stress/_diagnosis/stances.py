@@ -100,7 +100,9 @@ def stance_of(thread: Thread) -> Stance:
     state, awaits = _state(thread)
     if state is State.WAITING and thread.moved and thread.activity != "sleep":
         state, awaits = State.RUNNING, None
-    return Stance(thread, state, awaits, _timed(thread), user_frame(thread), _membership(thread))
+    # In taskgroup the main thread wakes to look for signals, and then waits on.
+    timed = awaits != "items" and _timed(thread)
+    return Stance(thread, state, awaits, timed, user_frame(thread), _membership(thread))
 
 
 def _timed(thread: Thread) -> bool:
@@ -137,7 +139,7 @@ def _in_library(thread: Thread, calls: list[tuple[str, str]]) -> tuple[State, st
     if _IDLERS.intersection(calls[:6]) or _wants_task(thread, calls):
         return State.IDLE, None
     if top[0] in _IO and ("asyncio.base_events", "_run_once") in calls[:3]:
-        return State.SLEEPING if thread.timed else State.LOOP, None
+        return State.SLEEPING if _timed(thread) else State.LOOP, None
     if _CHILD_WAITS.intersection(modules[:4]) and top not in _BLOCKERS:
         return State.CHILD, None
     if top[0] in _IO:

@@ -15,7 +15,7 @@ from stress._diagnosis.model import Dump, Frame
 
 _MAX_SOURCE_BYTES = 2 << 20
 _PATTERNS = [
-    ("sleep", r"\bsleep\(|\.acquire\((?:True, *\w|.*timeout)|\.get\(.*timeout"),
+    ("sleep", r"\bsleep\(|\.acquire\((?:True, *\w|.*timeout=)|\.get\(.*timeout="),
     ("lock", r"\.acquire\(|\bwith [\w.\[\], ]+:|\.get\((?:block=True|True)?\)"),
     ("io", r"\b(?:accept|connect|recv\w*|read\w*|send\w*|select|poll|input|waitpid)\("),
 ]
@@ -55,7 +55,7 @@ def with_statements(dump: Dump) -> Dump:
 def _read(path: str) -> tuple[list[str], list[tuple[str, int, int]]]:
     """A file's lines, and the name and extent of each function in it."""
     try:
-        if not (path.endswith(".py") and os.path.isabs(path) and os.path.isfile(path)):
+        if not (path.endswith(".py") and os.path.isfile(path)):
             return [], []
         with open(path, "rb") as file, warnings.catch_warnings(action="ignore"):
             source = file.read(_MAX_SOURCE_BYTES)

@@ -35,48 +35,48 @@ def take(own_frame: FrameType | None = None) -> dict[str, Any]:
     """
     me = get_ident()
     threads = _threads()
+    tasks = {ident: getattr(thread, "native_id", None) for ident, thread in threads.items()}
     main = getattr(getattr(sys.modules.get("threading"), "_main_thread", None), "ident", None)
-    tops = {ident: top for ident, top in sys._current_frames().items() if not _is_probe(top)}
-    tops.pop(me, None)
-    if own_frame is not None:
-        tops[me] = own_frame
-    tasks = {ident: getattr(threads.get(ident), "native_id", None) for ident in tops}
-    if main is None and len(tops) == 1:  # the program has not imported threading
-        (main,) = tops
+    if main is None:  # the program has not imported threading
+        main = list(sys._current_frames())[-1]
+    if tasks.get(main) not in kernel.tasks("self"):  # unknown, or left over from before a fork
         tasks[main] = getpid()
 
-    def positions() -> dict[int, object]:
-        now = sys._current_frames()
-        return {
-            ident: ident == me or (now.get(ident), top.f_lasti, kernel.turns("self", tasks[ident]))
-            for ident, top in tops.items()
+    def positions() -> dict[int, tuple[FrameType, int, str | None]]:
+        found = {
+            ident: (top, top.f_lasti, kernel.turns("self", tasks.get(ident)))
+            for ident, top in sys._current_frames().items()
+            if ident != me and not _is_probe(top)
         }
+        return {**found, me: (own_frame, 0, None)} if own_frame else found
 
     before = positions()
     sleep(_SETTLE_SECONDS)
-    activity = {ident: kernel.activity("self", tasks[ident]) for ident in tops if ident != me}
     settled = positions()
-    stacks = {ident: _stack(top) for ident, top in tops.items()}
+    stacks = {ident: _stack(top) for ident, (top, _, _) in settled.items()}
+    frames = {ident: list(map(_describe, stack)) for ident, stack in stacks.items()}
+    activity = {ident: kernel.activity("self", tasks.get(ident)) for ident in stacks if ident != me}
     # Without the GIL it is unsafe to read the variables of a frame that is running.
     still = {
-        ident: stacks[ident]
-        for ident in tops
-        if before[ident] == settled[ident] and activity.get(ident) != "cpu"
+        ident: stack
+        for ident, stack in stacks.items()
+        if before.get(ident) == settled[ident] and activity.get(ident) != "cpu"
     }
     locks = LockReader()
     _, first = _look(still, locks)
     pools, second = _look(still, locks)
     after = positions()
+    threads.update(_threads())
 
     described = []
-    for ident, stack in stacks.items():
+    for ident in stacks:
         thread = threads.get(ident)
-        moved = ident not in still or after[ident] != settled[ident]
+        moved = ident not in still or after.get(ident) != settled[ident]
         steady = not moved and first[ident] == second[ident]
         described.append(
             {
                 "id": ident,
-                "native_id": tasks[ident],
+                "native_id": tasks.get(ident),
                 "name": getattr(thread, "_name", None),
                 "main": ident == main,
                 "daemon": getattr(thread, "_daemonic", None),
@@ -84,10 +84,10 @@ def take(own_frame: FrameType | None = None) -> dict[str, Any]:
                 "moved": moved,
                 "pool": pools.by_worker.get(ident),
                 "wait": second[ident] if steady else None,
-                "frames": [_describe(frame) for frame in stack],
+                "frames": frames[ident],
             }
         )
-    others = set(kernel.tasks("self")) - set(tasks.values()) - {_native_id()}
+    others = set(kernel.tasks("self")) - {tasks.get(ident) for ident in stacks} - {_native_id()}
     return {
         "pid": getpid(),
         "threads": described,

@@ -32,6 +32,9 @@ def wait_of(stack: list[FrameType], pools: Pools) -> Wait | None:
             return None
         return wait("all", [place for _, place in pools.places(id(latch))], timed=False)
 
+    if where(stack[0]) == ("selectors", "select"):
+        return wait("any", [], stack[0].f_locals["timeout"] not in (None, -1))
+
     depth = 0
     while depth < len(stack) and where(stack[depth])[0] == "threading":
         if where(stack[depth])[1] == "join":

@@ -21,6 +21,7 @@ def read(lines: list[str]) -> Iterator[Dump]:
     threads: dict[int, tuple[Thread, list[Frame]]] = {}
     frames: list[Frame] | None = None  # of the thread being read
     prefix_words = 0
+    command: list[str] = []
 
     def dump() -> Dump:
         return finish(pid, [replace(t, frames=tuple(f)) for t, f in threads.values()])
@@ -31,6 +32,7 @@ def read(lines: list[str]) -> Iterator[Dump]:
         if "Process " in line and (found := _PROCESS.search(line)):
             yield dump()
             pid, threads, frames = int(found[1]), {}, None
+            command = line[found.end() :].split()
         elif "Thread " in line and (found := _THREAD.search(line)):
             ident = int(found[1], 16 if found[1].startswith("0x") else 10)
             if ident in threads:
@@ -46,7 +48,9 @@ def read(lines: list[str]) -> Iterator[Dump]:
             if len(line[: found.start()].split()) > prefix_words:
                 continue
             if found.re is _FRAME:
-                frames.append(Frame(found[1], found[2], int(found[3]) or None))
+                # py-spy shortens paths, but the command line may have the script's in full.
+                script = (arg for arg in command[1:] if arg.endswith("/" + found[2]))
+                frames.append(Frame(found[1], next(script, found[2]), int(found[3]) or None))
             elif frames:
                 variables = (*frames[-1].locals[:100], local(found[1], found[2]))
                 frames[-1] = replace(frames[-1], locals=variables)
