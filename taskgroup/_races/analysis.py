@@ -1,23 +1,39 @@
-"""Analyses one body."""
+"""Analyses one body: calls it with a description of an item, and judges what it did."""
 
-import dis
+from types import BuiltinFunctionType, MethodDescriptorType
+from typing import Any
 
-from taskgroup._races import peek
-from taskgroup._races.finding import Finding, Report, Where, not_analysed
+from taskgroup._races import calls, peek
+from taskgroup._races.finding import Report, Where, not_analysed
+from taskgroup._races.frame import Analysis, Frame, State
+from taskgroup._races.heap import Heap
+from taskgroup._races.values import ITEM, UNNAMED, share
+from taskgroup._races.verdict import judge
 
 
 def analyse(body: object) -> list[Report]:
-    """Assignments to `global` and `nonlocal` names."""
-    function = peek.innermost(body)
-    if function is None:
-        return [not_analysed(peek.class_name(type(body)), "it has no Python code", Where())]
-    code, reports = function.__code__, []
-    for op in dis.get_instructions(code):
-        if op.opname == "STORE_GLOBAL" or (
-            op.opname == "STORE_DEREF" and op.argval in code.co_freevars
-        ):
-            line = (op.positions and op.positions.lineno) or code.co_firstlineno
-            where = Where(code.co_filename, line, peek.module_name(function.__globals__), id(code))
-            message = f"every item assigns `{op.argval}`. Use parallel_reduce, or hold a lock."
-            reports.append(Report(Finding(op.argval, line, message, code.co_filename), where))
-    return reports
+    """Never raises an `Exception`: a fault in the check is reported as a gap in it."""
+    name, where = "the body", Where()
+    try:
+        name, function = _name(body), peek.innermost(body)
+        if function is not None:
+            code, module = function.__code__, peek.module_name(function.__globals__)
+            name = code.co_qualname
+            where = Where(code.co_filename, code.co_firstlineno, module, id(code))
+        analysis = Analysis(peek.package(function) if function else "", calls.call)
+        loop = Frame(analysis, State([], {}, Heap(), frozenset()))
+        loop.call((share(UNNAMED, body),), (ITEM,))
+        if analysis.understood:
+            return judge(loop.effects)
+        reason = "it has no Python code that the check can reach"
+    except Exception as error:
+        reason = f"the check failed with {type(error).__name__}"
+    return [not_analysed(name, reason, where)]
+
+
+def _name(body: Any) -> str:
+    if peek.is_partial(body):
+        body = peek.stored(body, "func")
+    if peek.is_a(body, BuiltinFunctionType, MethodDescriptorType):
+        return str(body.__name__)
+    return peek.class_name(body if peek.is_a(body, type) else type(body))

@@ -1,7 +1,8 @@
 """What the check reports."""
 
 from dataclasses import dataclass
-from types import CodeType
+
+from taskgroup._races.values import Live
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,8 +30,8 @@ class Where:
     module: str = ""
     code_id: int = 0
     """Tells apart functions that share a file name and a line, as those from `exec` do."""
-    callbacks: tuple[CodeType, ...] = ()
-    """The functions on the way that were handed to a library: each may be an inner loop's body."""
+    callbacks: tuple[Live, ...] = ()
+    """The code of each function on the way that was handed to a library, or to an inner loop."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,6 +37,11 @@ def class_name(cls: type) -> str:
     return str.__str__(_name(cls))
 
 
+def module_of_class(cls: type) -> str:
+    name = type.__dict__["__module__"].__get__(cls)
+    return name if type(name) is str else ""
+
+
 def class_names(cls: type) -> list[str]:
     return [class_name(base) for base in _mro(cls)]
 

@@ -79,7 +79,7 @@ def _check(fn: object) -> None:
         raise
     for report in reports:  # an inner loop need not repeat what its outer loop has just said
         for code in report.where.callbacks:
-            _told_about(code).setdefault(_spot(report), None)
+            _told_about(code.object).setdefault(_spot(report), None)
 
 
 def _identify(thing: Any, parts: list[Any], depth: int) -> None:

@@ -1,0 +1,126 @@
+"""The user's functions that a body hands to a library: sort keys, tasks, inner loops' bodies."""
+
+from dataclasses import replace
+from types import FunctionType, MethodType
+
+from taskgroup._races import heap, indexes, objects, peek
+from taskgroup._races.frame import Effect, Frame, State
+from taskgroup._races.heap import SHARED, VALUE
+from taskgroup._races.values import (
+    ITEM,
+    OPAQUE,
+    UNNAMED,
+    Arguments,
+    Atom,
+    Bound,
+    Cell,
+    Function,
+    Live,
+    Made,
+    Place,
+    Shared,
+    Value,
+    union,
+)
+from taskgroup._races.verdict import judge
+
+_PASS_ARGUMENTS_ON = frozenset({"spawn", "submit", "run", "run_async", "to_thread", "callback"})
+_OVER_ELEMENTS = frozenset({"map", "filter", "sorted", "min", "max"})
+
+
+def call_back(frame: Frame, name: str, arguments: Arguments, is_loop: bool) -> Value:
+    """Take it that the library function `name` calls the functions among its arguments."""
+    if frame.muted:
+        return ()
+    data = [value for value in arguments.positional if not any(map(_is_function, value))]
+    data += [value for keyword, value in arguments.keywords if keyword == "items"]
+    results = []
+    for at, (keyword, value) in enumerate(
+        [*(("fn", each) for each in arguments.positional), *arguments.keywords]
+    ):
+        if not (functions := tuple(filter(_is_function, value))):
+            continue
+        if name in _PASS_ARGUMENTS_ON and at == 0:
+            given = replace(arguments, positional=arguments.positional[1:])
+        elif (is_loop or name in _OVER_ELEMENTS) and keyword in ("fn", "key") and data:
+            over = len(data) == 1 or name == "map"
+            given = Arguments(tuple(objects.element(frame, each) for each in data if over))
+        else:
+            given = Arguments()
+        first, before = len(frame.effects), frame.heap.copy()
+        if is_loop and keyword == "fn":
+            _check_inner_loop(frame, functions)
+        in_loop, frame.in_loop = frame.in_loop, True
+        results.append(frame.analysis.call(frame, functions, given))
+        frame.in_loop = in_loop
+        frame.heap.objects = heap.join([before, frame.heap], frame.site()).objects  # or not at all
+        frame.effects[first:] = [_through(functions, effect) for effect in frame.effects[first:]]
+    return union(results)
+
+
+def _is_function(atom: Atom) -> bool:
+    if isinstance(atom, Shared):
+        thing = atom.sample.object
+        return peek.is_a(thing, FunctionType, MethodType) or peek.is_partial(thing)
+    return isinstance(atom, Function | Bound)
+
+
+def _through(functions: Value, effect: Effect) -> Effect:
+    codes = dict.fromkeys([*effect.where.callbacks, *_codes(functions)])
+    return replace(effect, where=replace(effect.where, callbacks=tuple(codes)))
+
+
+def _codes(functions: Value) -> list[Live]:
+    codes = []
+    for atom in functions:
+        if isinstance(atom, Function):
+            codes.append(atom.code)
+        elif isinstance(atom, Bound):
+            codes += _codes(atom.callee)
+        elif isinstance(atom, Shared) and (function := peek.innermost(atom.sample.object)):
+            codes.append(Live(function.__code__))
+    return codes
+
+
+def _check_inner_loop(frame: Frame, body: Value) -> None:
+    """Judge `body` on its own: its items share all that the outer item has, and its locks too."""
+    state = State([], {}, frame.heap.copy(), frozenset())
+    for site, fields in frame.heap.objects.items():
+        if VALUE in fields:
+            state.heap.set(site, SHARED, (OPAQUE,))
+    loop = Frame(frame.analysis, state, frame.code, frame.namespace, frame.site("inner"))
+    loop.line = frame.line
+    loop.call(_share(loop, body, UNNAMED, None, set()), (ITEM,))
+    frame.effects += judge(loop.effects)
+
+
+def _share(frame: Frame, value: Value, name: str, origin: Place | None, seen: set[int]) -> Value:
+    def each(values: tuple[Value, ...]) -> tuple[Value, ...]:
+        return tuple(_share(frame, one, UNNAMED, None, seen) for one in values)
+
+    def by_name(pairs: tuple[tuple[str, Value], ...]) -> tuple[tuple[str, Value], ...]:
+        return tuple((key, _share(frame, one, key, None, seen)) for key, one in pairs)
+
+    result: list[Atom] = []
+    for atom in value:
+        if isinstance(atom, Cell):
+            if atom.site not in seen:
+                seen.add(atom.site)
+                held, place = frame.heap.get(atom.site, VALUE), (atom.site, (atom.name,))
+                frame.heap.set(atom.site, VALUE, _share(frame, held, atom.name, place, seen))
+        elif isinstance(atom, Function):
+            each(tuple(tuple(a for a in cell if isinstance(a, Cell)) for cell in atom.cells))
+            defaults, keywords = each(atom.defaults), by_name(atom.keyword_defaults)
+            atom = replace(atom, defaults=defaults, keyword_defaults=keywords)
+        elif isinstance(atom, Bound):
+            bound = Arguments(each(atom.arguments.positional), by_name(atom.arguments.keywords))
+            atom = Bound(_share(frame, atom.callee, name, None, seen), bound)
+        elif isinstance(atom, Made):
+            atom = Shared(name, atom.site, kind=atom.kind, origin=origin)
+        elif isinstance(atom, Shared):
+            if atom.keys:
+                atom = replace(atom, name=name, base=hash((atom.base, atom.keys)), keys=())
+        else:
+            atom = Shared(name, indexes.term((atom,)).symbol ^ hash(name), origin=origin)
+        result.append(atom)
+    return tuple(result)

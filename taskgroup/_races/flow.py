@@ -1,0 +1,138 @@
+"""Runs one call over every path, until what is known at each jump target stops changing."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+
+from taskgroup._races import heap, indexes, locks
+from taskgroup._races.bytecode import CONTROL, Program, Unsupported
+from taskgroup._races.frame import Effect, Frame, State
+from taskgroup._races.operations import OPERATIONS
+from taskgroup._races.values import OPAQUE, Function, Literal, Made, Shared, Value
+
+_RETURN = -1
+_MAX_PASSES = 64
+
+
+@dataclass(slots=True)
+class Outcome:
+    result: Value
+    state: State | None
+    """None if the call always raises."""
+    effects: list[Effect]
+
+
+def run(frame: Frame, program: Program) -> Outcome:
+    # Only a block's last pass counts: an earlier one saw a loop's counter as its first value.
+    edges: dict[int, dict[int, State]] = {0: {_RETURN: frame.state}}
+    entries: dict[int, State] = {}
+    effects: dict[int, list[Effect]] = {}
+    passes: dict[int, int] = {}
+    pending, in_loop = {0}, frame.in_loop
+    while pending:
+        start = min(pending)
+        pending.remove(start)
+        arriving = list(edges[start].values())
+        if start in entries and max(edges[start]) >= start:
+            arriving.insert(0, entries[start])  # a loop's head only widens, so that this ends
+        entry = join(arriving, (frame.path, start))
+        if start in entries and _same(entry, entries[start]):
+            continue
+        passes[start] = passes.get(start, 0) + 1
+        if passes[start] > _MAX_PASSES:
+            raise Unsupported("its loops are too intricate")
+        entries[start] = entry
+        frame.state = entry.copy()
+        frame.effects = effects[start] = []
+        frame.in_loop = in_loop or any(start in loop for loop in program.loops)
+        leaving: dict[int, list[State]] = {}
+        for target, state in _run_block(frame, program, start):
+            leaving.setdefault(target, []).append(state)
+        for target, states in leaving.items():
+            edges.setdefault(target, {})[start] = join(states, (frame.path, target))
+            if target != _RETURN:
+                pending.add(target)
+    found = list(dict.fromkeys(effect for block in effects.values() for effect in block))
+    if _RETURN not in edges:
+        return Outcome((OPAQUE,), None, found)
+    last = join(list(edges[_RETURN].values()), frame.path)
+    return Outcome(last.stack.pop(), last, found)
+
+
+def _run_block(frame: Frame, program: Program, index: int) -> Iterator[tuple[int, State]]:
+    """Run up to the next jump or target, and yield each place to go with its state."""
+    state = frame.state
+    while True:
+        op = program.ops[index]
+        frame.index, frame.line = index, op.line
+        frame.analysis.steps += 1
+        kept = state.stack[: op.handler[1]] if op.handler else []
+        if op.name not in CONTROL:
+            OPERATIONS[op.name](frame, op.arg)
+        if op.handler and len(kept) == op.handler[1]:
+            raised = state.copy()
+            raised.stack = kept + [(OPAQUE,)] * op.handler[2]
+            yield op.handler[0], raised
+        index += 1
+        if op.name == "return":
+            yield _RETURN, State(state.stack[-1:], {}, state.heap, state.acquired)
+        elif op.name == "jump":
+            yield op.arg[0], state
+        elif op.name == "branch":
+            target, condition = op.arg
+            outcomes = _outcomes(frame.pop(), condition)
+            if False in outcomes:
+                yield index, state.copy()
+            if True in outcomes:
+                if condition == 1:  # the result of `yield from` takes the place of the iterator
+                    del state.stack[-2]
+                elif condition == 2:
+                    del state.stack[-2:]
+                yield target, state
+        elif op.name != "raise":
+            if index not in program.targets:
+                continue
+            yield index, state
+        return
+
+
+def _outcomes(value: Value, condition: str | int) -> set[bool]:
+    """Whether a branch can jump. Literal flags decide, as in `scale(row, in_place=False)`."""
+    outcomes = set()
+    for atom in value or (OPAQUE,):
+        if isinstance(atom, Literal):
+            is_none, is_true = atom.value is None, bool(atom.value)
+        elif isinstance(atom, Shared) and locks.is_lock(atom.kind):
+            is_none, is_true = False, True
+        elif isinstance(atom, Made | Function) and condition in ("NONE", "NOT_NONE"):
+            is_none = is_true = False
+        else:
+            return {False, True}
+        facts = {"TRUE": is_true, "FALSE": not is_true, "NONE": is_none, "NOT_NONE": not is_none}
+        outcomes.add(facts[str(condition)])
+    return outcomes
+
+
+def join(states: Sequence[State], label: Hashable) -> State:
+    first = states[0]
+    if len(states) == 1:
+        return first
+    stack = [
+        _join_values(column, (label, depth))
+        for depth, column in enumerate(zip(*(state.stack for state in states), strict=True))
+    ]
+    names = {
+        name: _join_values([state.names.get(name, ()) for state in states], (label, name))
+        for name in dict.fromkeys(name for state in states for name in state.names)
+    }
+    acquired = first.acquired.intersection(*(state.acquired for state in states))
+    return State(stack, names, heap.join([state.heap for state in states], label), acquired)
+
+
+def _join_values(values: Sequence[Value], label: Hashable) -> Value:
+    if all(value is values[0] for value in values):
+        return values[0]
+    return indexes.join(values, label)
+
+
+def _same(a: State, b: State) -> bool:
+    return (a.stack, a.names, a.acquired, a.heap) == (b.stack, b.names, b.acquired, b.heap)

@@ -1,0 +1,106 @@
+"""The state of the analysis: of one body, of one call, and at one point in that call."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import Any, TypeAlias
+
+from taskgroup._races import peek
+from taskgroup._races.bytecode import Program
+from taskgroup._races.finding import Report, Where, not_analysed
+from taskgroup._races.heap import Fields, Heap
+from taskgroup._races.values import Arguments, Guard, Live, Lock, Value
+from taskgroup._races.verdict import Access
+
+Effect: TypeAlias = Access | Report
+Summary: TypeAlias = tuple[Value, list[Effect], dict[int, Fields]]
+"""A call's result, its effects, and the objects that it left."""
+
+
+@dataclass(slots=True)
+class State:
+    stack: list[Value]
+    names: dict[str, Value]
+    heap: Heap
+    acquired: frozenset[Lock]
+    """The locks held by callers or through `acquire()`. Those of `with` are on the stack."""
+
+    def copy(self) -> State:
+        return State(self.stack.copy(), self.names.copy(), self.heap.copy(), self.acquired)
+
+    def held(self) -> frozenset[Lock]:
+        guards = (atom for value in self.stack for atom in value if isinstance(atom, Guard))
+        return self.acquired.union(*(guard.locks for guard in guards if guard.entered))
+
+
+@dataclass(slots=True)
+class Analysis:
+    home: str
+    """The body's own package, which is followed even if it is an installed one."""
+    call: Callable[[Frame, Value, Arguments], Value]
+    steps: int = 0
+    understood: bool = False
+    """Whether the body turned out to be anything that the check knows."""
+    programs: dict[Live, Program] = field(default_factory=dict)
+    entered: Counter[Live] = field(default_factory=Counter)
+    active: list[tuple[Live, Hashable]] = field(default_factory=list)
+    summaries: dict[Hashable, list[Summary]] = field(default_factory=dict)
+
+    def follows(self, function: Any) -> bool:
+        if not peek.is_library(function.__code__.co_filename):
+            return True
+        return peek.package(function) == self.home
+
+
+@dataclass(slots=True)
+class Frame:
+    analysis: Analysis
+    state: State
+    code: CodeType | None = None
+    """None for the loop itself, which calls the body."""
+    namespace: dict[str, Any] = field(default_factory=dict)
+    path: int = 0
+    """A hash of the calls that lead here."""
+    muted: bool = False
+    """In a library's decorator, which is followed only for the locks that it takes."""
+    index: int = 0
+    line: int = 0
+    in_loop: bool = False
+    effects: list[Effect] = field(default_factory=list)
+    yields: list[tuple[Value, frozenset[Lock]]] = field(default_factory=list)
+
+    @property
+    def heap(self) -> Heap:
+        return self.state.heap
+
+    def site(self, label: Hashable = None) -> int:
+        """Names what the current operation makes."""
+        return hash((self.path, self.index, label))
+
+    def where(self) -> Where:
+        if self.code is None:
+            return Where()
+        module = peek.module_name(self.namespace)
+        return Where(self.code.co_filename, self.line, module, id(self.code))
+
+    def push(self, *values: Value) -> None:
+        self.state.stack += values
+
+    def pop(self) -> Value:
+        return self.state.stack.pop()
+
+    def pop_many(self, count: int) -> list[Value]:
+        return [self.pop() for _ in range(count)][::-1]
+
+    def call(self, callee: Value, *positional: Value) -> Value:
+        return self.analysis.call(self, callee, Arguments(positional))
+
+    def record(self, effect: Effect) -> None:
+        if not self.muted:
+            self.effects.append(effect)
+
+    def give_up(self, name: str, reason: str) -> None:
+        self.record(not_analysed(name, reason, self.where()))

@@ -1,0 +1,299 @@
+"""What the check knows of code that it does not follow. The rest is taken to be safe to call."""
+
+import sys
+from collections import Counter, deque
+from collections.abc import Iterable
+from dataclasses import replace
+from queue import SimpleQueue
+from types import BuiltinFunctionType, FunctionType
+
+from taskgroup._races import callbacks, indexes, locks, objects, peek, writes
+from taskgroup._races.frame import Frame
+from taskgroup._races.heap import ANY, KEYS, LOCKS, VALUE
+from taskgroup._races.indexes import EVERY, VARIES
+from taskgroup._races.values import (
+    OPAQUE,
+    UNKNOWN,
+    Arguments,
+    Atom,
+    Bound,
+    Cell,
+    Guard,
+    Key,
+    Literal,
+    Live,
+    Lock,
+    Made,
+    Shared,
+    Slice,
+    Super,
+    Value,
+    only,
+    share,
+    union,
+)
+from taskgroup._races.verdict import Action
+
+_GROW = frozenset({"append", "appendleft", "add", "put", "put_nowait", "extend"})
+_PURE = frozenset({"len", "int", "abs", "round", "bool", "float", "ord", "hash"})
+_REDUCE = frozenset({"sum", "min", "max", "any", "all"})
+_COPY = frozenset({"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "deque"})
+_IN_PLACE = frozenset({"shuffle", "insort", "insort_left", "insort_right"})
+_NEW_LOCK = frozenset({"Lock", "RLock", "allocate_lock", "lock", "Condition", "Semaphore"})
+
+
+def module(name: str) -> Value:
+    return (replace(share(name, sys.modules.get(name, peek.MISSING)), imported=True),)
+
+
+def make_dict(frame: Frame, entries: Iterable[tuple[Value, Value]]) -> Value:
+    made = frame.heap.make(frame.site(), dict, {})
+    for key, value in entries:
+        writes.store(frame, made, key, value)
+    return made
+
+
+def copy_entries(frame: Frame, site: int, source: Value) -> None:
+    for atom in source:
+        if isinstance(atom, Made) and objects.is_kind(atom, dict):
+            frame.heap.objects[site] = {**frame.heap.fields(site), **frame.heap.fields(atom.site)}
+        elif isinstance(atom, Shared) and objects.is_kind(atom, dict):
+            frame.heap.add(site, ANY, objects.any_slot(frame, atom))
+        else:
+            frame.heap.add(site, ANY, (OPAQUE,))
+
+
+def enter(frame: Frame, manager: Value) -> tuple[frozenset[Lock], Value]:
+    """The locks that `with manager as result:` holds, and the result."""
+    taken: frozenset[Lock] = frozenset()
+    results: list[Value] = []
+    for atom in manager:
+        taken |= locks.locks_of(atom)
+        if method := objects.special(frame, atom, "__enter__"):
+            before = frame.state.acquired
+            results.append(frame.call(method))
+            taken |= frame.state.acquired - before
+            frame.state.acquired = before
+        elif isinstance(atom, Made) and (guards := frame.heap.get(atom.site, LOCKS)):
+            taken = taken.union(*map(locks.locks_of, guards))  # a `contextmanager` generator
+            results.append(frame.heap.elements(atom.site))
+        else:
+            results.append((atom,))
+    return taken, union(results) or (OPAQUE,)
+
+
+def call_unknown(frame: Frame, callee: Atom, arguments: Arguments, name: str = "") -> Value:
+    """A call whose result is a new object, as far as anyone knows."""
+    if isinstance(callee, Shared) and not name:
+        name = callee.name.rpartition(".")[2]
+    results = callbacks.call_back(frame, name, arguments, is_loop=False)
+    given = [value for value in arguments.values() if value]
+    if isinstance(callee, Shared) and locks.sounds_like_a_lock(name) and name not in _NEW_LOCK:
+        keyed = indexes.spread_of([*callee.keys, *map(indexes.term, given)]) > EVERY
+        return (Guard(frozenset({Lock(callee.name, keyed)})),)  # `counter.get_lock()`
+    for atom in dict(arguments.keywords).get("out", ()):
+        if isinstance(atom, Shared) and objects.is_array(atom):
+            writes.mutate(frame, atom)
+    result = indexes.derive(VARIES, name, *map(indexes.term, [(callee,), *given]))
+    return (replace(result, sources=result.sources | frame.heap.sources(union([*given, results]))),)
+
+
+def call_function(frame: Frame, callee: Shared, arguments: Arguments) -> Value:
+    thing, name = callee.sample.object, ""
+    if type(thing) is FunctionType and peek.is_ours(thing.__code__.co_filename):
+        if thing.__name__.startswith("parallel_"):
+            results = callbacks.call_back(frame, thing.__name__, arguments, is_loop=True)
+            return objects.collection(frame, results) if "map" in thing.__name__ else (OPAQUE,)
+    elif peek.is_a(thing, type):
+        owner = peek.module_of_class(thing).partition(".")[0]
+        name = peek.class_name(thing) if owner in sys.stdlib_module_names else ""
+    elif type(thing) is BuiltinFunctionType or type(thing) is FunctionType:
+        owner = thing.__module__ if type(thing.__module__) is str else ""
+        name = thing.__name__ if owner.partition(".")[0] in sys.stdlib_module_names else ""
+        if name in ("eval", "exec") and owner == "builtins":
+            frame.give_up(name, "the code that it runs is not known until then")
+    if name and not arguments.rest and (result := _standard(frame, name, arguments)):
+        return result
+    result = call_unknown(frame, callee, arguments, name)
+    if name in _NEW_LOCK:
+        return (Made(frame.site()),)
+    if peek.is_a(thing, type) and name not in ("str", "bytes") and not isinstance(result[0], Guard):
+        return frame.heap.make(
+            frame.site(), thing, {ANY: result} if any(arguments.values()) else {}
+        )
+    return result
+
+
+def _standard(frame: Frame, name: str, arguments: Arguments) -> Value:
+    """The result of a function of the standard library, or nothing if it is of no interest."""
+    given = arguments.positional
+    terms = [indexes.term(value) for value in given]
+    match name, given:
+        case "range" | "slice", [_, *more]:
+            index = indexes.span(given if more else [(Literal(0),), *given])
+            return (Slice(index),) if name == "slice" else objects.collection(frame, (index,))
+        case "enumerate", [iterable, *start]:
+            first = indexes.term(
+                union([*start, *dict(arguments.keywords).values()]) or (Literal(0),)
+            )
+            spread = indexes.OWN if first.spread >= indexes.PART else max(first.spread, EVERY)
+            count = (indexes.derive(spread, "count", *terms),)
+            pair = objects.make_tuple([count, objects.element(frame, iterable)])
+            return objects.collection(frame, pair)
+        case "zip" | "product", _:
+            row = objects.make_tuple([objects.element(frame, each) for each in given])
+            return objects.collection(frame, row)
+        case "map", [_, _, *_]:
+            results = callbacks.call_back(frame, name, arguments, is_loop=False)
+            return objects.collection(frame, results or (OPAQUE,))
+        case "divmod", [left, right]:
+            return objects.make_tuple([(indexes.binary(op, left, right),) for op in ("//", "%")])
+        case "str" | "repr" | "id", [_]:
+            return (indexes.combined(name, *terms),)
+        case "get_ident" | "get_native_id" | "current_thread", []:
+            return (indexes.THREAD,)
+        case "dict", _:
+            made = make_dict(frame, [])
+            copy_entries(frame, frame.site(), union(given))
+            for key, value in arguments.keywords:
+                writes.store(frame, made, (Literal(key),), value)
+            return made
+        case "partial", [callee, *bound]:
+            return (Bound(callee, Arguments(tuple(bound), arguments.keywords)),)
+        case "cast", [_, value]:
+            return value
+        case "type", [value]:
+            return objects.class_of(value)
+        case "super", _:
+            return _super(frame, given)
+        case "globals", []:
+            return (share("globals()", frame.namespace),)
+        case "vars", [value]:
+            return objects.attribute(frame, value, "__dict__")
+        case "import_module" | "__import__", [wanted, *_]:
+            found = only(wanted)
+            return module(str(found.value) if isinstance(found, Literal) else "module")
+        case "getattr", [value, (Literal(str() as attribute),), *default]:
+            return union([objects.attribute(frame, value, attribute), *default])
+        case "getattr", [value, key, *_]:
+            return objects.subscript(frame, objects.attribute(frame, value, "__dict__"), key)
+        case "setattr" | "delattr", [target, key, *value]:
+            writes.set_attribute(frame, target, key, union(value))
+            return (OPAQUE,)
+        case "setitem" | "delitem", [target, key, *value]:
+            writes.store(frame, target, key, union(value))
+            return (OPAQUE,)
+        case _, [first_argument, *_] if name in _IN_PLACE:
+            for atom in first_argument:
+                if isinstance(atom, Shared):
+                    writes.mutate(frame, atom)
+        case _, [iterable, *_] if name in _COPY:
+            callbacks.call_back(frame, name, arguments, is_loop=False)
+            return objects.collection(frame, objects.element(frame, iterable))
+        case _, [iterable] if name in _REDUCE:
+            callbacks.call_back(frame, name, arguments, is_loop=False)
+            return (indexes.derive(VARIES, name, indexes.term(objects.element(frame, iterable))),)
+        case _ if name in _PURE | _REDUCE and not arguments.keywords:
+            return (indexes.computed(name, *terms),)
+    return ()
+
+
+def _super(frame: Frame, given: tuple[Value, ...]) -> Value:
+    if not given and frame.code and frame.code.co_argcount:
+        cell = only(frame.state.names.get("__class__", ()))
+        receiver = frame.state.names.get(frame.code.co_varnames[0], ())
+        if isinstance(held := only(receiver), Cell):
+            receiver = frame.heap.get(held.site, VALUE)
+        if isinstance(cell, Live):
+            return (Super(Live(peek.contents(cell.object)), receiver),)
+    elif len(given) == 2 and isinstance(cls := only(given[0]), Shared):
+        return (Super(cls.sample, given[1]),)
+    return (OPAQUE,)
+
+
+def call_method(frame: Frame, receiver: Atom, name: str, arguments: Arguments) -> Value:
+    given = arguments.positional
+    match name, given:
+        case "acquire" | "__enter__", _:
+            frame.state.acquired |= locks.locks_of(receiver)
+        case "release" | "__exit__", _:
+            frame.state.acquired -= locks.locks_of(receiver)
+        case "enter_context", [manager]:
+            taken, entered = enter(frame, manager)
+            frame.state.acquired |= taken
+            return entered
+        case "__setitem__" | "__delitem__", [key, *value]:
+            writes.store(frame, (receiver,), key, union(value))
+        case "__setattr__" | "__delattr__", [key, *value]:
+            writes.set_attribute(frame, (receiver,), key, union(value))
+    if isinstance(receiver, Shared):
+        return _shared_method(frame, receiver, name, arguments)
+    if isinstance(receiver, Made) and (found := _own_method(frame, receiver, name, given)):
+        return found
+    return call_unknown(frame, receiver, arguments, name)
+
+
+def _shared_method(frame: Frame, owner: Shared, name: str, arguments: Arguments) -> Value:
+    given = arguments.positional
+    is_mapping = objects.is_kind(owner, dict) or owner.kind == UNKNOWN
+    match name, given:
+        case "get" | "setdefault", [key, *default] if is_mapping:
+            found = objects.slot(frame, owner, indexes.keys(key))
+            if name == "setdefault":  # one step, so all items get the same object
+                kind = getattr(only(union(default)), "kind", UNKNOWN)
+                return tuple(
+                    replace(a, kind=kind) if isinstance(a, Shared) and a.kind == UNKNOWN else a
+                    for a in found
+                )
+            objects.note(frame, Action.PROBE, owner, *indexes.keys(key))
+            return union([found, *(d for d in default if isinstance(only(d), Made))])
+        case "values", [] if is_mapping:
+            return objects.collection(frame, objects.any_slot(frame, owner))
+        case "keys", [] if is_mapping:
+            return objects.collection(frame, (objects.any_key(owner),))
+        case "items", [] if is_mapping:
+            pair = [(objects.any_key(owner),), objects.any_slot(frame, owner)]
+            return objects.collection(frame, objects.make_tuple(pair))
+        case "copy", [] if objects.is_kind(owner, dict, list, deque):
+            return objects.collection(frame, objects.any_slot(frame, owner), owner.kind.object)
+        case "update" | "subtract", _ if objects.is_kind(owner, Counter):
+            writes.mutate(frame, owner)
+        case "update", _ if objects.is_kind(owner, dict):
+            for keyword, value in arguments.keywords:
+                writes.store(frame, (owner,), (Literal(keyword),), value)
+            for atom in union(given):
+                fields = frame.heap.fields(atom.site) if isinstance(atom, Made) else {}
+                for field, value in fields.items():
+                    if isinstance(field, Key) and objects.is_kind(atom, dict):
+                        writes.store(frame, (owner,), (field,), value)
+        case "sort" | "fill", _ if objects.is_kind(owner, list) or objects.is_array(owner):
+            writes.mutate(frame, owner)
+        case _ if name in _GROW:
+            frame.analysis.understood |= objects.is_kind(owner, list, deque, set, SimpleQueue)
+            objects.note(frame, Action.GROW, owner)
+            return (OPAQUE,)
+    return call_unknown(frame, owner, arguments, name)
+
+
+def _own_method(frame: Frame, made: Made, name: str, given: tuple[Value, ...]) -> Value:
+    heap, site = frame.heap, made.site
+    match name, given:
+        case "extend", [more]:
+            heap.extend(site, objects.element(frame, more))
+        case "update", [more] if objects.is_kind(made, dict):
+            copy_entries(frame, site, more)
+        case _, [value] if name in _GROW:
+            heap.extend(site, value)
+        case "get" | "setdefault", [key, *default]:
+            return union([objects.subscript(frame, (made,), key), *default, (OPAQUE,)])
+        case "pop" | "popleft", _:
+            heap.extend(site, heap.elements(site))
+            return objects.soften(heap.elements(site))
+        case "values", []:
+            return objects.collection(frame, objects.soften(heap.elements(site)))
+        case "items", []:
+            pair = [heap.get(site, KEYS) or (OPAQUE,), objects.soften(heap.elements(site))]
+            return objects.collection(frame, objects.make_tuple(pair))
+        case _:
+            return ()
+    return (OPAQUE,)

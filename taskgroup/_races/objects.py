@@ -1,0 +1,280 @@
+"""Reading the attributes, slots and elements of an object."""
+
+import _thread
+from dataclasses import replace
+from types import FunctionType, ModuleType
+from typing import Any
+
+from taskgroup._races import indexes, locks, peek
+from taskgroup._races.frame import Frame
+from taskgroup._races.heap import KEYS
+from taskgroup._races.indexes import EVERY, VARIES
+from taskgroup._races.peek import MISSING
+from taskgroup._races.values import (
+    OPAQUE,
+    UNKNOWN,
+    Arguments,
+    Atom,
+    Bound,
+    Guard,
+    Key,
+    Literal,
+    Live,
+    Lock,
+    Made,
+    Method,
+    Shared,
+    Slice,
+    Super,
+    Term,
+    Tuple,
+    Value,
+    only,
+    place,
+    share,
+    union,
+)
+from taskgroup._races.verdict import Access, Action
+
+_MAX_KEYS = 8
+_MAX_ENTRIES = 64
+_MAX_FUNCTIONS = 8
+
+
+def is_kind(atom: Atom, *classes: type) -> bool:
+    if not isinstance(atom, Shared | Made) or atom.kind == UNKNOWN:
+        return False
+    return issubclass(atom.kind.object, classes)
+
+
+def has(atom: Shared | Made, name: str) -> bool:
+    return atom.kind != UNKNOWN and peek.defines(atom.kind.object, name)
+
+
+def is_array(atom: Shared) -> bool:
+    """Whether slices are views and `+=` works element by element, as in NumPy."""
+    return is_kind(atom, memoryview) or (has(atom, "__array__") and has(atom, "__setitem__"))
+
+
+def is_per_thread(atom: Atom) -> bool:
+    return is_kind(atom, _thread._local)
+
+
+def note(frame: Frame, action: Action, owner: Shared, *keys: Key) -> None:
+    locked = action is Action.GROW and bool(frame.state.held())
+    where = frame.where()
+    frame.record(Access(action, owner.name, owner.base, (*owner.keys, *keys), where, locked=locked))
+
+
+def _step(owner: Shared, name: str, keys: tuple[Key, ...], found: Any, exact: bool) -> Shared:
+    if exact and found is not MISSING and not owner.keys:
+        return share(name, found, place(owner.base, keys))
+    kind = UNKNOWN if found is MISSING else Live(type(found))
+    path = (*owner.keys, *keys)[:_MAX_KEYS]
+    return Shared(name, owner.base, path, Live(found), kind, owner.origin)
+
+
+def attribute(frame: Frame, value: Value, name: str, to_call: bool = False) -> Value:
+    return union(_attribute(frame, atom, name, to_call) for atom in value) or (OPAQUE,)
+
+
+def _attribute(frame: Frame, atom: Atom, name: str, to_call: bool) -> Value:
+    if isinstance(atom, Super):
+        return union(
+            _from_class(frame, each, name, atom.after.object) or (OPAQUE,)
+            for each in atom.receiver
+            if isinstance(each, Shared | Made)
+        )
+    if name == "__class__":
+        return class_of((atom,))
+    if isinstance(atom, Made):
+        found = soften(frame.heap.get(atom.site, name)) or _from_class(frame, atom, name)
+    elif isinstance(atom, Shared) and not is_per_thread(atom):
+        found = _shared_attribute(frame, atom, name, to_call)
+    elif not to_call and locks.sounds_like_a_lock(name) and isinstance(atom, Term):
+        return (Guard(frozenset({Lock(name, keyed=True)})),)
+    elif isinstance(atom, Term) and atom.symbol == indexes.THREAD.symbol:
+        return (atom,)
+    else:
+        found = ()
+    if found or to_call:
+        return found or (Method(atom, name),)
+    return (indexes.derive(VARIES, name, indexes.term((atom,))),)
+
+
+def _shared_attribute(frame: Frame, atom: Shared, name: str, to_call: bool) -> Value:
+    thing, found = atom.sample.object, MISSING
+    if name == "__dict__":
+        return (replace(atom, sample=UNKNOWN, kind=Live(dict)),)
+    if thing is not MISSING and peek.is_a(thing, type):
+        found = peek.inherited(thing, name)
+        if peek.is_a(found, classmethod):
+            return (_bind(name, peek.stored(found, "__func__"), (atom,)),)
+    elif thing is not MISSING:
+        found = peek.stored(thing, name)
+    if found is MISSING:
+        if inherited := _from_class(frame, atom, name):
+            return inherited
+        if to_call and not atom.imported and not is_kind(atom, ModuleType):
+            return ()
+    if atom.keys:
+        note(frame, Action.READ, atom, Literal(name))
+    return (_step(atom, f"{atom.name}.{name}", (Literal(name),), found, exact=True),)
+
+
+def _from_class(frame: Frame, atom: Shared | Made, name: str, after: object = None) -> Value:
+    """An attribute that the class provides, or nothing if there is none that can be followed."""
+    cls = atom.kind.object
+    if after is not None and issubclass(type(getattr(atom, "sample", UNKNOWN).object), type):
+        return ()  # `super()` in a class method
+    found = MISSING if cls is MISSING else peek.inherited(cls, name, after)
+    if found is MISSING:
+        return ()
+    if peek.is_a(found, staticmethod):
+        return (share(name, peek.stored(found, "__func__")),)
+    if peek.is_a(found, classmethod):
+        found, receiver = peek.stored(found, "__func__"), class_of((atom,))
+        return (_bind(name, found, receiver),) if _is_followed(frame, found) else ()
+    if peek.is_a(found, property):
+        getter = peek.stored(found, "fget")
+        return frame.call((share(name, getter),), (atom,)) if _is_followed(frame, getter) else ()
+    if peek.defines(type(found), "__get__"):
+        return (_bind(name, found, (atom,)),) if _is_followed(frame, found) else ()
+    owner = atom if isinstance(atom, Shared) else share(peek.class_name(cls), cls)
+    return (share(f"{owner.name}.{name}", found, place(owner.base, [Literal(name)])),)
+
+
+def _is_followed(frame: Frame, method: object) -> bool:
+    wraps = peek.stored(method, "__wrapped__") is not MISSING
+    function = peek.innermost(method) if wraps or type(method) is FunctionType else None
+    return function is not None and frame.analysis.follows(function)
+
+
+def _bind(name: str, function: object, receiver: Value) -> Bound:
+    return Bound((share(name, function),), Arguments((receiver,)))
+
+
+def special(frame: Frame, atom: Atom, name: str) -> Value:
+    """A method such as `__call__`, if it is written in code that is followed."""
+    return _from_class(frame, atom, name) if isinstance(atom, Shared | Made) else ()
+
+
+def class_of(value: Value) -> Value:
+    known = [a.kind.object for a in value if isinstance(a, Shared | Made) and a.kind != UNKNOWN]
+    return tuple(share(peek.class_name(cls), cls) for cls in known) or (OPAQUE,)
+
+
+def soften(value: Value) -> Value:
+    """Code that is not followed may have changed a field, so its literal decides no branch."""
+    return tuple(indexes.term((atom,)) if isinstance(atom, Literal) else atom for atom in value)
+
+
+def subscript(frame: Frame, value: Value, key: Value) -> Value:
+    return union(_subscript(frame, atom, key) for atom in value) or (OPAQUE,)
+
+
+def _subscript(frame: Frame, atom: Atom, key: Value) -> Value:
+    index = only(key)
+    if isinstance(atom, Shared):
+        found = slot(frame, atom, indexes.keys(key))
+        if not isinstance(index, Slice):
+            return found
+        if is_array(atom):
+            return (
+                replace(
+                    _step(atom, f"{atom.name}[]", (index.key,), MISSING, False), kind=atom.kind
+                ),
+            )
+        return collection(frame, found)
+    if isinstance(atom, Tuple | Made) and isinstance(index, Slice):
+        return collection(frame, element(frame, (atom,)))
+    if isinstance(atom, Tuple):
+        match index:
+            case Literal(int() as at) if -len(atom.items) <= at < len(atom.items):
+                return atom.items[at]
+        return element(frame, (atom,))
+    if isinstance(atom, Made):
+        return soften(frame.heap.load(atom.site, single_key(key))) or (OPAQUE,)
+    whole = indexes.term((atom,))
+    if isinstance(index, Literal) and isinstance(index.value, int):
+        return (indexes.part(whole, index.value),)
+    return (indexes.computed("[]", whole, indexes.term(key)),)
+
+
+def single_key(key: Value) -> Key:
+    index = only(key)
+    return index if isinstance(index, Literal) else indexes.term(key)
+
+
+def slot(frame: Frame, owner: Shared, keys: tuple[Key, ...]) -> Value:
+    """`owner[keys]`, with the object that is there now or one like it."""
+    note(frame, Action.READ, owner, *keys)
+    name = f"{owner.name}[]"
+    entries = peek.entries(owner.sample.object, _MAX_ENTRIES) if len(keys) == 1 else []
+    if isinstance(keys[0], Literal):
+        wanted = keys[0].value
+        found = next((v for k, v in entries if type(k) is type(wanted) and k == wanted), MISSING)
+        return (_step(owner, name, keys, found, exact=True),)
+    if entries and all(type(each) is FunctionType for _, each in entries):  # a table of handlers
+        return tuple(share(name, each) for _, each in entries[:_MAX_FUNCTIONS])
+    sample = next((each for _, each in entries if each is not None), MISSING)
+    found = _step(owner, name, keys, sample, exact=False)
+    if sample is MISSING and has(owner, "default_factory") and owner.sample != UNKNOWN:
+        factory = peek.stored(owner.sample.object, "default_factory")
+        if peek.is_a(factory, type):
+            found = replace(found, kind=Live(factory))
+    return (found,)
+
+
+def any_key(owner: Shared) -> Term:
+    """A key of `owner`, as a loop over all of them sees it."""
+    whole = indexes.term((owner,))
+    return indexes.derive(max(whole.spread, EVERY), "key", whole)
+
+
+def any_slot(frame: Frame, owner: Shared) -> Value:
+    return slot(frame, owner, (replace(any_key(owner), spread=EVERY),))
+
+
+def element(frame: Frame, value: Value) -> Value:
+    """What a loop over `value` gets."""
+    return indexes.join([_element(frame, atom) for atom in value], frame.site()) or (OPAQUE,)
+
+
+def _element(frame: Frame, atom: Atom) -> Value:
+    if isinstance(atom, Tuple):
+        return union(atom.items)
+    if isinstance(atom, Made):
+        if is_kind(atom, dict):
+            return frame.heap.get(atom.site, KEYS) or (OPAQUE,)
+        return soften(frame.heap.elements(atom.site))
+    if isinstance(atom, Shared) and not has(atom, "__next__"):  # an iterator gives each one once
+        return (any_key(atom),) if is_kind(atom, dict) else any_slot(frame, atom)
+    return (indexes.derive(VARIES, "element", indexes.term((atom,))),)
+
+
+def collection(frame: Frame, elements: Value, cls: type = list) -> Value:
+    """A new container of unknown length."""
+    site = frame.site(elements and type(elements[0]).__name__)
+    made = frame.heap.make(site, cls, {})
+    frame.heap.extend(site, elements)
+    return made
+
+
+_MAX_NESTING = 3
+
+
+def make_tuple(items: list[Value]) -> Value:
+    return (Tuple(tuple(_flatten(item, _MAX_NESTING) for item in items)),)
+
+
+def _flatten(value: Value, depth: int) -> Value:
+    """Bound the nesting, or `pair = (pair, x)` in a loop would never settle."""
+    return tuple(
+        atom
+        if not isinstance(atom, Tuple)
+        else Tuple(tuple(_flatten(item, depth - 1) for item in atom.items))
+        if depth
+        else OPAQUE
+        for atom in value
+    )

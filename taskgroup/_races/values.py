@@ -1,0 +1,242 @@
+"""Descriptions of the values in a body. A `Value` lists the things that it may be."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from types import CodeType
+from typing import Any, TypeAlias
+
+from taskgroup._races.peek import MISSING
+
+
+class Spread(IntEnum):
+    """How a value differs from one item to the next."""
+
+    FIXED = 0  # the same for all: `0`, `n - 1`
+    EVERY = 1  # all go through the same few: `j` in `for j in range(n)`
+    FOLDED = 2  # many items give one value: `i % 2`
+    VARIES = 3  # two items may or may not agree: `key(x)`
+    PART = 4  # the same, but two such values tell items apart: `row, column = item`
+    OWN = 5  # no two items agree: `i`, `2 * i + 1`
+
+
+class Live:
+    """A real object, hashed and compared by identity so that none of its code runs."""
+
+    __slots__ = ("object",)
+
+    def __init__(self, thing: Any) -> None:
+        self.object = thing
+
+    def __hash__(self) -> int:
+        return id(self.object)
+
+    def __eq__(self, other: Any) -> bool:
+        return type(other) is Live and other.object is self.object
+
+
+UNKNOWN = Live(MISSING)
+
+Place: TypeAlias = tuple[Hashable, tuple[Hashable, ...]]
+"""A shared object, and the keys that lead on from it, with `None` for each that is no literal."""
+
+
+@dataclass(frozen=True, slots=True)
+class Literal:
+    value: int | str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """Data, or an object that is the item's own: `scale * symbol + offset`."""
+
+    spread: Spread
+    symbol: int
+    """A hash of the expression, so that two equal expressions are seen to be equal."""
+    scale: int = 1
+    """0 where the stride is not a literal."""
+    offset: int = 0
+    shift: int = 0
+    """What was added before multiplying by such a stride: -1 in `(i - 1) * width`."""
+    sources: frozenset[Place] = frozenset()
+    """The shared places that it was computed from."""
+
+
+Key: TypeAlias = Literal | Term
+"""A subscript, or the name of an attribute."""
+
+
+@dataclass(frozen=True, slots=True)
+class Shared:
+    """Something that exists outside the body: what `keys` lead to from the object `base`."""
+
+    name: str
+    base: Hashable
+    keys: tuple[Key, ...] = ()
+    sample: Live = UNKNOWN
+    """The object itself if there are no keys, and else one that the keys could lead to."""
+    kind: Live = UNKNOWN
+    """Its class, which may be known where the object is not."""
+    origin: Place | None = None
+    """Where `base` was read from."""
+    imported: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Made:
+    """An object made in the body. What it holds, which may be shared, is in the heap."""
+
+    site: int
+    kind: Live = UNKNOWN
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """A variable of the body that a nested function refers to. Its value is in the heap."""
+
+    site: int
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Tuple:
+    items: tuple[Value, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    key: Term
+
+
+@dataclass(frozen=True, slots=True)
+class Arguments:
+    positional: tuple[Value, ...] = ()
+    keywords: tuple[tuple[str, Value], ...] = ()
+    rest: Value = ()
+    """A `*sequence` of unknown length, which follows the positional arguments."""
+    open_ended: bool = False
+    """Whether there is a `**mapping` with unknown keys."""
+
+    def after(self, *first: Value) -> Arguments:
+        return Arguments((*first, *self.positional), self.keywords, self.rest, self.open_ended)
+
+    def values(self) -> list[Value]:
+        return [*self.positional, *(value for _, value in self.keywords), self.rest]
+
+
+@dataclass(frozen=True, slots=True)
+class Function:
+    code: Live
+    namespace: Live
+    cells: tuple[Value, ...] = ()
+    defaults: tuple[Value, ...] = ()
+    keyword_defaults: tuple[tuple[str, Value], ...] = ()
+
+    @property
+    def bytecode(self) -> CodeType:
+        code: CodeType = self.code.object
+        return code
+
+
+@dataclass(frozen=True, slots=True)
+class Bound:
+    """A callable with its first arguments: a partial, or a method written in Python."""
+
+    callee: Value
+    arguments: Arguments
+
+
+@dataclass(frozen=True, slots=True)
+class Method:
+    """A method whose code is not followed."""
+
+    receiver: Atom
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Super:
+    after: Live
+    receiver: Value
+
+
+@dataclass(frozen=True, slots=True)
+class Lock:
+    name: str
+    keyed: bool = False
+    """Whether the item chooses it, as in `locks[key]`. It then guards no fixed place."""
+
+
+@dataclass(frozen=True, slots=True)
+class Guard:
+    """A context manager that takes `locks`; or, once `entered`, the `__exit__` that frees them.
+
+    A `with` block keeps its `__exit__` on the stack, so the stack says which locks are held.
+    """
+
+    locks: frozenset[Lock] = field(default_factory=frozenset)
+    entered: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Thunk:
+    """A call that has been analysed already."""
+
+    result: Value
+
+
+Atom: TypeAlias = (
+    Literal
+    | Term
+    | Shared
+    | Made
+    | Cell
+    | Tuple
+    | Slice
+    | Function
+    | Bound
+    | Method
+    | Super
+    | Guard
+    | Thunk
+    | Live
+)
+Value: TypeAlias = tuple[Atom, ...]
+
+NULL: Value = (Live(None),)
+"""The filler that the interpreter puts beside a callable."""
+ITEM = Term(Spread.OWN, 1)
+OPAQUE = Term(Spread.VARIES, 2)
+UNNAMED = "<argument>"
+"""The name of a bound argument until a call gives it a parameter's."""
+
+
+def literal(thing: object) -> Literal | None:
+    cls = type(thing)
+    if thing is None or cls is int or cls is str or cls is bool:
+        return Literal(thing)  # type: ignore[arg-type]
+    return None
+
+
+def share(name: str, thing: object, origin: Place | None = None) -> Shared:
+    if thing is MISSING:
+        return Shared(name, name, origin=origin)
+    return Shared(name, id(thing), (), Live(thing), Live(type(thing)), origin)
+
+
+def place(base: Hashable, keys: Iterable[Key]) -> Place:
+    return base, tuple(key.value if isinstance(key, Literal) else None for key in keys)
+
+
+def within(inner: Place, outer: Place) -> bool:
+    return inner[0] == outer[0] and inner[1][: len(outer[1])] == outer[1]
+
+
+def union(values: Iterable[Value]) -> Value:
+    return tuple(dict.fromkeys(atom for value in values for atom in value))
+
+
+def only(value: Value) -> Atom | None:
+    return value[0] if len(value) == 1 else None

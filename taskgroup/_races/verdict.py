@@ -1,0 +1,216 @@
+"""Decides which of a body's writes can race, from all its reads and writes together."""
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from taskgroup._races import indexes, peek
+from taskgroup._races.finding import Finding, Report, Where
+from taskgroup._races.indexes import EVERY, FIXED, FOLDED, OWN, PART, THREAD, VARIES
+from taskgroup._races.values import (
+    ITEM,
+    UNKNOWN,
+    Key,
+    Literal,
+    Live,
+    Place,
+    Spread,
+    Term,
+    place,
+    within,
+)
+
+
+class Action(Enum):
+    READ = auto()
+    PROBE = auto()  # `key in table`, `table.get(key)`
+    RANK = auto()  # `table[key] < value`
+    SEARCH = auto()  # `names[j] == item`: a counter may stop where the item says
+    GROW = auto()  # `append` and its like, which are safe
+    ASSIGN = auto()  # a variable
+    SET = auto()  # an attribute
+    STORE = auto()  # a slot
+    MUTATE = auto()  # a whole object, in place
+
+
+class Written(Enum):
+    """What a write stores, where that matters."""
+
+    OTHER = auto()
+    MODULE = auto()
+    NONE = auto()
+    EMPTY = auto()  # a new, empty container
+    COUNT = auto()  # the slot's old value and a literal
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    action: Action
+    name: str
+    base: Hashable
+    keys: tuple[Key, ...]
+    where: Where
+    container: Live = UNKNOWN
+    written: Written = Written.OTHER
+    sources: frozenset[Place] = frozenset()
+    locked: bool = False
+    in_loop: bool = False
+
+    @property
+    def place(self) -> Place:
+        return place(self.base, self.keys)
+
+    @property
+    def writes(self) -> bool:
+        return self.action in (Action.ASSIGN, Action.SET, Action.STORE, Action.MUTATE)
+
+    @property
+    def updates(self) -> bool:
+        """Whether what it stores was computed from the same place."""
+        own = self.place
+        return self.action is Action.MUTATE or any(within(each, own) for each in self.sources)
+
+
+_COMBINE = "Return a value from each item and combine them with parallel_reduce"
+_COLLECT = "Return a value from each item and collect them with parallel_map"
+_OR_LOCK = ", or hold a lock that all items share."
+
+
+def judge(effects: Iterable[Access | Report]) -> list[Report]:
+    """One report for each name and line, in line order."""
+    effects = list(effects)
+    accesses = _unfix([effect for effect in effects if isinstance(effect, Access)])
+    by_base: dict[Hashable, list[Access]] = {}
+    for access in accesses:
+        by_base.setdefault(access.base, []).append(access)
+    reports = []
+    for write in accesses:
+        if write.writes and not write.locked and (message := _race(write, by_base[write.base])):
+            name, where = _short(write.name), write.where
+            reports.append(Report(Finding(name, where.line, message, where.filename), where))
+    unique: dict[tuple[str, int, str], Report] = {}
+    for report in reports + [effect for effect in effects if isinstance(effect, Report)]:
+        unique.setdefault((report.where.filename, report.where.line, report.finding.name), report)
+    return [unique[key] for key in sorted(unique)]
+
+
+def _short(name: str) -> str:
+    return name.partition("[")[0]
+
+
+def _unfix(accesses: list[Access]) -> list[Access]:
+    """Some indexes only look fixed: a ticket drawn under a lock, or where a search stopped."""
+    tickets = {a.place for a in accesses if a.locked and (a.writes or a.action is Action.GROW)}
+    searches = {a.where.code_id for a in accesses if a.action is Action.SEARCH}
+
+    def loosen(key: Key, access: Access) -> Key:
+        if isinstance(key, Term) and key.spread <= EVERY:
+            if key.sources & tickets:
+                return replace(key, spread=OWN)
+            if key.spread == EVERY and access.where.code_id in searches:
+                return replace(key, spread=VARIES)
+        return key
+
+    return [replace(a, keys=tuple(loosen(key, a) for key in a.keys)) for a in accesses]
+
+
+def _race(write: Access, others: list[Access]) -> str | None:
+    name, spread = f"`{_short(write.name)}`", indexes.spread_of(write.keys)
+    alike = [other for other in others if other.place == write.place]
+    if write.written is Written.MODULE or (
+        write.written is Written.NONE and any(o.written is Written.MODULE for o in alike)
+    ):
+        return None  # the second is `except ImportError: np = None`
+    if spread <= FOLDED:
+        return _fixed_message(write, name)
+    if _may_share(write, spread) and (write.updates or _checks_first(write, alike)):
+        return (
+            f"items that arrive at the same slot of {name} can lose each other's updates. "
+            f"{_COMBINE}{_OR_LOCK}"
+        )
+    for other in others:
+        if (other.action is Action.READ or other.writes) and _reaches_over(write, other):
+            verb = "writes" if other.writes else "reads"
+            return (
+                f"each item writes its own slot of {name}, and on line {other.where.line} {verb} "
+                "one that another item writes, so the result depends on their order. Leave the "
+                "input as it is and build a new list with parallel_map, or use parallel_reduce "
+                "for a running total. A lock does not restore the order."
+            )
+    return None
+
+
+def _fixed_message(write: Access, name: str) -> str:
+    if "[" in write.name or write.action is Action.STORE:
+        what = f"the same slot of {name}"
+    else:
+        what = f"the {'variable' if write.action is Action.ASSIGN else 'attribute'} {name}"
+        what = f"{name} in place" if write.action is Action.MUTATE else f"{what}, which they share"
+    if write.updates:
+        return f"items update {what}, so an update can be lost. {_COMBINE}{_OR_LOCK}"
+    return f"items write {what}, so one can overwrite another. {_COLLECT}{_OR_LOCK}"
+
+
+def _may_share(write: Access, spread: Spread) -> bool:
+    cls = write.container.object
+    if spread == OWN:
+        # Adding once to a slot that starts from nothing makes sense only if items repeat.
+        tally = cls is not peek.MISSING and issubclass(cls, (Counter, defaultdict))
+        tally &= not any(isinstance(k, Term) and indexes.same(k, THREAD) for k in write.keys)
+        return tally and write.action is Action.STORE and write.updates and not write.in_loop
+    if spread == PART and cls is not peek.MISSING and not issubclass(cls, dict):
+        # `i, x = item` and `out[i] += x`, as over `enumerate`.
+        first = any(
+            isinstance(k, Term) and k.symbol == indexes.FIRST_PART.symbol for k in write.keys
+        )
+        return not first or write.written is Written.COUNT
+    return True
+
+
+def _checks_first(write: Access, alike: list[Access]) -> bool:
+    """`if v > best[k]: best[k] = v`, or `if k not in groups: groups[k] = []`."""
+    actions = {other.action for other in alike}
+    return Action.RANK in actions or (Action.PROBE in actions and write.written is Written.EMPTY)
+
+
+def _reaches_over(write: Access, other: Access) -> bool:
+    """Whether `other` touches the slot that `write` writes for a different item."""
+    if len(other.keys) < len(write.keys) and not other.writes:
+        return False
+    pairs = list(zip(write.keys, other.keys, strict=False))
+    if any(_apart(a, b) for a, b in pairs):
+        return False
+    own = [(a, b) for a, b in _terms(pairs) if a.spread >= PART]
+    if any(indexes.same(a, b) for a, b in own) and not all(a.spread == PART for a, _ in own):
+        return False
+    if any(_neighbours(a, b) for a, b in own):
+        return True
+    # Any other index may be a neighbour's. That matters if what is read goes into the write.
+    if other.writes or not any(within(other.place, each) for each in write.sources):
+        return False
+    if any(isinstance(key, Term) and indexes.same(key, ITEM) for key in other.keys):
+        return False  # `m[i][j] = m[j][i]`
+    return any(a.symbol == ITEM.symbol and b.spread != FIXED for a, b in own)
+
+
+def _terms(pairs: list[tuple[Key, Key]]) -> Iterator[tuple[Term, Term]]:
+    return ((a, b) for a, b in pairs if isinstance(a, Term) and isinstance(b, Term))
+
+
+def _neighbours(a: Term, b: Term) -> bool:
+    if (a.symbol, a.scale) != (b.symbol, b.scale):
+        return False
+    return a.shift != b.shift or (a.offset != b.offset and a.scale != 0)
+
+
+def _apart(a: Key, b: Key) -> bool:
+    """Whether two keys at one level differ whatever the items: `.x` and `.y`, `t` and `t - 1`."""
+    if isinstance(a, Literal) or isinstance(b, Literal):
+        return isinstance(a, Literal) and isinstance(b, Literal) and a != b
+    if a.spread == b.spread == FIXED:
+        return not indexes.same(a, b)
+    if (a.symbol, a.scale, a.shift) != (b.symbol, b.scale, b.shift) or a.spread < PART:
+        return False
+    gap = a.offset - b.offset  # `out[2 * i]` and `out[2 * i + 1]`
+    return bool(gap % a.scale if a.scale else gap)

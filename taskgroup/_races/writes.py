@@ -1,0 +1,101 @@
+"""Writing to variables, attributes and slots."""
+
+from collections.abc import Hashable
+from types import ModuleType
+
+from taskgroup._races import indexes, objects
+from taskgroup._races.frame import Frame
+from taskgroup._races.heap import LENGTH
+from taskgroup._races.values import (
+    Atom,
+    Key,
+    Literal,
+    Made,
+    Shared,
+    Slice,
+    Term,
+    Value,
+    only,
+    place,
+)
+from taskgroup._races.verdict import Access, Action, Written
+
+
+def assign(frame: Frame, name: str, base: Hashable, value: Value) -> None:
+    """`name = value`, for a variable in the namespace or cell `base`."""
+    write(frame, Action.ASSIGN, name, Shared(name, base), (Literal(name),), value)
+
+
+def set_attribute(frame: Frame, target: Value, name: Value, value: Value) -> None:
+    key = objects.single_key(name)
+    for atom in target:
+        if isinstance(atom, Made) and isinstance(key, Literal):
+            frame.heap.set(atom.site, key.value, value)
+        elif isinstance(atom, Shared) and not objects.is_per_thread(atom):
+            suffix = f".{key.value}" if isinstance(key, Literal) else "[]"
+            write(frame, Action.SET, atom.name + suffix, atom, (key,), value)
+
+
+def store(frame: Frame, target: Value, key: Value, value: Value) -> None:
+    for atom in target:
+        if isinstance(atom, Made):
+            if isinstance(only(key), Slice):
+                frame.heap.extend(atom.site, objects.element(frame, value))
+            else:
+                frame.heap.store(atom.site, objects.single_key(key), value)
+        elif isinstance(atom, Shared):
+            write(frame, Action.STORE, atom.name, atom, indexes.keys(key), value)
+
+
+def mutate(frame: Frame, target: Shared) -> None:
+    """An update in place that is not one step, such as `Counter.update`."""
+    write(frame, Action.MUTATE, target.name, target, (), ())
+
+
+def write(
+    frame: Frame, action: Action, name: str, owner: Shared, keys: tuple[Key, ...], value: Value
+) -> None:
+    path = (*owner.keys, *keys)
+    keyed = indexes.spread_of(path) > indexes.FIXED
+    locked = any(keyed or not lock.keyed for lock in frame.state.held())
+    changed = tuple(
+        atom
+        for atom in value
+        if not (isinstance(atom, Shared) and (atom.base, atom.keys) == (owner.base, path))
+    )
+    written = _written(frame, changed, place(owner.base, path))
+    sources = frame.heap.sources(changed)
+    frame.analysis.understood = True
+    frame.record(
+        Access(
+            action,
+            name,
+            owner.base,
+            path,
+            frame.where(),
+            owner.kind,
+            written,
+            sources,
+            locked,
+            frame.in_loop,
+        )
+    )
+
+
+def _written(frame: Frame, value: Value, target: Hashable) -> Written:
+    if any(map(_is_module, value)) and all(_is_module(a) or a == Literal(None) for a in value):
+        return Written.MODULE
+    if value == (Literal(None),):
+        return Written.NONE
+    for atom in value:
+        if isinstance(atom, Made) and objects.is_kind(atom, list, dict, set):
+            fields = frame.heap.fields(atom.site)
+            if len(value) > 1 or all(name == LENGTH for name in fields):
+                return Written.EMPTY
+        if isinstance(atom, Term) and atom.offset and target in atom.sources:
+            return Written.COUNT
+    return Written.OTHER
+
+
+def _is_module(atom: Atom) -> bool:
+    return isinstance(atom, Shared) and (atom.imported or objects.is_kind(atom, ModuleType))
