@@ -1,0 +1,125 @@
+"""A pool's threads: waking them, hiring them and letting them go. Run under the monitor's lock.
+
+Nobody hands a task to a sleeping thread. A step only makes sure that enough workers are searching,
+and each takes a task for itself, so a thread that is slow to start, or never does, holds nothing
+up. Whatever is marked "repeatable" can be reached from the main thread; see `Monitor`.
+"""
+
+import threading
+
+from taskgroup._executor.monitor import need_stack, ring
+from taskgroup._executor.state import Pool, Task, Worker
+
+
+def demand(pool: Pool) -> int:
+    """How many tasks could start now."""
+    return min(len(pool.queue), max(pool.free, 0) + len(pool.offers))
+
+
+def eldest(pool: Pool) -> Worker:
+    return next(iter(pool.workers))
+
+
+def rouse(pool: Pool) -> None:
+    """Have a worker searching for each task that could start. Repeatable."""
+    while (pool.free > 0 or pool.offers) and len(pool.searching) < demand(pool):
+        if pool.idle:
+            worker = next(reversed(pool.idle))
+            if pool.size == 1 and eldest(pool) in pool.idle:
+                worker = eldest(pool)
+            ring(worker.bell)  # first: a repeat skips a worker that counts as searching
+            pool.searching[worker] = None
+            del pool.idle[worker]
+        elif pool.refused and pool.searching:
+            return  # One attempt at a time.
+        else:
+            need_stack(20)  # or `Thread.start` would seem to have been refused
+            worker = Worker(pool, f"{pool.name}_{pool.hired}")
+            pool.scheduler.monitor.local.visitor.unborn[worker] = None  # first, as above
+            _enrol(worker)
+            pool.hired += 1
+
+
+def arrive(worker: Worker, thread: threading.Thread, won: list[bool]) -> None:
+    """A thread asks to be this worker. An interrupted start is repeated, so two may ask."""
+    if not worker.arrived:
+        worker.arrived, worker.pool.refused = True, False
+        _enrol(worker)
+        worker.pool.threads[thread] = None
+        won.append(True)
+
+
+def give_up(worker: Worker, stranded: list[Task]) -> None:
+    """The system refused a thread. Lists the tasks that now have none at all. Repeatable."""
+    pool = worker.pool
+    if not worker.arrived or worker.dismissed:
+        worker.dismissed = worker.arrived = pool.refused = True
+        _remove(worker)
+        if not pool.workers:
+            stranded[:] = pool.queue
+        dismiss_if_drained(pool)
+        pool.scheduler.break_jam()
+
+
+def resign(worker: Worker) -> None:
+    """The worker's initializer has failed."""
+    pool = worker.pool
+    _remove(worker)
+    rouse(pool)
+    dismiss_if_drained(pool)
+    pool.scheduler.break_jam()
+
+
+def make_idle(worker: Worker) -> None:
+    pool = worker.pool
+    pool.idle[worker] = None
+    worker.lingers = len(pool.workers) > pool.size and worker is not eldest(pool)
+    dismiss_if_drained(pool)
+
+
+def retire(worker: Worker) -> None:
+    """A worker that was surplus has been idle for long enough."""
+    pool = worker.pool
+    worker.lingers = False
+    if worker in pool.idle and len(pool.workers) > pool.size:
+        _remove(worker)
+        if len(pool.threads) > 2 * len(pool.workers):
+            for thread in pool.threads.copy():
+                if not thread.is_alive():
+                    del pool.threads[thread]
+
+
+def dismiss_if_drained(pool: Pool) -> None:
+    """Idle workers stay until the last task ends, since that may still submit. Repeatable."""
+    closing = pool.closed or pool.scheduler.exiting
+    if closing and not pool.queue and len(pool.idle) + len(pool.searching) >= len(pool.workers):
+        for worker in list(pool.idle):
+            _remove(worker)
+
+
+def ring_when_empty(pool: Pool, bell: threading.Lock) -> None:
+    """Repeatable."""
+    if pool.workers:
+        pool.emptied.append(bell)
+        dismiss_if_drained(pool)
+    else:
+        ring(bell)
+
+
+def _enrol(worker: Worker) -> None:
+    pool = worker.pool
+    pool.scheduler.pools[pool] = pool.workers[worker] = pool.searching[worker] = None
+
+
+def _remove(worker: Worker) -> None:
+    pool = worker.pool
+    worker.dismissed = True
+    ring(worker.bell)
+    pool.workers.pop(worker, None)
+    pool.searching.pop(worker, None)
+    if not pool.workers:
+        pool.scheduler.pools.pop(pool, None)
+        for bell in pool.emptied:
+            ring(bell)
+        pool.emptied.clear()
+    pool.idle.pop(worker, None)  # last, so that a repeated dismissal comes back here

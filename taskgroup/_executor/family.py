@@ -1,0 +1,79 @@
+"""Which task submitted which: one forest of unfinished tasks per pool.
+
+A task's parent is its nearest ancestor in the same pool. A finished task stays in the forest only
+while it joins two or more branches, so a task that resubmits itself for ever leaves no trail.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+
+from taskgroup._executor.state import Pool, Task
+
+
+def ancestor_in(pool: Pool, task: Task) -> Task | None:
+    """`task` if it belongs to `pool`, else its nearest ancestor there; unless that has finished."""
+    found = task if task.pool is pool else (task.elders or {}).get(pool)
+    return found if found and not found.done else None
+
+
+def adopt(task: Task, submitter: Task) -> None:
+    task.depth = submitter.depth + 1
+    if submitter.pool is task.pool:
+        task.elders = submitter.elders
+    else:
+        elders = {**(submitter.elders or {}), submitter.pool: submitter}
+        task.elders = {pool: elder for pool, elder in elders.items() if not elder.done}
+    if parent := ancestor_in(task.pool, submitter):
+        _attach(task, parent)
+
+
+def mark_started(task: Task) -> None:
+    if parent := task.parent:
+        _detach(task, parent)
+        _attach(task, parent)
+
+
+def prune(finished: Task) -> None:
+    """Take a finished task out of the forest, and any ancestors that stayed only for its sake."""
+    finished.elders = finished.sponsor = None
+    task: Task | None = finished
+    while task and task.done:
+        queued, started = task.queued_children or (), task.started_children or ()
+        if len(queued) + len(started) > 1:
+            return
+        parent = task.parent
+        for child in (*queued, *started):
+            child.parent = None
+            if parent:
+                _attach(child, parent)
+        if parent:
+            _detach(task, parent)
+        task.parent = task.queued_children = task.started_children = None
+        task = parent
+
+
+def queued_descendant(ancestor: Task) -> Task | None:
+    """A task's oldest queued child, or else that of the first descendant that has one."""
+    branches: list[Iterator[Task]] = [iter((ancestor,))]
+    while branches:
+        task = next(branches[-1], None)
+        if task is None:
+            branches.pop()
+        elif task.queued_children:
+            return next(iter(task.queued_children))
+        elif task.started_children:
+            branches.append(iter(task.started_children))
+    return None
+
+
+def _attach(task: Task, parent: Task) -> None:
+    if parent.queued_children is None or parent.started_children is None:
+        parent.queued_children, parent.started_children = OrderedDict(), OrderedDict()
+    (parent.started_children if task.started else parent.queued_children)[task] = None
+    task.parent = parent
+
+
+def _detach(task: Task, parent: Task) -> None:
+    for children in (parent.queued_children, parent.started_children):
+        if children:
+            children.pop(task, None)

@@ -1,0 +1,134 @@
+"""The process's one scheduler, and what becomes of it at shutdown, exit and fork."""
+
+import os
+import threading
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
+
+from taskgroup._executor import crew, stdlib, waiting, worker
+from taskgroup._executor.monitor import new_bell
+from taskgroup._executor.scheduler import Scheduler
+from taskgroup._executor.state import Pool, Task
+
+_schedulers = [Scheduler(worker.launch)]  # New pools use the last.
+
+
+def current() -> Scheduler:
+    return _schedulers[-1]
+
+
+@contextmanager
+def isolated() -> Iterator[None]:
+    """Give the pools made inside the block a scheduler, and so a lock, of their own.
+
+    A normal end of the block is to those pools what interpreter exit is to the others.
+    """
+    scheduler = Scheduler(worker.launch)
+    _schedulers.append(scheduler)
+    try:
+        yield
+        _drain(scheduler)
+    finally:
+        scheduler.exiting = True
+        _schedulers.remove(scheduler)
+
+
+def close(pool: Pool) -> None:
+    """Refuse outside work, and let the workers go once the rest is done. Never waits."""
+    scheduler = pool.scheduler
+    pool.closed = True
+    scheduler.monitor.run(crew.dismiss_if_drained, pool)
+
+
+def drop(pool: Pool) -> None:
+    """The executor has been collected."""
+    if not (pool.closed or pool.scheduler.exiting):
+        close(pool)
+
+
+def cancel_queued(pool: Pool) -> None:
+    # From inside a step this finds nothing, and workers cancel each task as they come to it.
+    for task in _unfinished(pool):
+        if future := task.future:
+            future.cancel()
+
+
+def join(pool: Pool) -> None:
+    """Wait until a closed pool's threads have ended, unless they are waiting for this one."""
+    scheduler = pool.scheduler
+    visitor = scheduler.monitor.local.visitor
+    if visitor.inside or (visitor.worker and visitor.worker.pool is pool):
+        return
+    tasks = _unfinished(pool)
+    if any((future := task.future) and stdlib.locked_by_this_thread(future) for task in tasks):
+        return  # This is a signal handler or a finalizer, inside a method of that future.
+    while tasks and (lender := waiting.able_to_lend(scheduler, None)):
+        waiting.wait_for(tasks, lender, None)
+        tasks = _unfinished(pool)
+    del tasks
+
+    bell = new_bell()
+    scheduler.monitor.run(crew.ring_when_empty, pool, bell)
+    bell.acquire()
+    for thread in pool.threads.copy():
+        if thread is not threading.current_thread():
+            thread.join()
+
+
+def _unfinished(pool: Pool) -> list[Task]:
+    tasks: list[Task] = []
+
+    def look() -> None:
+        tasks[:] = [each.task for each in pool.workers if each.task and not each.task.done]
+        tasks.extend(pool.queue)
+
+    if not pool.scheduler.monitor.local.visitor.inside:
+        pool.scheduler.monitor.run(look)
+    return tasks
+
+
+def _drain(scheduler: Scheduler) -> None:
+    scheduler.exiting = True
+    scheduler.monitor.run(scheduler.dismiss_all)
+    while pools := scheduler.pools.copy():  # A task may bring a drained pool back to life.
+        for pool in pools:
+            join(pool)
+
+
+def _at_exit() -> None:
+    for scheduler in _schedulers:
+        _drain(scheduler)
+
+
+def _after_fork() -> None:
+    """Start afresh in the child, where no worker exists and any step may have been half done."""
+    for scheduler in _schedulers:
+        monitor = scheduler.monitor
+        monitor.lock = threading.Lock()
+        visitor = monitor.local.visitor
+        forker, visitor.worker = visitor.worker, None
+        if forker:
+            forker.forked = True
+        pools, scheduler.pools, scheduler.wanted = scheduler.pools, {}, {}
+        for pool in pools:
+            tasks = [*pool.queue, *(each.task for each in pool.workers if each.task)]
+            for each in pool.workers:
+                each.arrived = True
+            pool.empty()
+            for task in tasks:
+                task.done = task.started = True
+                task.waits = task.parent = task.queued_children = task.started_children = None
+                # The parent runs these, and their callbacks. To run them here too would do their
+                # work twice, and to leave them would hang whoever waits.
+                if task.future and not (forker and task is forker.task):
+                    error = BrokenExecutor("the task stayed in the parent process at a fork")
+                    stdlib.fail_after_fork(task.future, error)
+
+
+try:
+    stdlib.before_threads_are_joined(_at_exit)
+except RuntimeError:  # Imported during exit.
+    current().exiting = True
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,276 @@
+"""The steps that change who runs and who waits. Each is run by the monitor, under its lock.
+
+Those marked "repeatable" can be taken by the main thread; see `Monitor`.
+"""
+
+from collections import OrderedDict
+from collections.abc import Callable
+
+from taskgroup._executor import crew, cycles, family, lending, slots
+from taskgroup._executor.monitor import Monitor, ring
+from taskgroup._executor.state import (
+    Pool,
+    Task,
+    Wait,
+    Worker,
+    blocked_wait,
+    unwant,
+    waiter,
+    waiting_task,
+)
+
+BROKEN = "A thread initializer failed, the thread pool is not usable anymore"
+
+
+class Scheduler:
+    def __init__(self, launch: Callable[[Worker], None]) -> None:
+        self.monitor = Monitor(launch)
+        self.pools: dict[Pool, None] = {}  # those that have workers
+        # For each pool, the blocked waits that have a member in its queue.
+        self.wanted: dict[Pool, dict[Wait, None]] = {}
+        self.submitted = 0
+        self.exiting = False  # only ever becomes true; set without the lock
+
+    # Tasks
+
+    def judge(self, task: Task, submitter: Task | None) -> None:
+        """Accept or reject a task. It needs no lock, so that a finalizer can have its answer."""
+        pool = task.pool
+        # Callbacks do not count as running: one that retries must be told when to stop.
+        running = submitter if submitter and not submitter.done else None
+        if pool.broken:
+            task.rejection = BROKEN
+        elif pool.closed and (
+            pool.cancelling or not (running and family.ancestor_in(pool, running))
+        ):
+            task.rejection = "cannot schedule new futures after shutdown"
+        elif self.exiting:
+            # A task that resubmits itself until it is refused must not keep the process alive.
+            task.sponsor = running and (running.sponsor or running)
+            if not task.sponsor or task.sponsor.done:
+                task.rejection = "cannot schedule new futures after interpreter shutdown"
+        task.accepted = task.rejection is None
+
+    def enqueue(self, task: Task, submitter: Task | None) -> None:
+        """Repeatable."""
+        pool = task.pool
+        if not task.accepted:
+            self.judge(task, submitter)
+        if task.rejection or task.started or task.done:
+            return
+        task.number = self.submitted = self.submitted + 1
+        pool.queue[task] = None
+        if submitter:
+            family.adopt(task, submitter)
+            if pool.spares:
+                lending.offer_to_newcomer(task)
+        crew.rouse(pool)
+
+    def withdraw(self, task: Task) -> None:
+        """Someone other than its worker has completed or cancelled a task's future. Repeatable."""
+        if not task.started:
+            task.pool.queue.pop(task, None)
+            task.done = True
+            family.prune(task)
+        for wait in task.waits or ():
+            self._drop_member(wait, task)
+            ring(wait.bell)  # Its own thread does the rest, which is not repeatable.
+        task.waits = None
+        crew.dismiss_if_drained(task.pool)
+
+    def finish(self, worker: Worker, keep_slot: bool) -> None:
+        """The worker's task has its outcome. Unless it has callbacks to run, it takes the next."""
+        task = worker.task
+        assert task is not None
+        task.done, task.worker = True, None
+        if task.depth or task.started_children is not None:
+            family.prune(task)
+        if task.waits:
+            self._release_waits(task, worker)
+        if not keep_slot:
+            self.move_on(worker)
+        elif self.wanted:
+            self.break_jam()
+
+    def move_on(self, worker: Worker) -> None:
+        worker.task = None
+        slots.leave(worker)
+        self._seek(worker)
+
+    def _release_waits(self, task: Task, finisher: Worker) -> None:
+        waits, task.waits = task.waits or [], None
+        for wait in waits:
+            self._drop_member(wait, task)
+        over = [wait for wait in waits if wait.blocked and wait.satisfied]
+        # There is one slot to hand over, and the task's own lender has the first claim.
+        claims = [w for w in over if waiter(w).above and waiter(w).pool is task.pool]
+        claims.sort(key=lambda wait: waiter(wait).above is not finisher)
+        if claims:
+            slots.hand_over(finisher, claims[0])
+        for wait in over:  # Those with a spare slot first, lest a rival take it.
+            if wait.blocked and not waiter(wait).above:
+                slots.wake(wait, urgent=False)
+        for wait in over:
+            if wait.blocked:
+                slots.wake(wait, urgent=wait not in claims and _is_urgent(wait))
+        for wait in waits:
+            if wait.blocked and wait.any_member:  # It has one way out fewer.
+                self._break_ring(wait)
+
+    # Waits
+
+    def suspend(self, wait: Wait, worker: Worker, timed: bool) -> None:
+        if wait.unregistered:
+            self._register(wait)
+        if wait.satisfied:
+            return
+        pool = worker.pool
+        wait.worker, worker.wait = worker, wait
+        wait.blocked, wait.timed, wait.patient = True, timed, False
+        wait.local = not wait.foreign and len(wait.pools) == 1 and pool in wait.pools
+        for other in wait.queued:
+            self.wanted.setdefault(other, {})[wait] = None
+        slots.suspend(wait)
+        self._break_ring(wait)
+        crew.rouse(pool)
+        task = worker.task
+        if task and task.waits and (not wait.local or any(map(blocked_wait, wait.started))):
+            for other in self.wanted:
+                if other is not pool and other.spares:
+                    lending.offer_from_upstream(task, other)
+                    crew.rouse(other)
+        self.break_jam()
+
+    def reconsider(self, wait: Wait, expired: bool) -> None:
+        """The waiting thread woke by itself, or was rung by a thread that took no step for it."""
+        if wait.worker and expired:
+            slots.wake(wait, urgent=True)
+        elif wait.blocked and not wait.satisfied:
+            self._break_ring(wait)
+        # A settled member's worker is on its way here, with a slot to hand over.
+        elif wait.blocked and not any(task.settled for task in wait.started):
+            slots.wake(wait, urgent=_is_urgent(wait))
+        self.break_jam()
+
+    def _register(self, wait: Wait) -> None:
+        members, wait.unregistered = wait.unregistered, []
+        members.sort(key=lambda task: task.number)
+        for task in members:
+            if task.pool.scheduler is not self:
+                wait.foreign = True
+            elif not task.done:
+                wait.pools[task.pool] = None
+                task.waits = [*(w for w in task.waits or () if not w.discarded), wait]
+                if task.started:
+                    wait.started[task] = None
+                elif task.pool in wait.queued:
+                    wait.queued[task.pool][task] = None
+                else:
+                    wait.queued[task.pool] = OrderedDict({task: None})
+        if not (wait.external or wait.pools):
+            wait.satisfied = True
+
+    def _drop_member(self, wait: Wait, task: Task) -> None:
+        wait.started.pop(task, None)
+        self._drop_queued(wait, task)
+        if not (wait.external or wait.started or wait.queued):
+            wait.satisfied = True
+
+    def _drop_queued(self, wait: Wait, task: Task) -> None:
+        members = wait.queued.get(task.pool)
+        if members and task in members and len(members) == 1:
+            unwant(task.pool, wait)
+            del wait.queued[task.pool]
+        elif members:
+            members.pop(task, None)
+
+    def _break_ring(self, wait: Wait) -> None:
+        waits = cycles.find_ring(wait) if wait.blocked and wait.started else []
+        functions: list[object] = [(waiting_task(each).call or [None])[0] for each in waits]
+        for place, each in enumerate(waits):
+            each.ring = functions[place:] + functions[:place]
+        for each in sorted(waits, key=lambda each: waiter(each).above is not None):
+            slots.wake(each, urgent=False)
+
+    def break_jam(self) -> None:
+        """If pools hold each other up, lend one slot; if no thread can use it, fail one wait."""
+        stalled = [pool for pool in self.wanted if not (pool.running or pool.searching)]
+        jam = cycles.find_jam(stalled) if stalled else []
+        # A pool that has nobody searching for a task that could start was refused a thread.
+        if able := [(wait, pool) for wait, pool in jam if not crew.demand(pool)]:
+            # One-worker pools last, as they often own something; then the deepest task, which
+            # keeps each slot's stack as short as the nesting.
+            task = max(
+                (next(iter(wait.queued[pool])) for wait, pool in able),
+                key=lambda task: (task.pool.size > 1, task.depth),
+            )
+            lender = min(task.pool.spares, key=lambda wait: waiting_task(wait).depth)
+            lender.pick, lender.patient = task, True
+            task.pool.offers[lender] = None
+            crew.rouse(task.pool)
+        elif untimed := [wait for wait, _ in jam if not wait.timed]:
+            victim = max(untimed, key=lambda wait: waiting_task(wait).depth)
+            victim.threadless = True
+            slots.wake(victim, urgent=False)
+
+    # Workers
+
+    def search(self, worker: Worker) -> None:
+        """A worker has just started, or woken."""
+        if not worker.dismissed:
+            worker.pool.searching.pop(worker, None)
+            worker.pool.idle.pop(worker, None)
+            self._seek(worker)
+
+    def _seek(self, worker: Worker) -> None:
+        """Give the worker a task, or make it idle."""
+        pool = worker.pool
+        task = self._claim(worker) if pool.queue else None
+        if task:
+            worker.task, task.worker, task.started = task, worker, True
+            del pool.queue[task]  # after, so that a fork finds the task in one place or the other
+            pool.running += 1
+            if task.parent:
+                family.mark_started(task)
+            for wait in task.waits or ():
+                self._drop_queued(wait, task)
+                wait.started[task] = None
+        else:
+            crew.make_idle(worker)
+        if pool.queue:
+            crew.rouse(pool)
+        elif pool.offers:
+            pool.offers.clear()
+        if self.wanted:
+            self.break_jam()
+
+    def _claim(self, worker: Worker) -> Task | None:
+        pool = worker.pool
+        # A free slot comes first and goes to the oldest task, as in the standard class; unless
+        # threads are scarce, when they must go to finishing what has been begun.
+        if pool.offers and (pool.free <= 0 or pool.refused):
+            while pool.offers:
+                wait, _ = pool.offers.popitem(last=False)
+                if task := lending.borrower(wait):
+                    slots.lend(wait, worker)
+                    return task
+        if pool.free <= 0:
+            return None
+        if pool.size == 1 and (eldest := crew.eldest(pool)) is not worker and not eldest.task:
+            return None  # Whatever is not nested stays on the pool's first thread.
+        pool.free -= 1
+        return next(iter(pool.queue))
+
+    def dismiss_all(self) -> None:
+        """Repeatable."""
+        for pool in list(self.pools):
+            crew.dismiss_if_drained(pool)
+
+
+def _is_urgent(wait: Wait) -> bool:
+    """May a wait that something outside its pool has ended go on while its borrower still runs?
+
+    Yes, unless the borrower was forced on it: the point of such a wait is often to give up on
+    the borrower, which may never finish until it is told to.
+    """
+    return wait.any_member or not wait.patient

@@ -1,0 +1,178 @@
+"""The `max_workers` slots of a pool, and how they pass from worker to worker.
+
+A slot in use is a stack of workers, linked by `above` and `below`: each has lent it to the one
+above, and only the top one may run. A worker that runs lower down is over the limit; that happens
+only where `wake` is told that it is urgent, and ends when those above it finish.
+"""
+
+from taskgroup._executor import lending
+from taskgroup._executor.monitor import ring
+from taskgroup._executor.state import Wait, Worker, unwant, waiter, waiting_task
+
+
+def lend(wait: Wait, borrower: Worker) -> None:
+    lender = waiter(wait)
+    del lender.pool.spares[wait]
+    _link(lender, borrower)
+
+
+def leave(worker: Worker) -> None:
+    """A worker has finished with its task: its slot goes back to the lender, or becomes free."""
+    pool, below, above = worker.pool, worker.below, worker.above
+    pool.running -= 1
+    if below or above:
+        worker.below = worker.above = None
+        _link(below, above)
+    if above:
+        return
+    if below is None:
+        pool.free += 1
+        while pool.ready and pool.free > 0:
+            wake(next(iter(pool.ready)), urgent=False)
+    elif below.wait and below.wait.blocked:
+        _spare(below.wait)
+    elif below.wait:
+        _resume(below.wait)
+
+
+def suspend(wait: Wait) -> None:
+    """A worker blocks. If it has a slot, that is now spare."""
+    worker = waiter(wait)
+    worker.pool.running -= 1
+    in_callback = waiting_task(wait).done
+    lender = worker.below
+    if in_callback and lender and not lender.wait and not worker.above:
+        # The lender has gone on with the result, so the slot is not the callback's to lend.
+        _link(lender.below, worker)
+        _link(worker, lender)
+        lender.above = None
+        return
+    if worker.above and not in_callback and _may_write_off(wait, worker.above):
+        write_off(worker)
+    if not worker.above:
+        _spare(wait)
+
+
+def write_off(worker: Worker) -> None:
+    """Leave an overdue borrower its slot and make the lender a new one, which the pool owes."""
+    _split(worker)
+    worker.pool.free -= 1
+
+
+def hand_over(finisher: Worker, wait: Wait) -> None:
+    """End a wait with the slot of the task that ended it, whoever has the waiter's own."""
+    worker = waiter(wait)
+    if worker.above is not finisher:
+        _move_beneath(worker, finisher)
+    _resume(wait)
+
+
+def wake(wait: Wait, *, urgent: bool) -> None:
+    """End a wait. With no slot to be had, it goes on over the limit if urgent, or else queues."""
+    worker = waiter(wait)
+    pool = worker.pool
+    if worker.above and pool.free > 0:
+        pool.free -= 1
+        _split(worker)
+    elif worker.above and not urgent:
+        if not pool.spares:
+            _unblock(wait)
+            pool.ready[wait] = None
+            return
+        _take_spare(worker, next(iter(pool.spares)))
+    _resume(wait)
+
+
+def _resume(wait: Wait) -> None:
+    worker = waiter(wait)
+    pool = worker.pool
+    pool.spares.pop(wait, None)
+    pool.offers.pop(wait, None)
+    pool.ready.pop(wait, None)
+    pool.running += 1
+    _unblock(wait)
+    worker.wait = wait.worker = wait.pick = None
+    ring(wait.bell)
+
+
+def _unblock(wait: Wait) -> None:
+    wait.blocked = False
+    for pool in wait.queued:
+        unwant(pool, wait)
+
+
+def _spare(wait: Wait) -> None:
+    pool = waiter(wait).pool
+    pool.spares[wait] = None
+    wait.patient = False
+    if pool.ready:
+        wake(next(iter(pool.ready)), urgent=False)
+    else:
+        lending.offer(wait)
+
+
+def _may_write_off(wait: Wait, borrower: Worker) -> bool:
+    """May a task whose last wait ran out, leaving its slot with `borrower`, lend once more?
+
+    Only if this wait cannot run out too. Otherwise a polling loop would start every task it polls.
+    """
+    overdue, pool = borrower.task, borrower.pool
+    return (
+        overdue is not None
+        and not overdue.settled
+        and overdue not in wait.started
+        and pool in wait.queued
+        and not wait.timed
+        and (wait.local or not wait.any_member)
+    )
+
+
+def _take_spare(worker: Worker, spare: Wait) -> None:
+    owner = waiter(spare)
+    pool = owner.pool
+    del pool.spares[spare]
+    pool.offers.pop(spare, None)
+    if _is_above(owner, worker):
+        _lift_out(worker)
+        _link_unasked(owner, worker)
+    else:
+        _link_unasked(owner, worker.above)
+    worker.above = None
+
+
+def _move_beneath(worker: Worker, finisher: Worker) -> None:
+    if _is_above(finisher, worker) or _is_above(worker, finisher):
+        _lift_out(worker)
+        _link(finisher.below, worker)
+    else:  # The two stacks trade their upper parts, so the worker's own lenders stay beneath it.
+        _link_unasked(finisher.below, worker.above)
+    _link(worker, finisher)
+
+
+def _is_above(upper: Worker, worker: Worker) -> bool:
+    each = worker.above
+    while each and each is not upper:
+        each = each.above
+    return each is upper
+
+
+def _lift_out(worker: Worker) -> None:
+    _link_unasked(worker.below, worker.above)
+
+
+def _split(worker: Worker) -> None:
+    _link(None, worker.above)
+    worker.above = None
+
+
+def _link_unasked(lower: Worker | None, upper: Worker | None) -> None:
+    _link(lower, upper)
+    if lower and lower.wait:
+        lower.wait.patient = True
+
+
+def _link(lower: Worker | None, upper: Worker | None) -> None:
+    if lower:
+        lower.above = upper
+    if upper:
+        upper.below = lower

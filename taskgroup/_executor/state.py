@@ -1,0 +1,170 @@
+"""What the scheduler knows: pools, their tasks and workers, and who waits for whom.
+
+One lock, the monitor's, guards every field here unless a comment says otherwise. It is shared by
+all pools, because waits cross pools. Dictionaries with `None` for values are ordered sets, so that
+no decision depends on an address. They are `OrderedDict`s where an end is looked at again and
+again, which in a plain `dict` costs time for every entry deleted there.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from taskgroup._executor.monitor import new_bell
+
+if TYPE_CHECKING:
+    from taskgroup._executor.scheduler import Scheduler
+    from taskgroup._executor.stdlib import Future
+
+Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
+
+
+class Pool:
+    """An executor's state. Workers hold this and never the executor, so it can be dropped."""
+
+    def __init__(self, scheduler: Scheduler, size: int, name: str, setup: Call | None) -> None:
+        self.scheduler = scheduler
+        self.size = size
+        self.name = name
+        self.setup = setup  # the initializer
+        self.hired = 0  # numbers the threads
+        self.threads: dict[threading.Thread, None] = {}  # to join; also added to without the lock
+
+        # These only ever become true, and are set without the lock so that a signal handler can.
+        self.closed = False
+        self.cancelling = False
+        self.broken = False
+        self.empty()
+
+    def empty(self) -> None:
+        """Have no tasks and no workers."""
+        self.queue: OrderedDict[Task, None] = OrderedDict()
+
+        # Slots that nobody holds. Below zero only after `slots.write_off`.
+        self.free = self.size
+        # Workers that have a task and are not in a wait.
+        self.running = 0
+        # Blocked waits whose worker is on top of its slot, so that the slot is unused.
+        self.spares: dict[Wait, None] = {}
+        # The spares that have found something to lend their slot to.
+        self.offers: OrderedDict[Wait, None] = OrderedDict()
+        # Waits that are over but have no slot to go on with. If there are any, no slot is
+        # free or spare.
+        self.ready: OrderedDict[Wait, None] = OrderedDict()
+
+        self.workers: dict[Worker, None] = {}
+        self.idle: OrderedDict[Worker, None] = OrderedDict()
+        # Workers that have been woken or started and will look for a task. There are as many as
+        # there are tasks that could start, unless the system has refused a thread.
+        self.searching: dict[Worker, None] = {}
+        self.threads.clear()
+        self.refused = False  # the latest attempt to start a thread failed
+        self.emptied: list[threading.Lock] = []  # bells to ring when the last worker leaves
+
+
+class Task:
+    """One submitted call. The class holds the defaults, which most tasks never change."""
+
+    number = 0  # in order of submission
+    started = False
+    done = False
+    # The future has its outcome, and the worker is about to tell the scheduler. Set without the
+    # lock, before any waiter is signalled.
+    settled = False
+    worker: Worker | None = None
+    waits: list[Wait] | None = None
+    accepted = False
+    rejection: str | None = None  # why it was not accepted, or could never run
+
+    # The family tree, which `family` keeps.
+    depth = 0
+    parent: Task | None = None
+    queued_children: OrderedDict[Task, None] | None = None
+    started_children: OrderedDict[Task, None] | None = None
+    elders: Mapping[Pool, Task] | None = None  # the nearest ancestor in each other pool
+    sponsor: Task | None = None  # if submitted during interpreter exit: its ancestor from before
+
+    # Cleared without the lock when the task ends, since that can run the user's finalizers.
+    future: Future[Any] | None = None
+
+    def __init__(self, pool: Pool, call: Call) -> None:
+        self.pool = pool
+        self.call: Call | None = call  # cleared like `future`
+
+
+class Worker:
+    """One thread of a pool. It runs one task at a time, and never one inside another."""
+
+    def __init__(self, pool: Pool, name: str) -> None:
+        self.pool = pool
+        self.name = name
+        self.bell = new_bell()
+        self.arrived = False  # a thread has taken on this worker, or none ever will
+        self.dismissed = False
+        self.lingers = False  # idle and surplus, so it leaves unless it is needed soon
+        self.forked = False  # this is the child process, and the worker's task made it
+        self.task: Task | None = None  # stays, as done, while its callbacks run
+        self.wait: Wait | None = None
+        # A slot is a stack of workers, each of which lent it to the one above.
+        self.above: Worker | None = None
+        self.below: Worker | None = None
+
+
+class Wait:
+    """One call of `result`, `exception`, `wait` or `shutdown`, or one `as_completed` iterator."""
+
+    # True if `concurrent.futures` decides when the wait is over; else it is when no member is left.
+    external = False
+    any_member = False  # one member finishing may end it
+    foreign = False  # it includes futures that the scheduler cannot see
+    satisfied = False  # also written without the lock, and the bell is rung afterwards
+    discarded = False  # nobody will block on it again; set without the lock
+
+    # These describe the current spell of blocking.
+    worker: Worker | None = None
+    blocked = False  # false while `worker` is set means that it is in `Pool.ready`
+    timed = False
+    local = False  # every member is in the worker's own pool
+    # The worker's slot is with a task that it did not choose, so it takes its turn for a slot
+    # when the wait is over, whatever ended it.
+    patient = False
+    pick: Task | None = None  # what `cycles.find_jam` wants the slot lent to
+    ring: list[object] | None = None  # it failed: the functions in the ring, its own first
+    threadless = False  # it failed: the system gives no thread to what it waits for
+
+    def __init__(self, members: list[Task]) -> None:
+        self.bell = new_bell()
+        self.unregistered = members  # the waiting thread's alone
+        self.pools: dict[Pool, None] = {}
+        # The unfinished members. No value of `queued` is empty.
+        self.queued: dict[Pool, OrderedDict[Task, None]] = {}
+        self.started: dict[Task, None] = {}
+
+
+def blocked_wait(task: Task) -> Wait | None:
+    """The wait in which a started task is blocked, if it is."""
+    wait = task.worker.wait if task.worker else None
+    return wait if wait and wait.blocked else None
+
+
+def waiter(wait: Wait) -> Worker:
+    assert wait.worker is not None
+    return wait.worker
+
+
+def waiting_task(wait: Wait) -> Task:
+    task = waiter(wait).task
+    assert task is not None
+    return task
+
+
+def unwant(pool: Pool, wait: Wait) -> None:
+    """Take a wait out of `Scheduler.wanted`."""
+    wanted = pool.scheduler.wanted
+    if (waits := wanted.get(pool)) is not None:
+        waits.pop(wait, None)
+        if not waits:
+            del wanted[pool]

@@ -1,0 +1,107 @@
+"""The waiting thread's side of a wait."""
+
+import time
+
+from taskgroup._errors import DeadlockError, describe, ring_error
+from taskgroup._executor.monitor import need_stack, ring
+from taskgroup._executor.scheduler import Scheduler
+from taskgroup._executor.state import Task, Wait, Worker
+
+
+def able_to_lend(scheduler: Scheduler, timeout: float | None) -> Worker | None:
+    """This thread's worker, if the wait that it is about to make is the scheduler's business."""
+    visitor = scheduler.monitor.local.visitor
+    if visitor.inside:
+        if timeout is None:
+            raise DeadlockError(
+                "a signal handler or a finalizer waits for a future while the code that it "
+                "interrupted holds the executor's lock. Use add_done_callback there."
+            )
+        return None
+    if visitor.deferred or visitor.unborn:  # The interrupted code was about to.
+        scheduler.monitor.catch_up(visitor)
+    worker = visitor.worker
+    if worker and worker.task and not worker.wait and (timeout is None or timeout > 0):
+        return worker
+    return None
+
+
+def wait_for(tasks: list[Task], worker: Worker, timeout: float | None) -> bool:
+    """Block a worker until all of `tasks` are done. False if the time ran out."""
+    wait = Wait(tasks)
+    try:
+        block(wait, worker, timeout)
+    finally:
+        wait.discarded = True
+    return wait.satisfied
+
+
+def block(wait: Wait, worker: Worker, timeout: float | None) -> None:
+    """Block a worker, with its slot to spare, until the wait is over or the time runs out."""
+    scheduler = worker.pool.scheduler
+    run = scheduler.monitor.run
+    deadline = None if timeout is None else time.monotonic() + timeout
+    need_stack()
+    try:
+        run(scheduler.suspend, wait, worker, timeout is not None)
+        while wait.worker:
+            rung = sleep(wait, deadline)
+            if wait.worker:
+                run(scheduler.reconsider, wait, not rung)
+    except BaseException:  # a timeout too large for a lock, say
+        run(scheduler.reconsider, wait, True)
+        raise
+    if wait.ring:
+        functions, wait.ring = wait.ring, None
+        raise ring_error([describe(function) for function in functions])
+    if wait.threadless:
+        wait.threadless = False
+        raise RuntimeError(
+            "can't start new thread, and every thread that the executor has is waiting for a "
+            "queued task. Nest less deeply, or raise the system's limit on threads."
+        )
+
+
+def sleep(wait: Wait, deadline: float | None) -> bool:
+    """Sleep until the wait's bell rings. False if the deadline came first."""
+    if deadline is None:
+        return wait.bell.acquire()
+    return wait.bell.acquire(timeout=max(deadline - time.monotonic(), 0))
+
+
+class WaitEvent:
+    """Stands in for the `threading.Event` on which `wait` and `as_completed` block."""
+
+    def __init__(self, scheduler: Scheduler, *, any_member: bool, foreign: bool) -> None:
+        self._scheduler = scheduler
+        self._wait = wait = Wait([])
+        wait.external, wait.any_member, wait.foreign = True, any_member, foreign
+
+    def add(self, task: Task) -> None:
+        self._wait.unregistered.append(task)
+
+    def __del__(self) -> None:
+        self._wait.discarded = True
+
+    def set(self) -> None:
+        # Called with a future's lock held, so it must not take the scheduler's.
+        self._wait.satisfied = True
+        ring(self._wait.bell)
+
+    def clear(self) -> None:
+        self._wait.satisfied = False
+
+    def is_set(self) -> bool:
+        return self._wait.satisfied
+
+    def wait(self, timeout: float | None = None) -> bool:
+        wait = self._wait
+        if wait.satisfied:
+            return True
+        if worker := able_to_lend(self._scheduler, timeout):
+            block(wait, worker, timeout)
+        else:
+            deadline = None if timeout is None else time.monotonic() + timeout
+            while not wait.satisfied and sleep(wait, deadline):
+                pass
+        return wait.satisfied

@@ -1,0 +1,127 @@
+"""A worker's thread, from start to end."""
+
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures.thread import BrokenThreadPool
+
+from taskgroup._executor import crew, stdlib
+from taskgroup._executor.monitor import ring
+from taskgroup._executor.scheduler import BROKEN
+from taskgroup._executor.state import Task, Worker
+
+# How long a thread beyond `max_workers` stays idle before it ends. No scheduling depends on it.
+LINGER_SECONDS = 2.0
+
+
+def launch(worker: Worker) -> None:
+    """Start the worker's thread. If the system refuses, the pool makes do with those it has."""
+    handled = sys.exception()
+    try:
+        thread = threading.Thread(target=_worker, args=(worker,), name=worker.name)
+        thread.start()
+        worker.pool.threads[thread] = None  # It does so too, but may not have yet.
+    except (RuntimeError, MemoryError) as refusal:
+        # Ctrl-C inside `Thread.start` can come out as "release unlocked lock".
+        interrupt = refusal.__context__
+        if interrupt is not handled and isinstance(interrupt, KeyboardInterrupt | SystemExit):
+            raise interrupt from None
+        scheduler = worker.pool.scheduler
+        stranded: list[Task] = []
+        scheduler.monitor.run(crew.give_up, worker, stranded)
+        for task in stranded:
+            _fail(task, RuntimeError, str(refusal) or "can't start new thread")
+
+
+def _worker(worker: Worker) -> None:
+    pool = worker.pool
+    scheduler = pool.scheduler
+    run = scheduler.monitor.run
+    won: list[bool] = []
+    run(crew.arrive, worker, threading.current_thread(), won)
+    if not won:
+        return
+    scheduler.monitor.local.visitor.worker = worker
+    if not _initialize(worker):
+        return
+    run(scheduler.search, worker)
+    while not worker.dismissed:
+        if worker.task:
+            _run_task(worker, worker.task)
+        elif not worker.bell.acquire(timeout=LINGER_SECONDS if worker.lingers else -1):
+            run(crew.retire, worker)
+        else:
+            run(scheduler.search, worker)
+
+
+def _initialize(worker: Worker) -> bool:
+    pool = worker.pool
+    try:
+        if pool.setup:
+            pool.setup[0](*pool.setup[1])
+    except BaseException:
+        stdlib.LOGGER.critical("Exception in initializer:", exc_info=True)
+        pool.broken = True
+        queued: list[Task] = []
+        pool.scheduler.monitor.run(lambda: queued.extend(pool.queue))
+        try:
+            for task in queued:
+                _fail(task, BrokenThreadPool, BROKEN)
+        finally:
+            pool.scheduler.monitor.run(crew.resign, worker)
+        return False
+    return True
+
+
+def _fail(task: Task, kind: type[Exception], reason: str) -> None:
+    future = task.future
+    if future and stdlib.begin(future):
+        task.rejection = reason
+        future.set_exception(kind(reason))
+
+
+def _run_task(worker: Worker, task: Task) -> None:
+    pool = worker.pool
+    scheduler = pool.scheduler
+    future, call = task.future, task.call
+    bells = []
+    if pool.cancelling and future:  # `shutdown` has not got this far down the queue yet.
+        _guarded(future.cancel)
+    if future and call and stdlib.begin(future):
+        try:
+            if pool.broken:
+                raise BrokenThreadPool(BROKEN)
+            result = call[0](*call[1], **call[2])
+        except BaseException as error:
+            bells = stdlib.settle(future, None, error)
+        else:
+            bells = stdlib.settle(future, result, None)
+            del result
+        if not stdlib.has_callbacks(future):
+            future = None
+    else:
+        future = None
+    # The user's objects go now, so that their finalizers run while this thread still has a slot.
+    task.future = task.call = call = None
+    if not worker.forked:
+        scheduler.monitor.run(scheduler.finish, worker, future is not None)
+    # Only now, so that a caller who submits again at once finds this worker idle.
+    for bell in bells:
+        ring(bell)
+    if future:
+        _guarded(stdlib.run_callbacks, future)
+        future = None  # Also, a traceback that the future holds includes this frame.
+        if not worker.forked:
+            scheduler.monitor.run(scheduler.move_on, worker)
+    if worker.forked:  # The only thread of a forked child has run out of program.
+        worker.dismissed = True
+        scheduler.exiting = True
+        scheduler.monitor.run(scheduler.dismiss_all)
+
+
+def _guarded(function: Callable[..., object], *args: object) -> None:
+    """Run callbacks. `concurrent.futures` catches their exceptions, but not `SystemExit`."""
+    try:
+        function(*args)
+    except BaseException:
+        stdlib.LOGGER.critical("Exception in worker", exc_info=True)
