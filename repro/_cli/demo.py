@@ -1,0 +1,11 @@
+"""`taskgroup-repro` with no command: the hang, why it happens, and two cures."""
+
+from repro._cli.common import console
+from repro._demo.screen import lines
+
+
+def demo() -> int:
+    out = console()
+    for line in lines():
+        out.print(line)
+    return 0

@@ -1,0 +1,136 @@
+"""The demo's text. Colour only repeats what the words say, and every character is ASCII."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from rich.text import Text
+
+from repro._demo import wording
+from repro._demo.program import SHAPE, WORKERS, item_name, nested_loops, thread_name
+from repro._demo.story import PREEMPTIONS, Found, find_hang, prove_finishes, the_fix
+from repro._demo.timeline import UNEVEN, Timeline, timeline
+from repro._runtimes import RUNTIMES
+from repro._shapes import format_shape
+from repro.explorer._wording import count
+
+_THREADS = range(WORKERS + 1)
+_COLOURS = ("blue", "magenta", "cyan")
+_LANES = (29, 25, 25)
+_HALF = 49
+
+
+def lines() -> Iterator[Text]:
+    """The whole demo. Each part is run as it is reached."""
+    found = find_hang()
+    yield from _introduction(found)
+    yield from picture(found)
+    yield from _fix(found)
+    yield from _cures()
+    yield Text()
+    target = f"--runtime buggy --workers {WORKERS} --shape {format_shape(SHAPE)}"
+    for purpose, command in (
+        ("See every step:", f"replay {found.result.schedule} {target}"),
+        ("Hang for real:", "hang"),
+        ("Cause it yourself:", "lesson --output lesson.html"),
+    ):
+        yield Text.assemble(f"{purpose:<19}", (f"taskgroup-repro {command}", "bold"))
+
+
+def _heading(title: str, rest: str) -> Text:
+    return Text.assemble((title, "bold reverse"), " ", rest)
+
+
+def _introduction(found: Found) -> Iterator[Text]:
+    outer = wording.listed([item_name((index,)) for index in range(SHAPE[0])])
+    yield _heading(
+        "1. The hang.",
+        f"LLVM 13.0.0's parallel-for (buggy) on {WORKERS} workers. {outer} each run a loop of "
+        f"{SHAPE[1]}.",
+    )
+    yield Text(
+        "Workers must never wait, so a loop is parallel only if a counter of open loops is 0."
+    )
+    yield Text(
+        f"The explorer ran {count(found.result.schedules, 'schedule')} of the real code, and "
+        "found this one:"
+    )
+    yield Text()
+
+
+def _row(step: str, cells: list[Text], counter: Text, queued: str) -> Text:
+    row = Text.assemble((f"{step:>2} ", "dim"))
+    for cell, width in zip(cells, _LANES, strict=True):
+        row.append_text(Text.assemble(("| ", "dim"), cell, " " * (width - 2 - len(cell))))
+    row.append_text(Text.assemble(("| ", "dim"), counter, " " * (8 - len(counter)), queued))
+    row.rstrip()
+    return row
+
+
+def picture(found: Found) -> Iterator[Text]:
+    """The moves in one column per thread, and who waits for what at the end."""
+    names = [Text(thread_name(thread), f"bold {_COLOURS[thread]}") for thread in _THREADS]
+    yield _row("", names, Text("counter"), "queued")
+    yield Text("---" + "".join("+".ljust(width, "-") for width in (*_LANES, 16)), "dim")
+    first_wrong = next(move for move in found.moves if wording.goes_wrong(move))
+    for step, move in enumerate(found.moves, 1):
+        cells = [Text() for _ in _THREADS]
+        style = "bold red" if move is first_wrong else _COLOURS[move.thread]
+        cells[move.thread] = Text(wording.brief(move), style)
+        counter = Text(f"{move.after.counter:^7}", "bold red" if move.after.wrong else "")
+        yield _row(str(step), cells, counter, " ".join(move.after.stack))
+        if move is first_wrong:
+            yield Text(
+                f"     ^^^ The bug: the counter is 0, but {wording.listed(move.after.unfinished)} "
+                "have not finished. Their loops will be parallel.",
+                "bold red",
+            )
+    end = found.moves[-1].after
+    yield Text()
+    yield Text.assemble(("Deadlock. ", "bold red"), wording.why_stuck(end))
+    for line in wording.who_waits(end):
+        yield Text(f"  {line}")
+
+
+def _fix(found: Found) -> Iterator[Text]:
+    yield Text()
+    yield _heading("2. The fix.", "Wait first, so that a loop is counted until its tasks finish.")
+    for line in the_fix():
+        yield Text(f"  {line}", {"-": "red", "+": "green"}.get(line[0], ""))
+    move = found.fixed[found.parting]
+    later = [each for each in found.fixed[found.parting :] if wording.opens_serial(each)]
+    serial = wording.listed([each.before.lanes[each.thread].subject for each in later])
+    yield Text(
+        f"  Now at step {found.parting + 1} {thread_name(move.thread)} {wording.brief(move)} with "
+        f"the counter at {move.after.counter}, so {serial} are serial."
+    )
+
+
+def _cures() -> Iterator[Text]:
+    yield Text()
+    yield _heading(
+        "3. Two cures.",
+        f"Each on {format_shape(SHAPE)} as above, then timed on {UNEVEN[0]} items with loops of "
+        f"{UNEVEN[1]}, a tick apiece.",
+    )
+    for left, right in zip_longest(_cure("fixed"), _cure("context"), fillvalue=Text()):
+        row = Text.assemble("  ", left, " " * max(1, _HALF - len(left)), right)
+        row.rstrip()
+        yield row
+
+
+def _cure(runtime: str) -> Iterator[Text]:
+    # The port touches shared data only under locks, so pruning is sound there.
+    result = prove_finishes(nested_loops(runtime), prune=runtime == "fixed")
+    run = timeline(runtime)
+    yield Text.assemble((runtime, "bold"), f" ({RUNTIMES[runtime].summary})")
+    bound = count(PREEMPTIONS, "preemption")
+    yield Text(f"all {result.schedules:,} schedules finish (up to {bound})", "green")
+    for thread in _THREADS:
+        yield Text(f"  {thread_name(thread):<9}{_track(run, thread)}", _COLOURS[thread])
+    style = "bold green" if run.inner_loops == "parallel" else "bold yellow"
+    yield Text(f"inner loops {run.inner_loops}: {run.ticks} ticks", style)
+
+
+def _track(run: Timeline, thread: int) -> str:
+    names = {slot.tick: item_name(slot.path) for slot in run.slots if slot.thread == thread}
+    return " ".join(names.get(tick, "..") for tick in range(run.ticks))

@@ -1,0 +1,54 @@
+"""Find the hang, and read its fix from the source."""
+
+import difflib
+import inspect
+import textwrap
+from collections.abc import Callable
+from typing import NamedTuple
+
+from repro._demo.moves import Move, follow, thread_order
+from repro._demo.program import nested_loops
+from repro._demo.wording import brief
+from repro._explore import Result, explore
+from taskgroup.llvm._guards import GUARDS
+
+PREEMPTIONS = 1  # the bound of every search here: enough for the hang, and quick
+
+
+class Found(NamedTuple):
+    result: Result
+    moves: list[Move]
+    fixed: list[Move]  # on `fixed`, with the threads in the same order as far as they can be
+
+    @property
+    def parting(self) -> int:
+        """The index of the first move that differs."""
+        pairs = enumerate(zip(self.moves, self.fixed, strict=False))
+        return next(index for index, (one, other) in pairs if brief(one) != brief(other))
+
+
+def find_hang() -> Found:
+    result = explore(nested_loops("buggy"), PREEMPTIONS, prune=True, timeout=None)
+    if result.verdict != "deadlock" or result.schedule is None:
+        raise RuntimeError(f"the buggy guard did not hang: {result.reason}")
+    order = thread_order("buggy", result.schedule)
+    return Found(result, follow("buggy", order), follow("fixed", order))
+
+
+def prove_finishes(program: Callable[[], object], *, prune: bool = False) -> Result:
+    result = explore(program, PREEMPTIONS, prune=prune, timeout=None)
+    if result.verdict != "exhausted":
+        raise RuntimeError(f"a cure did not hold: {result.reason}")
+    return result
+
+
+def leave_source(guard: str) -> tuple[int, list[str]]:
+    """The first line's number and the lines of that guard's `leave`."""
+    lines, first = inspect.getsourcelines(GUARDS[guard].leave)
+    return first, textwrap.dedent("".join(lines)).splitlines()
+
+
+def the_fix() -> list[str]:
+    """A diff from the buggy `leave` to the fixed one. Each line starts with -, + or a space."""
+    before, after = leave_source("buggy")[1], leave_source("fixed")[1]
+    return list(difflib.unified_diff(before, after, lineterm=""))[3:]
