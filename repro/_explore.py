@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterable
 
+import taskgroup
 from repro._errors import InputError
 from repro._isolation import fresh_library
 from repro.explorer import _search
@@ -23,7 +24,7 @@ def explore(
     strategy: str = "preemptions",
     seed: int = 0,
     max_schedules: int | None = None,
-    timeout: float | None = 60.0,
+    timeout: float | None = 120.0,
     lines: Iterable[Source] = (),
     instructions: bool = False,
     prune: bool | None = None,
@@ -83,10 +84,18 @@ def replay_observed(
 
 
 def open_session(
-    program: Callable[[], object], tags: Iterable[str] = (), instructions: bool = False
+    program: Callable[[], object],
+    tags: Iterable[str] = (),
+    instructions: bool = False,
+    users: bool = True,
 ) -> Session:
+    """`users`: the program is a user's, whose reports show its lines and not the library's."""
     check_program(program)
-    return Session(program, around=fresh_library, tags=tuple(tags), instructions=instructions)
+    packages = (taskgroup.__file__, __file__) if users else (__file__,)
+    library = tuple(os.path.dirname(file) + os.sep for file in packages)
+    return Session(
+        program, around=fresh_library, tags=tuple(tags), instructions=instructions, library=library
+    )
 
 
 def check_program(program: object, name: str = "the program") -> None:

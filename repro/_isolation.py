@@ -1,20 +1,12 @@
 """The library's process-wide state, swapped for a fresh set inside each explored run."""
 
-import importlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 
-from taskgroup import llvm
-
-_FRESH = [llvm.configure]
-for _name in ("taskgroup._executor", "taskgroup._ambient"):
-    with suppress(ModuleNotFoundError):
-        _FRESH.insert(0, importlib.import_module(_name).isolated)
+from taskgroup import _ambient, _executor, llvm
 
 
 @contextmanager
 def fresh_library() -> Iterator[None]:
-    with ExitStack() as stack:
-        for fresh in _FRESH:
-            stack.enter_context(fresh())
+    with _ambient.isolated(), _executor.isolated(), llvm.configure():
         yield

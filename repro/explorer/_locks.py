@@ -29,8 +29,7 @@ class Shared(Resource):
 
     def _enrol(self, run: Run) -> None:
         self.run = run
-        self.history = 0
-        self.serial = run.serials = run.serials + 1
+        self.history = self.serial = 0
         if run.naming is not None:
             run.naming(self, self.kind)
 
@@ -52,6 +51,15 @@ def note_outsider(run: Run) -> None:
         run.stop = "foreign"
 
 
+def _origin(frame: types.FrameType | None) -> int:
+    """A hash of the calls that led here, which tells an inner loop's lock from an outer one's."""
+    places = []
+    while frame is not None:
+        places.append(frame.f_lasti)
+        frame = frame.f_back
+    return hash(tuple(places))
+
+
 class _StandsIn(type):
     """Lets `isinstance(x, threading.Lock)` hold for the real objects too."""
 
@@ -65,7 +73,9 @@ class _Mutex(Shared):
     owner: Actor | None = None
     depth = 0
     scoped = False  # taken by `with`, so its owner means to release it, and does not park on it
-    made_at = -1  # the number of steps that had been taken
+    maker: Actor | None = None  # known only in a race-free run
+    origin = 0  # in `Run.watched` once a lock made that way was taken by a thread not its maker
+    lent = False  # another thread than its maker has released it
 
     def __new__(cls) -> Any:
         me = ACTORS.get(get_ident())
@@ -74,26 +84,36 @@ class _Mutex(Shared):
             return real
         self = object.__new__(cls)
         self._real = real
-        maker = sys._getframe(1)
-        self.site = maker.f_code.co_filename, maker.f_lineno
+        frame = sys._getframe(1)
+        self.site = frame.f_code.co_filename, frame.f_lasti, frame.f_code.co_firstlineno
         if not me.quiet:
             self._enrol(me.run)
-            self.made_at = me.run.steps
+            self.serial = me.run.serials = me.run.serials + 1
+            if me.run.race_free:
+                self.maker = me
+                self.origin = _origin(frame)
         return self
 
     def _enrol(self, run: Run) -> None:
-        self.owner = None
-        self.made_at = -1
+        self.owner = self.maker = None
         Shared._enrol(self, run)
 
     def _free(self) -> bool:
         return self.owner is None
 
+    def is_private(self) -> bool:
+        if self.maker is None:
+            return False
+        watched = self.maker.run.watched
+        return self.origin not in watched and self.site not in watched
+
     def _take(self, me: Actor, blocking: bool, timeout: float) -> bool:
         run = me.run
+        if self.maker is not me and self.maker is not None:
+            run.watched.add(self.origin)
         if blocking and timeout == -1:
-            private = run.race_free and self.made_at == run.steps
-            run.step(me, Op.ACQUIRE, self, self._free, None, not private)
+            branch = self.owner is not None or self.lent or not self.is_private()
+            run.step(me, Op.ACQUIRE, self, self._free, None, branch)
         else:
             _thread.allocate_lock().acquire(blocking, timeout)  # raises for bad arguments
             # This call can see the lock held, so it matters when exactly its holder lets go.
@@ -117,6 +137,7 @@ class _Mutex(Shared):
             raise RuntimeError("release unlocked lock")
         self.owner = None
         self.scoped = False
+        self.lent = self.lent or me is not self.maker
 
     def locked(self) -> bool:
         me = self._actor()
@@ -326,8 +347,9 @@ class SimpleQueue(Shared, metaclass=_StandsIn):
         return not self.qsize()
 
 
-def contents(real: "_queue.SimpleQueue[Any]") -> list[Any]:
-    """The items of a real SimpleQueue that nobody is using, which keeps them."""
+def contents(queue: Any) -> list[Any]:
+    """The items of a SimpleQueue that nobody is using, which keeps them."""
+    real = getattr(queue, "_real", queue)
     items = [real.get_nowait() for _ in range(real.qsize())]
     for item in items:
         real.put(item)

@@ -25,7 +25,7 @@ from repro.explorer._scheduler import ACTORS
 
 _futures: Any = concurrent.futures._base
 _pools: Any = concurrent.futures.thread
-_importer: Any = importlib._bootstrap  # type: ignore[attr-defined]
+_importer: Any = importlib._bootstrap
 _MISSING = object()
 # These keep the real things: the interpreter's own machinery, and this package.
 _UNTOUCHED = ("_thread", "_queue", "_frozen_importlib", "importlib._bootstrap", f"{__package__}.")
@@ -34,9 +34,10 @@ _UNTOUCHED = ("_thread", "_queue", "_frozen_importlib", "importlib._bootstrap", 
 class Patches:
     """The replacements of one session. `undo` receives what takes each of them back."""
 
-    def __init__(self, undo: ExitStack) -> None:
+    def __init__(self, undo: ExitStack, more: list[tuple[object, object]]) -> None:
         self._undo = undo
         pairs: list[tuple[object, object]] = [
+            *more,
             (threading.Lock, _locks.Lock),
             (_thread.allocate_lock, _locks.Lock),
             (threading.RLock, _locks.RLock),
@@ -67,8 +68,11 @@ class Patches:
             self.set(cls, "__hash__", _number)
         self.set(_futures, "id", _number)
 
-        self.set(_pools, "_global_shutdown_lock", _locks.stand_in(_pools._global_shutdown_lock, ""))
-        _pools._global_shutdown_lock.label = "the executors' shutdown lock"
+        self.set(
+            _pools,
+            "_global_shutdown_lock",
+            _locks.stand_in(_pools._global_shutdown_lock, "for shutdown"),
+        )
         _futures.LOGGER.addFilter(_unless_unwinding)
         self._undo.callback(_futures.LOGGER.removeFilter, _unless_unwinding)
         self.set(threading, "_counter", _per_run(vars(threading)["_counter"], 1))

@@ -4,6 +4,7 @@ import linecache
 import os
 import re
 import sys
+import traceback
 from _thread import get_ident
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -39,7 +40,10 @@ def place_of(actor: Actor) -> str:
 
 
 class Recorder:
-    def __init__(self, run: Run, observe: Callable[[], object] | None) -> None:
+    def __init__(
+        self, run: Run, observe: Callable[[], object] | None, library: tuple[str, ...]
+    ) -> None:
+        self._library = library
         self._run = run
         self._observe = observe
         self._steps: list[Step] = []
@@ -77,6 +81,11 @@ class Recorder:
             run.key,
             self._hang,
             run.error,
+            tuple(
+                self._frame(frame, line)
+                for frame, line in traceback.walk_tb(run.error and run.error.__traceback__)
+                if os.path.dirname(frame.f_code.co_filename) != _HERE
+            ),
         )
 
     def _choices(self) -> tuple[int, ...]:
@@ -121,12 +130,14 @@ class Recorder:
             if actor is not None:
                 ACTORS[ident] = actor
 
-    def _frame(self, frame: FrameType) -> Frame:
-        code, line = key = frame.f_code, frame.f_lineno or 0
+    def _frame(self, frame: FrameType, line: int = 0) -> Frame:
+        code, line = key = frame.f_code, line or frame.f_lineno or 0
         if key not in self._frames:
             file = code.co_filename
             source = linecache.getline(file, line).strip()
-            self._frames[key] = Frame(file, line, code.co_qualname, source, is_standard(file))
+            standard = is_standard(file)
+            library = standard or file.startswith(self._library)
+            self._frames[key] = Frame(file, line, code.co_qualname, source, standard, library)
         return self._frames[key]
 
     def _state(self, actor: Actor) -> ThreadState:
@@ -161,7 +172,7 @@ class Recorder:
                 else:
                     name = f"of {os.path.basename(where.file)}:{where.line}"
                 break
-            if method == "__init__" and kind != "Future":
+            if method == "__init__" and owner not in ("Thread", "ThreadPoolExecutor"):
                 kind = owner
         name = f"{kind} {name}".strip()
         self._taken[name] += 1

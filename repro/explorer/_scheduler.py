@@ -19,6 +19,9 @@ MAX_STEPS = 200_000
 SLICE = 1000
 POLL = SLICE // 4
 
+# In `Run.watched` once a thread has waited with a deadline.
+CLOCK = "the clock"
+
 Outcome = Literal[
     "finished",
     "deadlock",
@@ -56,9 +59,13 @@ class Resource:
 
     # A hash of the steps that have touched it, and of all that happened before those.
     history = 0
-    # Its place in the order of creation, in this run.
+    # Its place in this run's order of creation or, if it was made before, of first use.
     serial = 0
     label = ""
+
+    def is_private(self) -> bool:
+        """Whether, in every run so far, only the thread that made it has tried to take it."""
+        return False
 
 
 class Actor(Resource):
@@ -67,7 +74,8 @@ class Actor(Resource):
     def __init__(self, run: "Run", thread: threading.Thread) -> None:
         self.run = run
         self.thread = thread
-        self.index = self.serial = len(run.actors)
+        self.index = len(run.actors)
+        self.serial = -1 - self.index
         self.daemon = thread.daemon
         self.ident = 0
         self.gate = _thread.allocate_lock()
@@ -188,6 +196,7 @@ class Run:
             # A little late, as real timers are, so that rounding never makes a wait look short.
             me.deadline = self.now + timeout * (1 + 1e-12) + 1e-6
             self.timed = True
+            self.watched.add(CLOCK)
         chosen = self._choose(me)
         if chosen is not me:
             chosen.gate.release()
@@ -255,6 +264,8 @@ class Run:
             self.before_step(chosen, default)
 
         target = chosen.target
+        if not target.serial:
+            target.serial = self.serials = self.serials + 1
         if self.hashing:
             if chosen.branch:
                 past = target.history = self.past_after(chosen)

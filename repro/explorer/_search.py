@@ -1,7 +1,7 @@
 """Running a strategy's schedules until there is a verdict."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from repro._errors import InputError
@@ -11,6 +11,7 @@ from repro.explorer._result import Result, Verdict
 from repro.explorer._schedule import Schedule
 from repro.explorer._scheduler import Outcome, Run
 from repro.explorer._session import Session
+from repro.explorer._shrink import same_end, shrink
 from repro.explorer._strategies.pct import pct
 from repro.explorer._strategies.preemptions import FewestPreemptions
 from repro.explorer._strategies.random_walk import random_walk
@@ -19,7 +20,6 @@ from repro.explorer._trace import Trace
 SAMPLERS = {"random": random_walk, "pct": pct}
 STRATEGIES = ("preemptions", *SAMPLERS)
 SAMPLE_SIZE = 10_000  # of a sampler that was given no `max_schedules`
-_SHRINK_RUNS = 400
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Settings:
     strategy: str = "preemptions"
     seed: int = 0
     max_schedules: int | None = None
-    timeout: float | None = 60.0
+    timeout: float | None = 120.0
     prune: bool | None = None
     early_timeouts: bool = True
 
@@ -56,6 +56,14 @@ class Search:
         session.race_free = self.pruned
 
     def run(self) -> Result:
+        try:
+            return self._search()
+        except KeyboardInterrupt as interrupt:
+            self.interrupted = True
+            interrupt.add_note(f"The search was {_wording.unfinished(self)}.")
+            raise
+
+    def _search(self) -> Result:
         limit = self.settings.max_schedules
         if limit is None and self.settings.strategy in SAMPLERS:
             limit = SAMPLE_SIZE
@@ -130,44 +138,14 @@ class Search:
             again = Run({})
             if (session.execute(again), again.signature) != self._first:
                 return self._result("inconclusive", _wording.DRIFT)
-        run = self._shrink(run)
+        run = shrink(session, run, self.settings.early_timeouts, lambda: self.interrupted)
         again = Run(dict(run.switches))
         trace = session.record(again)
         if trace.outcome == "deadlock" and _outsider_steps_in(again):
             return self._result("inconclusive", _wording.FOREIGN)
-        if not _same_end(run, again) or again.signature != run.signature:
+        if not same_end(run, again) or again.signature != run.signature:
             return self._result("inconclusive", f"{_wording.DRIFT} {_wording.once(run)}")
         return self._result(_verdict(trace), _wording.found(trace), trace)
-
-    def _shrink(self, run: Run) -> Run:
-        """The same end with fewer switches, where a few more runs can find it."""
-        session = self._session
-        budget = _SHRINK_RUNS
-        shrunk = True
-        while shrunk:
-            shrunk = False
-            for other in _shorter(run):
-                budget -= 1
-                if budget < 0 or self._out_of_time():
-                    return run
-                session.execute(other)
-                if _same_end(run, other) and _length(other) < _length(run):
-                    run, shrunk = other, True
-                    break
-        return run
-
-
-def _shorter(run: Run) -> Iterable[Run]:
-    """Runs that take the same turns as `run`, but with one turn joined to that thread's last."""
-    return (Run(dict(run.switches[:n])) for n in range(len(run.switches)))
-
-
-def _length(run: Run) -> tuple[int, int]:
-    return len(run.switches), run.steps
-
-
-def _same_end(run: Run, other: Run) -> bool:
-    return run.outcome == other.outcome and type(run.error) is type(other.error)
 
 
 def _verdict(trace: Trace) -> Verdict:

@@ -12,6 +12,7 @@ from typing import Self
 
 from repro.explorer import _threads
 from repro.explorer._adopt import adopt
+from repro.explorer._affinity import Affinity
 from repro.explorer._clock import real_time
 from repro.explorer._lines import Tracer
 from repro.explorer._patches import Patches
@@ -34,7 +35,8 @@ class Session:
     """`with Session(program) as session:` then `execute`, `record` or `play`, on the same thread.
 
     `around()` is entered before the program and left after it, inside each run. Lines, or with
-    `instructions` the instructions, of the modules that `tags` names are steps.
+    `instructions` the instructions, of the modules that `tags` names are steps. Files whose paths
+    start with one of `library` are not the user's own, and reports look past them.
     """
 
     def __init__(
@@ -44,9 +46,11 @@ class Session:
         around: Callable[[], AbstractContextManager[object]] = nullcontext,
         tags: Sequence[str] = (),
         instructions: bool = False,
+        library: tuple[str, ...] = (),
     ) -> None:
         self.program = program
         self._around = around
+        self._library = library
         self._tags = tuple(tags)
         self.instructions = instructions
         self.tracer = Tracer(tags, instructions) if tags else None
@@ -65,7 +69,9 @@ class Session:
             if gc.isenabled():
                 gc.disable()  # It would run finalizers at a different step each time.
                 undo.callback(gc.enable)
-            patches = Patches(undo)
+            self._affinity = Affinity()
+            undo.callback(self._affinity.release)
+            patches = Patches(undo, self._affinity.replacements())
             self._resets = adopt(self.program, patches.replacements, undo)
             patches.install()
             self._collect_at = real_time() + 0.2
@@ -81,6 +87,7 @@ class Session:
     def execute(self, run: Run, at_end: Callable[[], None] | None = None) -> Outcome:
         """Run the program once. `at_end` sees the threads as they stood when the run ended."""
         self._collect()
+        self._affinity.before_run()
         for reset in self._resets:
             reset()
         run.watched = self.watched
@@ -113,7 +120,7 @@ class Session:
 
     def record(self, run: Run, observe: Callable[[], object] | None = None) -> Trace:
         """Like `execute`, and keep every step. `observe()` is called between steps."""
-        recorder = Recorder(run, observe)
+        recorder = Recorder(run, observe, self._library)
         self.execute(run, recorder.close)
         return recorder.trace(str(self.schedule(run)))
 

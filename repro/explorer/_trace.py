@@ -14,6 +14,7 @@ class Frame(NamedTuple):
     function: str  # qualified, such as "Latch.sync"
     source: str  # the line's text, stripped
     standard: bool  # in the standard library
+    library: bool  # there, or in other code that is not the user's own
 
 
 @dataclass(frozen=True)
@@ -86,3 +87,4 @@ class Trace:
     key: int  # from `play`: equal for runs that differ only in the order of independent steps
     hang: Hang | None
     error: BaseException | None
+    raised_at: tuple[Frame, ...]  # the error's traceback, outermost first

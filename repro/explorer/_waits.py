@@ -1,10 +1,11 @@
 """Who waits for whom in a deadlock, and what kind of hang that makes."""
 
 import queue
+import threading
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any, NamedTuple
 
 from repro.explorer._adopt import is_standard
@@ -109,26 +110,36 @@ def _future_in(frames: Sequence[FrameType], name: str) -> object:
 
 
 def _starved_pools(run: Run, stacks: Stacks) -> list[_Pool]:
-    """Threads whose outermost function sees a queue of tasks, but which all wait deeper down."""
-    found: dict[int, tuple[list[Any], list[int]]] = {}
+    """Groups of threads that take tasks from one queue, and that all wait inside a task."""
+    found: dict[int, tuple[list[Any], dict[int, bool]]] = {}
     for actor in run.live[1:]:
-        stack = stacks[actor.index]
-        at = 1 if stack and stack[0].f_code.co_qualname == "Thread.run" else 0
-        if any(not is_standard(frame.f_code.co_filename) for frame in stack[at + 1 :]):
-            for holder, tasks in _task_queues(stack[at]):
-                found.setdefault(id(holder), (tasks, []))[1].append(actor.index)
-    return [_Pool(tuple(dict.fromkeys(workers)), tasks) for tasks, workers in found.values()]
+        stack = [frame for frame in stacks[actor.index] if frame.f_code.co_qualname != "Thread.run"]
+        if not stack:
+            continue
+        pool = stack[0].f_locals.get("self", stack)
+        in_task = any(
+            not is_standard(frame.f_code.co_filename) and frame.f_locals.get("self") is not pool
+            for frame in stack[1:]
+        )
+        for holder, tasks in _task_queues(stack[0]):
+            found.setdefault(id(holder), (tasks, {}))[1][actor.index] = in_task
+    return [_Pool(tuple(busy), tasks) for tasks, busy in found.values() if all(busy.values())]
 
 
 def _task_queues(frame: FrameType) -> Iterator[tuple[object, list[Any]]]:
-    names = frame.f_code.co_names
-    near = [*frame.f_locals.values(), *(frame.f_globals.get(name) for name in names)]
-    near += [getattr(frame.f_locals.get("self"), "__dict__", {}).get(name) for name in names]
-    takes = not {"pop", "popleft", "get", "get_nowait", "heappop"}.isdisjoint(names)
-    for holder in near if takes else ():
+    """The queues of callables that a thread's outermost function, or its object, takes from."""
+    names = set(frame.f_code.co_names)
+    near = [*frame.f_locals.values(), *map(frame.f_globals.get, names)]
+    if (pool := frame.f_locals.get("self")) is not None:
+        near += getattr(pool, "__dict__", {}).values()
+        for method in vars(type(pool)).values():
+            names.update(method.__code__.co_names if isinstance(method, FunctionType) else ())
+    if names.isdisjoint(("pop", "popleft", "get", "get_nowait", "heappop")):
+        return
+    for holder in near:
         items: Any = ()
         if isinstance(holder, SimpleQueue):
-            items = contents(getattr(holder, "_real", holder))
+            items = contents(holder)
         elif isinstance(holder, queue.Queue):
             items = holder.queue
         elif isinstance(holder, list | deque):
@@ -139,4 +150,6 @@ def _task_queues(frame: FrameType) -> Iterator[tuple[object, list[Any]]]:
 
 def _is_task(item: object) -> bool:
     parts = item if isinstance(item, tuple) else (item,)
-    return any(callable(part) or hasattr(part, "future") for part in parts)
+    return not isinstance(item, threading.Thread) and any(
+        callable(part) or hasattr(type(part), "run") for part in parts
+    )

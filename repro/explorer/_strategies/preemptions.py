@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
-from repro.explorer._scheduler import Actor, Option, Run
+from repro.explorer._scheduler import CLOCK, SLICE, Actor, Op, Option, Run
 
 # With no bound on preemptions, how often one schedule may be unfair. See `Option.unfair`.
 MAX_UNFAIR = 2
@@ -27,6 +27,19 @@ class _Plan(NamedTuple):
     state: Hashable
 
 
+def _independent(run: Run) -> Actor | None:
+    """A thread whose next step no other thread can affect or see, so it may as well go first."""
+    if CLOCK in run.watched or run.steps > SLICE:  # In a long run it might be the same for ever.
+        return None
+    for actor in run.live:
+        alone = actor.op in (Op.BEGIN, Op.JOIN) or (
+            actor.op is Op.ACQUIRE and actor.target.is_private()
+        )
+        if alone and actor.runnable():
+            return actor
+    return None
+
+
 class FewestPreemptions:
     def __init__(self, bound: int | None, *, prune: bool, early_timeouts: bool) -> None:
         self._bound = bound
@@ -37,7 +50,6 @@ class FewestPreemptions:
         self._cheapest: dict[Hashable, int] = {}  # the fewest preemptions that reach each state
         self._dropped_at: int | None = None
         self._unfair = 0  # of the plan being run
-        self._earlier: tuple[tuple[int, int], ...] = ()
         self.level = 0  # the preemptions of the plan being run
 
     @property
@@ -62,17 +74,24 @@ class FewestPreemptions:
                     and self._cheapest.get(plan.state, self.level) < self.level
                 ):
                     continue
-                self._earlier = plan.earlier + plan.last
                 self._unfair = plan.unfair
                 yield Run(
-                    dict(self._earlier), self._choose, expect=plan.signature, hashing=self._prune
+                    dict(plan.earlier + plan.last),
+                    self._choose,
+                    expect=plan.signature,
+                    hashing=self._prune,
                 )
             del self._plans[self.level]
 
     def _choose(self, run: Run, default: Actor) -> Actor:
         if self.level == self._bound and default is run.current and not self._prune:
             return default
+        if self._prune and self._bound is None and (alone := _independent(run)) is not None:
+            if not self._is_new(self._state_after(run, alone, self._unfair), self.level):
+                run.chooser = None
+            return alone
         onward = True
+        earlier = tuple(run.switches)
         for option in run.options(default):
             cost = self.level + option.cost
             unfair = self._unfair + option.unfair
@@ -86,7 +105,7 @@ class FewestPreemptions:
                     continue
             if option.actor is not default:
                 last = ((run.steps, option.actor.index),)
-                self._file(cost, _Plan(self._earlier, last, run.signature, unfair, state))
+                self._file(cost, _Plan(earlier, last, run.signature, unfair, state))
         if not onward:
             run.chooser = None  # Another run covers what follows. This one just finishes.
         return default

@@ -1,0 +1,70 @@
+"""The terminal during a search: the program's output, the progress line and Ctrl-C."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TextIO
+
+from repro.explorer._clock import real_time
+from repro.explorer._search import Search
+from repro.explorer._wording import count
+
+
+@contextmanager
+def program_output(*, shown: bool) -> Iterator[TextIO]:
+    """Send what the program prints to standard error, or nowhere. Gives the real standard error."""
+    with ExitStack() as undo:
+        terminal = undo.enter_context(open(os.dup(2), "w", errors="backslashreplace"))
+        sink = terminal if shown else undo.enter_context(open(os.devnull, "w", errors="ignore"))
+        for number, stream in ((1, sys.stdout), (2, sys.stderr)):
+            stream.flush()
+            saved = os.dup(number)
+            undo.callback(os.close, saved)
+            undo.callback(os.dup2, saved, number)
+            undo.callback(stream.flush)
+            os.dup2(sink.fileno(), number)
+        yield terminal
+
+
+@contextmanager
+def interruptible(search: Search) -> Iterator[None]:
+    """The first Ctrl-C ends the search with its result so far. A second ends the process."""
+
+    def stop(number: int, frame: object) -> None:
+        search.interrupted = True
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    previous = signal.signal(signal.SIGINT, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, previous)
+
+
+class Progress:
+    """One line that is rewritten on a terminal, and a line now and then anywhere else."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._live = stream.isatty()
+        self._due = real_time() + (1 if self._live else 3)
+        self._width = 0
+
+    def __call__(self, search: Search) -> None:
+        now = real_time()
+        if now < self._due:
+            return
+        self._due = now + (0.25 if self._live else 5)
+        text = f"{count(search.schedules, 'schedule')} in {now - search.began:.0f} s"
+        if search.systematic is not None:
+            text += f", now those with {count(search.systematic.level, 'preemption')}"
+        text += ". Ctrl-C stops."
+        self._stream.write(f"\r{text:{self._width}}" if self._live else f"{text}\n")
+        self._stream.flush()
+        self._width = len(text)
+
+    def clear(self) -> None:
+        if self._live and self._width:
+            self._stream.write(f"\r{'':{self._width}}\r")
