@@ -6,7 +6,8 @@ has changed since. The check interprets it over descriptions of values instead o
     bytecode   each Python version's instructions, as one small set of operations
     values     the descriptions; `indexes` is their arithmetic, `peek` reads live objects
     flow       runs a function to a fixed point; `operations` says what each operation does
-    objects    attributes and slots; `calls`, `library` and `locks` do the same for their subjects
+    objects    reads attributes and slots; `writes` writes them, `heap` holds the body's own
+    calls      follows the user's code; `library`, `methods`, `callbacks` and `locks` model the rest
     verdict    turns the recorded reads and writes into findings
     warn       one warning for each body
 """

@@ -23,6 +23,9 @@ def analyse(body: object) -> list[Report]:
         analysis = Analysis(peek.package(function) if function else "", calls.call)
         loop = Frame(analysis, State([], {}, Heap(), frozenset()))
         loop.call((share(UNNAMED, body),), (ITEM,))
+        if analysis.skipped:
+            reason = f"it reaches more code than the check follows, such as `{analysis.skipped}`"
+            loop.record(not_analysed(name, reason, where))
         if analysis.understood:
             return judge(loop.effects)
         reason = "it has no Python code that the check can reach"

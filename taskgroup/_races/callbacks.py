@@ -1,5 +1,6 @@
 """The user's functions that a body hands to a library: sort keys, tasks, inner loops' bodies."""
 
+import inspect
 from dataclasses import replace
 from types import FunctionType, MethodType
 
@@ -62,7 +63,9 @@ def _is_function(atom: Atom) -> bool:
     if isinstance(atom, Shared):
         thing = atom.sample.object
         return peek.is_a(thing, FunctionType, MethodType) or peek.is_partial(thing)
-    return isinstance(atom, Function | Bound)
+    if isinstance(atom, Function):
+        return bool(atom.bytecode.co_flags & inspect.CO_OPTIMIZED)  # not the body of a class
+    return isinstance(atom, Bound)
 
 
 def _through(functions: Value, effect: Effect) -> Effect:

@@ -5,12 +5,12 @@ import inspect
 from collections.abc import Hashable
 from dataclasses import replace
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
-from typing import Any
+from typing import Any, cast
 
-from taskgroup._races import flow, indexes, library, objects, peek
+from taskgroup._races import flow, indexes, library, methods, objects, peek
 from taskgroup._races.bytecode import Unsupported, translate
 from taskgroup._races.frame import Frame, State
-from taskgroup._races.heap import ANY, LOCKS
+from taskgroup._races.heap import ANY, LOCKS, Heap
 from taskgroup._races.peek import MISSING
 from taskgroup._races.values import (
     OPAQUE,
@@ -37,10 +37,12 @@ from taskgroup._races.values import (
 
 _MAX_STEPS = 100_000
 _MAX_DEPTH = 32
+_MAX_WRAPPERS = 6  # one decorator, used several times, is not recursion
 _MAX_REPEATS = 3
 """How often a function is analysed for one sort of arguments before the last result is reused."""
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 _PLACEHOLDER = getattr(functools, "Placeholder", MISSING)
+_DISPATCHER = cast(FunctionType, functools.singledispatch(len)).__code__
 _CACHED = type(functools.cache(len))
 
 
@@ -60,7 +62,7 @@ def _call(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
                 frame, callee, replace(arguments, keywords=keywords).after(*bound.positional)
             )
         case Method(receiver, name):
-            return library.call_method(frame, receiver, name, arguments)
+            return methods.call_method(frame, receiver, name, arguments)
         case Shared() if atom.sample.object is not MISSING:
             return _call_live(frame, atom, arguments)
     if method := objects.special(frame, atom, "__call__"):
@@ -79,7 +81,7 @@ def _call_live(frame: Frame, atom: Shared, arguments: Arguments) -> Value:
         owner = thing.__self__
         if owner is not None and not peek.is_a(owner, ModuleType, type):
             name = atom.name.removesuffix(f".{thing.__name__}")
-            return library.call_method(frame, share(name, owner), thing.__name__, arguments)
+            return methods.call_method(frame, share(name, owner), thing.__name__, arguments)
     if type(thing) is FunctionType and frame.analysis.follows(thing):
         return _enter(frame, _describe(thing), arguments)
     if peek.is_a(thing, type):
@@ -107,6 +109,9 @@ def _call_decorated(frame: Frame, atom: Shared, target: Live, arguments: Argumen
     """A library's decorator around the user's function."""
     thing, entered = atom.sample.object, frame.analysis.entered[target]
     if type(thing) is FunctionType:
+        if thing.__code__ is _DISPATCHER:
+            choices = peek.entries(peek.stored(thing, "registry").copy(), 64)
+            return call(frame, tuple(share(atom.name, each) for _, each in choices), arguments)
         result = _enter(frame, _describe(thing), arguments, muted=True)
         if frame.analysis.entered[target] > entered:
             return result
@@ -160,9 +165,11 @@ def _enter(frame: Frame, function: Function, arguments: Arguments, muted: bool =
     callee = Frame(analysis, state, code, function.namespace.object, frame.site(function.code))
     callee.muted, callee.in_loop, callee.line = muted, frame.in_loop, code.co_firstlineno
     state.names = _bind(callee, function, arguments)
-    sort = (function.code, held, frame.in_loop, *(_sort(callee, v) for v in state.names.values()))
+    given = list(state.names.values())
+    shapes = [_sort(state.heap, value) for value in given]
+    sort = (function.code, held, frame.in_loop, *shapes)
     active = [each for code_of, each in analysis.active if code_of == function.code]
-    if sort in active or (len(active) > _MAX_REPEATS and not function.cells):
+    if sort in active or len(active) >= (_MAX_WRAPPERS if function.cells else 2):
         return (OPAQUE,)  # recursion: the outer call records the same writes
     summaries = analysis.summaries.setdefault(sort, [])
     if len(summaries) >= _MAX_REPEATS and not muted:
@@ -170,9 +177,10 @@ def _enter(frame: Frame, function: Function, arguments: Arguments, muted: bool =
         frame.effects += effects
         frame.heap.objects = made | frame.heap.objects
         return result
+    if analysis.steps > _MAX_STEPS or len(analysis.active) >= _MAX_DEPTH:
+        analysis.skipped = analysis.skipped or code.co_qualname
+        return (OPAQUE,)
     try:
-        if analysis.steps > _MAX_STEPS or len(analysis.active) >= _MAX_DEPTH:
-            raise Unsupported("the body reaches more code than the check follows")
         outcome = _run(callee, function, sort)
     except Unsupported as error:
         callee.effects, callee.line = frame.effects, code.co_firstlineno
@@ -187,11 +195,11 @@ def _enter(frame: Frame, function: Function, arguments: Arguments, muted: bool =
         frame.state.acquired = frame.state.acquired - (held - last.acquired) | (
             last.acquired - held
         )
+    untouched = shapes == [_sort(last.heap, value) for value in given]
     last.heap.collect(frame.heap, result)
     frame.effects += outcome.effects
     # A summary replays no change to the caller's objects or locks, so it needs a call without any.
     kept = last.heap.objects
-    untouched = all(kept[site] is fields for site, fields in frame.heap.objects.items())
     if untouched and last.acquired == held:
         summaries.append((result, outcome.effects, kept))
     frame.heap.objects = kept
@@ -209,7 +217,7 @@ def _run(callee: Frame, function: Function, sort: Hashable) -> flow.Outcome:
         analysis.active.pop()
 
 
-def _sort(frame: Frame, value: Value, depth: int = 3) -> Hashable:
+def _sort(heap: Heap, value: Value, depth: int = 3) -> Hashable:
     """As much of an argument as decides what a function does with it."""
     sorts: list[Hashable] = []
     for atom in value:
@@ -220,7 +228,9 @@ def _sort(frame: Frame, value: Value, depth: int = 3) -> Hashable:
             sorts.append((atom.base, atom.sample, indexes.spread_of(atom.keys)))
         elif isinstance(atom, Made | Cell):
             sorts.append(getattr(atom, "kind", None))
-            inside = list(frame.heap.fields(atom.site).values())
+            inside = list(heap.fields(atom.site).values())
+            if isinstance(atom, Made):
+                inside = list(map(objects.soften, inside))
         elif isinstance(atom, Tuple):
             inside = list(atom.items)
         elif isinstance(atom, Function):
@@ -229,7 +239,8 @@ def _sort(frame: Frame, value: Value, depth: int = 3) -> Hashable:
         else:
             sorts.append(atom)
         if depth:
-            sorts += [_sort(frame, each, depth - 1) for each in inside]
+            parts = [_sort(heap, each, depth - 1) for each in inside]
+            sorts.append(frozenset(parts) if isinstance(atom, Made) else tuple(parts))
     return tuple(sorts)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from taskgroup._races import heap, indexes, locks
 from taskgroup._races.bytecode import CONTROL, Program, Unsupported
 from taskgroup._races.frame import Effect, Frame, State
+from taskgroup._races.heap import FILLED
 from taskgroup._races.operations import OPERATIONS
 from taskgroup._races.values import OPAQUE, Function, Literal, Made, Shared, Value
 
@@ -63,7 +64,7 @@ def _run_block(frame: Frame, program: Program, index: int) -> Iterator[tuple[int
     state = frame.state
     while True:
         op = program.ops[index]
-        frame.index, frame.line = index, op.line
+        frame.index, frame.line, frame.made = index, op.line, 0
         frame.analysis.steps += 1
         kept = state.stack[: op.handler[1]] if op.handler else []
         if op.name not in CONTROL:
@@ -79,7 +80,7 @@ def _run_block(frame: Frame, program: Program, index: int) -> Iterator[tuple[int
             yield op.arg[0], state
         elif op.name == "branch":
             target, condition = op.arg
-            outcomes = _outcomes(frame.pop(), condition)
+            outcomes = _outcomes(frame, frame.pop(), condition)
             if False in outcomes:
                 yield index, state.copy()
             if True in outcomes:
@@ -95,8 +96,10 @@ def _run_block(frame: Frame, program: Program, index: int) -> Iterator[tuple[int
         return
 
 
-def _outcomes(value: Value, condition: str | int) -> set[bool]:
+def _outcomes(frame: Frame, value: Value, condition: str | int) -> set[bool]:
     """Whether a branch can jump. Literal flags decide, as in `scale(row, in_place=False)`."""
+    if isinstance(condition, int):
+        return {False, True}
     outcomes = set()
     for atom in value or (OPAQUE,):
         if isinstance(atom, Literal):
@@ -105,10 +108,12 @@ def _outcomes(value: Value, condition: str | int) -> set[bool]:
             is_none, is_true = False, True
         elif isinstance(atom, Made | Function) and condition in ("NONE", "NOT_NONE"):
             is_none = is_true = False
+        elif isinstance(atom, Made) and frame.heap.get(atom.site, FILLED) == (Literal(True),):
+            is_none, is_true = False, True  # `options or DEFAULTS`
         else:
             return {False, True}
         facts = {"TRUE": is_true, "FALSE": not is_true, "NONE": is_none, "NOT_NONE": not is_none}
-        outcomes.add(facts[str(condition)])
+        outcomes.add(facts[condition])
     return outcomes
 
 

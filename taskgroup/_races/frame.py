@@ -44,6 +44,8 @@ class Analysis:
     steps: int = 0
     understood: bool = False
     """Whether the body turned out to be anything that the check knows."""
+    skipped: str = ""
+    """The first function that was left out for lack of budget."""
     programs: dict[Live, Program] = field(default_factory=dict)
     entered: Counter[Live] = field(default_factory=Counter)
     active: list[tuple[Live, Hashable]] = field(default_factory=list)
@@ -68,6 +70,8 @@ class Frame:
     """In a library's decorator, which is followed only for the locks that it takes."""
     index: int = 0
     line: int = 0
+    made: int = 0
+    """How many containers the current operation has made."""
     in_loop: bool = False
     effects: list[Effect] = field(default_factory=list)
     yields: list[tuple[Value, frozenset[Lock]]] = field(default_factory=list)

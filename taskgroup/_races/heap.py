@@ -28,6 +28,8 @@ from taskgroup._races.values import (
 ANY = "<any>"  # the elements whose keys are unknown
 LENGTH = "<length>"
 KEYS = "<keys>"
+FILLED = "<filled>"  # on a dictionary that was made with entries
+ORIGINAL = "<original>"  # of a shallow copy
 LOCKS = "<locks>"  # what a generator holds as it yields
 VALUE = "<value>"  # of a cell
 SHARED = "<shared>"  # on a cell that the items of an inner loop share
@@ -79,12 +81,17 @@ class Heap:
         self.set(site, LENGTH, (OPAQUE,))
 
     def store(self, site: int, key: Key, value: Value) -> None:
+        self.may_empty(site)  # `del` is a store too
         if isinstance(key, Term):
             self.add(site, KEYS, (key,))
         if len(self.fields(site)) < _MAX_FIELDS:
             self.set(site, _field(key), value)
         else:
             self.add(site, ANY, value)
+
+    def may_empty(self, site: int) -> None:
+        if self.get(site, FILLED):
+            self.set(site, FILLED, (OPAQUE,))
 
     def load(self, site: int, key: Key) -> Value:
         fields = self.fields(site)

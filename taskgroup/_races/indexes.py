@@ -39,6 +39,11 @@ def same(a: Term, b: Term) -> bool:
     return _identity(a) == _identity(b)
 
 
+def exact_place(base: Hashable, keys: Sequence[Key]) -> Place:
+    """A place that only the same expressions lead to."""
+    return base, tuple(key.value if isinstance(key, Literal) else _identity(key) for key in keys)
+
+
 def computed(label: Hashable, *terms: Term) -> Term:
     """The result of a pure function that may give one result for different arguments."""
     widest = max((term.spread for term in terms), default=FIXED)
@@ -70,7 +75,9 @@ THREAD = derive(OWN, "thread")
 
 def term(value: Value) -> Term:
     """`value` as an index."""
-    terms = [_term(atom) for atom in value if atom != Literal(None) or len(value) == 1]
+    if len(value) == 1:
+        return _term(value[0])
+    terms = [_term(atom) for atom in value if atom != Literal(None)]
     return merge(terms, tuple(map(_identity, terms))) if terms else OPAQUE
 
 
@@ -88,7 +95,8 @@ def _term(atom: Atom) -> Term:
             return combined("tuple", *map(term, items))
         case Shared():
             found = computed(atom.origin or atom.base, *map(_term, atom.keys))
-            read = {place(atom.base, atom.keys), *([atom.origin] if atom.origin else [])}
+            read = {place(atom.base, atom.keys), exact_place(atom.base, atom.keys)}
+            read |= {atom.origin} if atom.origin else set()
             return replace(found, sources=found.sources | read)
     return OPAQUE
 
@@ -194,6 +202,8 @@ _SOMEWHERE = "[*]"
 
 def join(values: Sequence[Value], label: Hashable) -> Value:
     """What a variable may be where paths meet. Joining again and again comes to a stop."""
+    if values and values.count(values[0]) == len(values) and len(values[0]) == 1:
+        return values[0]
     atoms = union(values)
     if len(atoms) < 2:
         return atoms

@@ -1,25 +1,22 @@
 """What the check knows of code that it does not follow. The rest is taken to be safe to call."""
 
 import sys
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
-from queue import SimpleQueue
 from types import BuiltinFunctionType, FunctionType
 
 from taskgroup._races import callbacks, indexes, locks, objects, peek, writes
 from taskgroup._races.frame import Frame
-from taskgroup._races.heap import ANY, KEYS, LOCKS, VALUE
+from taskgroup._races.heap import ANY, FILLED, LOCKS, ORIGINAL, VALUE
 from taskgroup._races.indexes import EVERY, VARIES
 from taskgroup._races.values import (
     OPAQUE,
-    UNKNOWN,
     Arguments,
     Atom,
     Bound,
     Cell,
     Guard,
-    Key,
     Literal,
     Live,
     Lock,
@@ -32,13 +29,10 @@ from taskgroup._races.values import (
     share,
     union,
 )
-from taskgroup._races.verdict import Action
 
-_GROW = frozenset({"append", "appendleft", "add", "put", "put_nowait", "extend"})
 _PURE = frozenset({"len", "int", "abs", "round", "bool", "float", "ord", "hash"})
 _REDUCE = frozenset({"sum", "min", "max", "any", "all"})
 _COPY = frozenset({"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "deque"})
-_IN_PLACE = frozenset({"shuffle", "insort", "insort_left", "insort_right"})
 _NEW_LOCK = frozenset({"Lock", "RLock", "allocate_lock", "lock", "Condition", "Semaphore"})
 
 
@@ -50,6 +44,7 @@ def make_dict(frame: Frame, entries: Iterable[tuple[Value, Value]]) -> Value:
     made = frame.heap.make(frame.site(), dict, {})
     for key, value in entries:
         writes.store(frame, made, key, value)
+        frame.heap.set(frame.site(), FILLED, (Literal(True),))
     return made
 
 
@@ -61,6 +56,12 @@ def copy_entries(frame: Frame, site: int, source: Value) -> None:
             frame.heap.add(site, ANY, objects.any_slot(frame, atom))
         else:
             frame.heap.add(site, ANY, (OPAQUE,))
+
+
+def shallow_copy(frame: Frame, original: Shared) -> Value:
+    if objects.is_kind(original, dict, list, deque):
+        return objects.collection(frame, objects.any_slot(frame, original), original.kind.object)
+    return frame.heap.make(frame.site(), original.kind.object, {ORIGINAL: (original,)})
 
 
 def enter(frame: Frame, manager: Value) -> tuple[frozenset[Lock], Value]:
@@ -91,9 +92,8 @@ def call_unknown(frame: Frame, callee: Atom, arguments: Arguments, name: str = "
     if isinstance(callee, Shared) and locks.sounds_like_a_lock(name) and name not in _NEW_LOCK:
         keyed = indexes.spread_of([*callee.keys, *map(indexes.term, given)]) > EVERY
         return (Guard(frozenset({Lock(callee.name, keyed)})),)  # `counter.get_lock()`
-    for atom in dict(arguments.keywords).get("out", ()):
-        if isinstance(atom, Shared) and objects.is_array(atom):
-            writes.mutate(frame, atom)
+    out = dict(arguments.keywords).get("out", ())
+    writes.mutate_any(frame, tuple(a for a in out if isinstance(a, Shared) and objects.is_array(a)))
     result = indexes.derive(VARIES, name, *map(indexes.term, [(callee,), *given]))
     return (replace(result, sources=result.sources | frame.heap.sources(union([*given, results]))),)
 
@@ -160,6 +160,8 @@ def _standard(frame: Frame, name: str, arguments: Arguments) -> Value:
             return made
         case "partial", [callee, *bound]:
             return (Bound(callee, Arguments(tuple(bound), arguments.keywords)),)
+        case "copy", [(Shared() as original,)]:
+            return shallow_copy(frame, original)
         case "cast", [_, value]:
             return value
         case "type", [value]:
@@ -176,17 +178,16 @@ def _standard(frame: Frame, name: str, arguments: Arguments) -> Value:
         case "getattr", [value, (Literal(str() as attribute),), *default]:
             return union([objects.attribute(frame, value, attribute), *default])
         case "getattr", [value, key, *_]:
-            return objects.subscript(frame, objects.attribute(frame, value, "__dict__"), key)
+            fields = objects.attribute(frame, value, "__dict__")
+            return objects.methods_by_prefix(frame, value) or objects.subscript(frame, fields, key)
         case "setattr" | "delattr", [target, key, *value]:
             writes.set_attribute(frame, target, key, union(value))
             return (OPAQUE,)
         case "setitem" | "delitem", [target, key, *value]:
             writes.store(frame, target, key, union(value))
             return (OPAQUE,)
-        case _, [first_argument, *_] if name in _IN_PLACE:
-            for atom in first_argument:
-                if isinstance(atom, Shared):
-                    writes.mutate(frame, atom)
+        case ("shuffle", [*_, sequence]) | ("insort_left" | "insort_right", [sequence, *_]):
+            writes.mutate_any(frame, sequence)
         case _, [iterable, *_] if name in _COPY:
             callbacks.call_back(frame, name, arguments, is_loop=False)
             return objects.collection(frame, objects.element(frame, iterable))
@@ -208,92 +209,4 @@ def _super(frame: Frame, given: tuple[Value, ...]) -> Value:
             return (Super(Live(peek.contents(cell.object)), receiver),)
     elif len(given) == 2 and isinstance(cls := only(given[0]), Shared):
         return (Super(cls.sample, given[1]),)
-    return (OPAQUE,)
-
-
-def call_method(frame: Frame, receiver: Atom, name: str, arguments: Arguments) -> Value:
-    given = arguments.positional
-    match name, given:
-        case "acquire" | "__enter__", _:
-            frame.state.acquired |= locks.locks_of(receiver)
-        case "release" | "__exit__", _:
-            frame.state.acquired -= locks.locks_of(receiver)
-        case "enter_context", [manager]:
-            taken, entered = enter(frame, manager)
-            frame.state.acquired |= taken
-            return entered
-        case "__setitem__" | "__delitem__", [key, *value]:
-            writes.store(frame, (receiver,), key, union(value))
-        case "__setattr__" | "__delattr__", [key, *value]:
-            writes.set_attribute(frame, (receiver,), key, union(value))
-    if isinstance(receiver, Shared):
-        return _shared_method(frame, receiver, name, arguments)
-    if isinstance(receiver, Made) and (found := _own_method(frame, receiver, name, given)):
-        return found
-    return call_unknown(frame, receiver, arguments, name)
-
-
-def _shared_method(frame: Frame, owner: Shared, name: str, arguments: Arguments) -> Value:
-    given = arguments.positional
-    is_mapping = objects.is_kind(owner, dict) or owner.kind == UNKNOWN
-    match name, given:
-        case "get" | "setdefault", [key, *default] if is_mapping:
-            found = objects.slot(frame, owner, indexes.keys(key))
-            if name == "setdefault":  # one step, so all items get the same object
-                kind = getattr(only(union(default)), "kind", UNKNOWN)
-                return tuple(
-                    replace(a, kind=kind) if isinstance(a, Shared) and a.kind == UNKNOWN else a
-                    for a in found
-                )
-            objects.note(frame, Action.PROBE, owner, *indexes.keys(key))
-            return union([found, *(d for d in default if isinstance(only(d), Made))])
-        case "values", [] if is_mapping:
-            return objects.collection(frame, objects.any_slot(frame, owner))
-        case "keys", [] if is_mapping:
-            return objects.collection(frame, (objects.any_key(owner),))
-        case "items", [] if is_mapping:
-            pair = [(objects.any_key(owner),), objects.any_slot(frame, owner)]
-            return objects.collection(frame, objects.make_tuple(pair))
-        case "copy", [] if objects.is_kind(owner, dict, list, deque):
-            return objects.collection(frame, objects.any_slot(frame, owner), owner.kind.object)
-        case "update" | "subtract", _ if objects.is_kind(owner, Counter):
-            writes.mutate(frame, owner)
-        case "update", _ if objects.is_kind(owner, dict):
-            for keyword, value in arguments.keywords:
-                writes.store(frame, (owner,), (Literal(keyword),), value)
-            for atom in union(given):
-                fields = frame.heap.fields(atom.site) if isinstance(atom, Made) else {}
-                for field, value in fields.items():
-                    if isinstance(field, Key) and objects.is_kind(atom, dict):
-                        writes.store(frame, (owner,), (field,), value)
-        case "sort" | "fill", _ if objects.is_kind(owner, list) or objects.is_array(owner):
-            writes.mutate(frame, owner)
-        case _ if name in _GROW:
-            frame.analysis.understood |= objects.is_kind(owner, list, deque, set, SimpleQueue)
-            objects.note(frame, Action.GROW, owner)
-            return (OPAQUE,)
-    return call_unknown(frame, owner, arguments, name)
-
-
-def _own_method(frame: Frame, made: Made, name: str, given: tuple[Value, ...]) -> Value:
-    heap, site = frame.heap, made.site
-    match name, given:
-        case "extend", [more]:
-            heap.extend(site, objects.element(frame, more))
-        case "update", [more] if objects.is_kind(made, dict):
-            copy_entries(frame, site, more)
-        case _, [value] if name in _GROW:
-            heap.extend(site, value)
-        case "get" | "setdefault", [key, *default]:
-            return union([objects.subscript(frame, (made,), key), *default, (OPAQUE,)])
-        case "pop" | "popleft", _:
-            heap.extend(site, heap.elements(site))
-            return objects.soften(heap.elements(site))
-        case "values", []:
-            return objects.collection(frame, objects.soften(heap.elements(site)))
-        case "items", []:
-            pair = [heap.get(site, KEYS) or (OPAQUE,), objects.soften(heap.elements(site))]
-            return objects.collection(frame, objects.make_tuple(pair))
-        case _:
-            return ()
     return (OPAQUE,)

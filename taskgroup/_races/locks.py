@@ -4,7 +4,7 @@ import re
 import threading
 
 from taskgroup._races import indexes, peek
-from taskgroup._races.values import UNKNOWN, Atom, Guard, Live, Lock, Shared
+from taskgroup._races.values import UNKNOWN, Atom, Guard, Live, Lock, Shared, Term
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+")
 _LOCK_WORDS = frozenset(
@@ -25,6 +25,8 @@ def locks_of(atom: Atom) -> frozenset[Lock]:
     """The locks that `with atom:` or `atom.acquire()` takes, short of following any code."""
     if isinstance(atom, Guard):
         return atom.locks
+    if isinstance(atom, Term) and atom.spread == indexes.PART:
+        return frozenset({Lock("item")})  # `job, lock = item`: handed to each so that all share it
     if not isinstance(atom, Shared) or _admits_several(atom.sample.object):
         return frozenset()
     # What is not there yet gets the benefit of the doubt: a lock made on first use, for one.

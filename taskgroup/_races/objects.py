@@ -7,7 +7,7 @@ from typing import Any
 
 from taskgroup._races import indexes, locks, peek
 from taskgroup._races.frame import Frame
-from taskgroup._races.heap import KEYS
+from taskgroup._races.heap import KEYS, ORIGINAL
 from taskgroup._races.indexes import EVERY, VARIES
 from taskgroup._races.peek import MISSING
 from taskgroup._races.values import (
@@ -89,6 +89,8 @@ def _attribute(frame: Frame, atom: Atom, name: str, to_call: bool) -> Value:
         return class_of((atom,))
     if isinstance(atom, Made):
         found = soften(frame.heap.get(atom.site, name)) or _from_class(frame, atom, name)
+        if not found and not to_call and (original := frame.heap.get(atom.site, ORIGINAL)):
+            found = attribute(frame, original, name)
     elif isinstance(atom, Shared) and not is_per_thread(atom):
         found = _shared_attribute(frame, atom, name, to_call)
     elif not to_call and locks.sounds_like_a_lock(name) and isinstance(atom, Term):
@@ -125,7 +127,7 @@ def _shared_attribute(frame: Frame, atom: Shared, name: str, to_call: bool) -> V
 def _from_class(frame: Frame, atom: Shared | Made, name: str, after: object = None) -> Value:
     """An attribute that the class provides, or nothing if there is none that can be followed."""
     cls = atom.kind.object
-    if after is not None and issubclass(type(getattr(atom, "sample", UNKNOWN).object), type):
+    if after is not None and is_kind(atom, type):
         return ()  # `super()` in a class method
     found = MISSING if cls is MISSING else peek.inherited(cls, name, after)
     if found is MISSING:
@@ -159,6 +161,19 @@ def special(frame: Frame, atom: Atom, name: str) -> Value:
     return _from_class(frame, atom, name) if isinstance(atom, Shared | Made) else ()
 
 
+def methods_by_prefix(frame: Frame, value: Value) -> Value:
+    """What `getattr(self, "visit_" + kind)` can be, going by the strings in the running code."""
+    constants = frame.code.co_consts if frame.code else ()
+    prefixes = tuple(c.partition("%")[0].partition("{")[0] for c in constants if type(c) is str)
+    return union(
+        special(frame, atom, name)
+        for atom in value
+        if isinstance(atom, Shared | Made) and atom.kind != UNKNOWN
+        for name in peek.method_names(atom.kind.object)
+        if any(len(prefix) > 1 and name.startswith(prefix) for prefix in prefixes)
+    )
+
+
 def class_of(value: Value) -> Value:
     known = [a.kind.object for a in value if isinstance(a, Shared | Made) and a.kind != UNKNOWN]
     return tuple(share(peek.class_name(cls), cls) for cls in known) or (OPAQUE,)
@@ -176,6 +191,9 @@ def subscript(frame: Frame, value: Value, key: Value) -> Value:
 def _subscript(frame: Frame, atom: Atom, key: Value) -> Value:
     index = only(key)
     if isinstance(atom, Shared):
+        selects = isinstance(index, Made) or (isinstance(index, Shared) and is_array(index))
+        if selects and is_array(atom):  # a mask or a list of indexes gives a copy
+            return (indexes.derive(VARIES, "[]", indexes.term((atom,))),)
         found = slot(frame, atom, indexes.keys(key))
         if not isinstance(index, Slice):
             return found
@@ -255,7 +273,8 @@ def _element(frame: Frame, atom: Atom) -> Value:
 
 def collection(frame: Frame, elements: Value, cls: type = list) -> Value:
     """A new container of unknown length."""
-    site = frame.site(elements and type(elements[0]).__name__)
+    frame.made += 1
+    site = frame.site(frame.made)
     made = frame.heap.make(site, cls, {})
     frame.heap.extend(site, elements)
     return made

@@ -58,6 +58,11 @@ def inherited(cls: type, name: str, after: object = None) -> Any:
     return MISSING
 
 
+def method_names(cls: type) -> list[str]:
+    members = [member for base in _mro(cls) for member in _namespace(base).copy().items()]
+    return [name for name, member in members if type(name) is str and type(member) is FunctionType]
+
+
 def defines(cls: type, name: str) -> bool:
     return inherited(cls, name) is not MISSING
 

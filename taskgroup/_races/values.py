@@ -235,7 +235,8 @@ def within(inner: Place, outer: Place) -> bool:
 
 
 def union(values: Iterable[Value]) -> Value:
-    return tuple(dict.fromkeys(atom for value in values for atom in value))
+    atoms = [atom for value in values for atom in value]
+    return tuple(atoms if len(atoms) < 2 else dict.fromkeys(atoms))
 
 
 def only(value: Value) -> Atom | None:

@@ -62,6 +62,10 @@ class Access:
         return place(self.base, self.keys)
 
     @property
+    def slot(self) -> Place:
+        return indexes.exact_place(self.base, self.keys)
+
+    @property
     def writes(self) -> bool:
         return self.action in (Action.ASSIGN, Action.SET, Action.STORE, Action.MUTATE)
 
@@ -124,13 +128,17 @@ def _race(write: Access, others: list[Access]) -> str | None:
         return None  # the second is `except ImportError: np = None`
     if spread <= FOLDED:
         return _fixed_message(write, name)
-    if _may_share(write, spread) and (write.updates or _checks_first(write, alike)):
+    checks_first = _checks_first(write, alike)
+    if not checks_first and _is_memo(write, alike):
+        return None
+    may_share = _may_share(write, spread) and not _keeps_to_itself(write, others)
+    if may_share and (write.updates or checks_first):
         return (
             f"items that arrive at the same slot of {name} can lose each other's updates. "
             f"{_COMBINE}{_OR_LOCK}"
         )
     for other in others:
-        if (other.action is Action.READ or other.writes) and _reaches_over(write, other):
+        if (other.action is Action.READ or other.writes) and _reaches_over(write, other, others):
             verb = "writes" if other.writes else "reads"
             return (
                 f"each item writes its own slot of {name}, and on line {other.where.line} {verb} "
@@ -168,13 +176,33 @@ def _may_share(write: Access, spread: Spread) -> bool:
     return True
 
 
+def _is_memo(write: Access, alike: list[Access]) -> bool:
+    """`if k not in cache: cache[k] = f(k)`. At worst two items compute the same thing."""
+    probed = any(other.action is Action.PROBE and other.slot == write.slot for other in alike)
+    return probed and not any(within(each, write.slot) for each in write.sources)
+
+
+def _keeps_to_itself(write: Access, others: list[Access]) -> bool:
+    """Whether the body shows that it takes the slot for its own."""
+    first = next(
+        (other for other in others if other.keys and within(write.slot, other.slot)), write
+    )
+    if first is not write and first.action is Action.STORE and not first.updates:
+        return indexes.spread_of(first.keys) >= VARIES  # `report[job.name] = 0`, and then `+=`
+    if write.container == UNKNOWN or issubclass(write.container.object, dict):
+        return False
+    # It works on a range of the same list, as a partition does, so other indexes lie in there too.
+    ranges = (key for other in others if other.place == write.place for key in other.keys)
+    return any(isinstance(k, Term) and k.spread == OWN and k.symbol != ITEM.symbol for k in ranges)
+
+
 def _checks_first(write: Access, alike: list[Access]) -> bool:
     """`if v > best[k]: best[k] = v`, or `if k not in groups: groups[k] = []`."""
     actions = {other.action for other in alike}
     return Action.RANK in actions or (Action.PROBE in actions and write.written is Written.EMPTY)
 
 
-def _reaches_over(write: Access, other: Access) -> bool:
+def _reaches_over(write: Access, other: Access, others: list[Access]) -> bool:
     """Whether `other` touches the slot that `write` writes for a different item."""
     if len(other.keys) < len(write.keys) and not other.writes:
         return False
@@ -185,9 +213,12 @@ def _reaches_over(write: Access, other: Access) -> bool:
     if any(indexes.same(a, b) for a, b in own) and not all(a.spread == PART for a, _ in own):
         return False
     if any(_neighbours(a, b) for a, b in own):
-        return True
+        # On a diagonal, `table[i - 1][d - i - 1]` is no item's slot.
+        return len({a.scale > 0 for a, _ in own}) == 1
     # Any other index may be a neighbour's. That matters if what is read goes into the write.
-    if other.writes or not any(within(other.place, each) for each in write.sources):
+    if any(each.writes and each.slot == other.slot for each in others):
+        return False  # a swap
+    if not any(within(other.place, each) for each in write.sources):
         return False
     if any(isinstance(key, Term) and indexes.same(key, ITEM) for key in other.keys):
         return False  # `m[i][j] = m[j][i]`

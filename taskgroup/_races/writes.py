@@ -38,6 +38,9 @@ def set_attribute(frame: Frame, target: Value, name: Value, value: Value) -> Non
 
 def store(frame: Frame, target: Value, key: Value, value: Value) -> None:
     for atom in target:
+        # A fixed slot of a shared object is reported here, whatever its `__setitem__` does.
+        if isinstance(atom, Made) or indexes.term(key).spread >= indexes.VARIES:
+            frame.call(objects.special(frame, atom, "__setitem__"), key, value)
         if isinstance(atom, Made):
             if isinstance(only(key), Slice):
                 frame.heap.extend(atom.site, objects.element(frame, value))
@@ -52,16 +55,23 @@ def mutate(frame: Frame, target: Shared) -> None:
     write(frame, Action.MUTATE, target.name, target, (), ())
 
 
+def mutate_any(frame: Frame, target: Value) -> None:
+    for atom in target:
+        if isinstance(atom, Shared):
+            mutate(frame, atom)
+
+
 def write(
     frame: Frame, action: Action, name: str, owner: Shared, keys: tuple[Key, ...], value: Value
 ) -> None:
     path = (*owner.keys, *keys)
     keyed = indexes.spread_of(path) > indexes.FIXED
     locked = any(keyed or not lock.keyed for lock in frame.state.held())
-    changed = tuple(
+    changed = tuple(  # a memo may put back what it found, and `|=` on a set always does
         atom
         for atom in value
-        if not (isinstance(atom, Shared) and (atom.base, atom.keys) == (owner.base, path))
+        if (len(value) == 1 and not objects.is_kind(atom, list, set, dict))
+        or not (isinstance(atom, Shared) and (atom.base, atom.keys) == (owner.base, path))
     )
     written = _written(frame, changed, place(owner.base, path))
     sources = frame.heap.sources(changed)

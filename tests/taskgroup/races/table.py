@@ -35,10 +35,10 @@ class Case:
             for name in line.partition("# races: ")[2].split()
         )
 
-    def load(self):
+    def load(self, filename="<case>"):
         namespace = {"__name__": __name__}
         exec(PRELUDE, namespace)
-        exec(compile(self.source, "<case>", "exec"), namespace)
+        exec(compile(self.source, filename, "exec"), namespace)
         return namespace
 
 

@@ -6,7 +6,7 @@ from tests.taskgroup.races.table import read
 RACY, SAFE = read("racy"), read("safe")
 
 
-@pytest.mark.parametrize("case", RACY + SAFE, ids=lambda case: case.title)
+@pytest.mark.parametrize("case", RACY + SAFE + read("programs"), ids=lambda case: case.title)
 def test_exactly_the_marked_lines_are_reported(case):
     findings = find_races(case.load()["body"])
     assert [(finding.line, finding.name) for finding in findings] == case.expected

@@ -1,0 +1,93 @@
+"""Making and calling functions, `with` and `yield`."""
+
+from dataclasses import replace
+
+from taskgroup._races import library
+from taskgroup._races.frame import Frame
+from taskgroup._races.heap import ANY, KEYS
+from taskgroup._races.operations.table import operation
+from taskgroup._races.values import (
+    NULL,
+    OPAQUE,
+    Arguments,
+    Function,
+    Guard,
+    Literal,
+    Live,
+    Made,
+    Thunk,
+    only,
+)
+
+
+@operation
+def _make_function(frame: Frame, _: None) -> None:
+    (code,) = frame.pop()
+    assert isinstance(code, Live)
+    frame.push((Function(code, Live(frame.namespace)),))
+
+
+@operation
+def _set_function_part(frame: Frame, part: int) -> None:
+    value, (function,) = frame.pop_many(2)
+    assert isinstance(function, Function)
+    if part == 1:
+        function = replace(function, defaults=frame.heap.sequence(value) or ())
+    elif part == 2:
+        function = replace(function, keyword_defaults=frame.heap.named(value))
+    elif part == 8:
+        function = replace(function, cells=frame.heap.sequence(value) or ())
+    frame.push((function,))
+
+
+@operation
+def _call(frame: Frame, shape: tuple[int, tuple[str, ...]]) -> None:
+    count, names = shape
+    callee, *given = [value for value in frame.pop_many(count) if value != NULL]
+    split = len(given) - len(names)
+    arguments = Arguments(tuple(given[:split]), tuple(zip(names, given[split:], strict=True)))
+    frame.push(frame.analysis.call(frame, callee, arguments))
+
+
+@operation
+def _call_with_names(frame: Frame, count: int) -> None:
+    names = [atom for (atom,) in frame.heap.sequence(frame.pop()) or ()]
+    _call(frame, (count + 2, tuple(str(n.value) for n in names if isinstance(n, Literal))))
+
+
+@operation
+def _call_unpacking(frame: Frame, has_keywords: bool) -> None:
+    mapping = frame.pop() if has_keywords else NULL
+    callee, sequence = [value for value in frame.pop_many(3) if value != NULL]
+    known, atom = frame.heap.sequence(sequence), only(mapping)
+    closed = mapping == NULL or (
+        isinstance(atom, Made) and not {ANY, KEYS} & frame.heap.fields(atom.site).keys()
+    )
+    rest = sequence if known is None else ()
+    arguments = Arguments(known or (), frame.heap.named(mapping), rest, not closed)
+    frame.push(frame.analysis.call(frame, callee, arguments))
+
+
+@operation
+def _enter(frame: Frame, _: None) -> None:
+    taken, result = library.enter(frame, frame.pop())
+    frame.push((Guard(taken, entered=True),), result)
+
+
+@operation
+def _prepare_exit(frame: Frame, _: None) -> None:
+    """Enter now. The result replaces the copy of the manager, which `prepare_enter` gets."""
+    taken, result = library.enter(frame, frame.pop())
+    frame.state.stack[-1] = (Thunk(result),)
+    frame.push((Guard(taken, entered=True),), NULL)
+
+
+@operation
+def _prepare_enter(frame: Frame, _: None) -> None:
+    frame.push(NULL)
+
+
+@operation
+def _suspend(frame: Frame, _: object) -> None:
+    frame.yields.append((frame.pop(), frame.state.held()))
+    frame.push((OPAQUE,))

@@ -1,0 +1,14 @@
+"""Each operation by its name in `bytecode`."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from taskgroup._races.frame import Frame
+
+_Operation = TypeVar("_Operation", bound=Callable[[Frame, Any], None])
+OPERATIONS: dict[str, Callable[[Frame, Any], None]] = {}
+
+
+def operation(function: _Operation) -> _Operation:
+    OPERATIONS[function.__name__.lstrip("_")] = function
+    return function

@@ -1,0 +1,146 @@
+"""The stack, variables and imports."""
+
+import builtins
+from dataclasses import replace
+from types import CodeType
+from typing import Any
+
+from taskgroup._races import indexes, library, objects, peek, writes
+from taskgroup._races.frame import Frame
+from taskgroup._races.heap import SHARED, VALUE
+from taskgroup._races.indexes import FIXED, VARIES
+from taskgroup._races.operations.table import operation
+from taskgroup._races.values import (
+    NULL,
+    OPAQUE,
+    Cell,
+    Literal,
+    Live,
+    Shared,
+    Slice,
+    Term,
+    Value,
+    literal,
+    only,
+    share,
+    union,
+)
+
+_MAX_CONSTANTS = 32
+
+
+@operation
+def _opaque(frame: Frame, counts: tuple[int, int]) -> None:
+    inputs = map(indexes.term, frame.pop_many(counts[0]))
+    frame.push(*[(indexes.derive(VARIES, "opaque", *inputs),)] * counts[1])
+
+
+@operation
+def _constant(frame: Frame, thing: object) -> None:
+    frame.push(_describe(thing))
+
+
+def _describe(thing: Any) -> Value:
+    if simple := literal(thing):
+        return (simple,)
+    if type(thing) is CodeType:
+        return (Live(thing),)
+    if type(thing) is tuple and (len(thing) < _MAX_CONSTANTS or type(thing[0]) is str):
+        return objects.make_tuple([_describe(each) for each in thing])
+    if type(thing) is slice:
+        return (Slice(indexes.span([_describe(thing.start), _describe(thing.stop)])),)
+    return (Term(FIXED, id(thing)),)
+
+
+@operation
+def _null(frame: Frame, _: None) -> None:
+    frame.push(NULL)
+
+
+@operation
+def _pop(frame: Frame, _: None) -> None:
+    frame.pop()
+
+
+@operation
+def _copy(frame: Frame, depth: int) -> None:
+    frame.push(frame.state.stack[-depth])
+
+
+@operation
+def _swap(frame: Frame, depth: int) -> None:
+    stack = frame.state.stack
+    stack[-1], stack[-depth] = stack[-depth], stack[-1]
+
+
+@operation
+def _load(frame: Frame, name: str) -> None:
+    frame.push(frame.state.names.get(name) or (OPAQUE,))
+
+
+@operation
+def _take(frame: Frame, name: str) -> None:
+    frame.push(frame.state.names.pop(name, ()))
+
+
+@operation
+def _store(frame: Frame, name: str) -> None:
+    frame.state.names[name] = frame.pop()
+
+
+@operation
+def _make_cell(frame: Frame, name: str) -> None:
+    frame.heap.objects[frame.site()] = {VALUE: frame.state.names.get(name, ())}
+    frame.state.names[name] = (Cell(frame.site(), name),)
+
+
+@operation
+def _load_cell(frame: Frame, name: str) -> None:
+    found: list[Value] = []
+    for cell in frame.state.names.get(name, ()):
+        if isinstance(cell, Cell):
+            found.append(frame.heap.get(cell.site, VALUE))
+        elif isinstance(cell, Live):
+            origin = (id(cell.object), (name,))
+            found.append((share(name, peek.contents(cell.object), origin),))
+    frame.push(union(found) or (OPAQUE,))
+
+
+@operation
+def _store_cell(frame: Frame, name: str) -> None:
+    value = frame.pop()
+    for cell in frame.state.names.get(name, ()):
+        if isinstance(cell, Live):
+            writes.assign(frame, name, id(cell.object), value)
+        elif isinstance(cell, Cell) and frame.heap.get(cell.site, SHARED):
+            writes.assign(frame, name, cell.site, value)
+        elif isinstance(cell, Cell):
+            frame.heap.set(cell.site, VALUE, value)
+
+
+@operation
+def _load_global(frame: Frame, name: str) -> None:
+    found = dict.get(frame.namespace, name, vars(builtins).get(name, peek.MISSING))
+    frame.push((share(name, found, (id(frame.namespace), (name,))),))
+
+
+@operation
+def _store_global(frame: Frame, name: str) -> None:
+    writes.assign(frame, name, id(frame.namespace), frame.pop())
+
+
+@operation
+def _import_module(frame: Frame, name: str) -> None:
+    level, names = frame.pop_many(2)
+    match only(level), dict.get(frame.namespace, "__package__"):
+        case Literal(int() as dots), package if dots and type(package) is str:
+            name = ".".join(filter(None, [package.rsplit(".", dots - 1)[0], name]))
+    frame.push(library.module(name.partition(".")[0] if names == (Literal(None),) else name))
+
+
+@operation
+def _import_from(frame: Frame, name: str) -> None:
+    found = objects.attribute(frame, frame.state.stack[-1], name)
+    frame.push(
+        tuple(replace(a, name=name, imported=True) if isinstance(a, Shared) else a for a in found)
+    )
