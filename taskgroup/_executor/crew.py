@@ -7,8 +7,9 @@ up. Whatever is marked "repeatable" can be reached from the main thread; see `Mo
 
 import threading
 
-from taskgroup._executor.monitor import need_stack, ring
+from taskgroup._executor.monitor import need_stack
 from taskgroup._executor.state import Pool, Task, Worker
+from taskgroup._parking import ring
 
 
 def demand(pool: Pool) -> int:
@@ -22,7 +23,7 @@ def eldest(pool: Pool) -> Worker:
 
 def rouse(pool: Pool) -> None:
     """Have a worker searching for each task that could start. Repeatable."""
-    while (pool.free > 0 or pool.offers) and len(pool.searching) < demand(pool):
+    while pool.queue and len(pool.searching) < demand(pool):
         if pool.idle:
             worker = next(reversed(pool.idle))
             if pool.size == 1 and eldest(pool) in pool.idle:

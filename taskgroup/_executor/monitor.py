@@ -11,21 +11,6 @@ if TYPE_CHECKING:
     from taskgroup._executor.state import Worker
 
 
-def new_bell() -> threading.Lock:
-    """A lock to sleep on with `acquire`. Unlike a `Condition`, no interrupt can leave it broken."""
-    bell = threading.Lock()
-    bell.acquire()
-    return bell
-
-
-def ring(bell: threading.Lock) -> None:
-    """Wake the bell's sleeper, or cut its next sleep short. Ringing twice is ringing once."""
-    try:  # noqa: SIM105 - `suppress` would double the cost of a wake-up
-        bell.release()
-    except RuntimeError:
-        pass
-
-
 def need_stack(frames: int = 30) -> None:
     """Raise `RecursionError` now, if otherwise it could come in the middle of a step."""
     if frames:

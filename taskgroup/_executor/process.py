@@ -1,17 +1,20 @@
 """The process's one scheduler, and what becomes of it at shutdown, exit and fork."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 
 from taskgroup._executor import crew, stdlib, waiting, worker
-from taskgroup._executor.monitor import new_bell
 from taskgroup._executor.scheduler import Scheduler
 from taskgroup._executor.state import Pool, Task
+from taskgroup._parking import new_bell, park
 
-_schedulers = [Scheduler(worker.launch)]  # New pools use the last.
+_FREE_THREADED = "free-threading" in sys.version
+
+_schedulers = [Scheduler(worker.launch, workers_stir=_FREE_THREADED)]  # New pools use the last.
 
 
 def current() -> Scheduler:
@@ -24,7 +27,8 @@ def isolated() -> Iterator[None]:
 
     A normal end of the block is to those pools what interpreter exit is to the others.
     """
-    scheduler = Scheduler(worker.launch)
+    # To the explorer, workers that stir for ever would hide every deadlock.
+    scheduler = Scheduler(worker.launch, workers_stir=False)
     _schedulers.append(scheduler)
     try:
         yield
@@ -70,7 +74,7 @@ def join(pool: Pool) -> None:
 
     bell = new_bell()
     scheduler.monitor.run(crew.ring_when_empty, pool, bell)
-    bell.acquire()
+    park(bell)
     for thread in pool.threads.copy():
         if thread is not threading.current_thread():
             thread.join()

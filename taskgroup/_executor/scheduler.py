@@ -7,7 +7,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 
 from taskgroup._executor import crew, cycles, family, lending, slots
-from taskgroup._executor.monitor import Monitor, ring
+from taskgroup._executor.monitor import Monitor
 from taskgroup._executor.state import (
     Pool,
     Task,
@@ -18,13 +18,17 @@ from taskgroup._executor.state import (
     waiter,
     waiting_task,
 )
+from taskgroup._parking import ring
 
 BROKEN = "A thread initializer failed, the thread pool is not usable anymore"
+# Some programs have a task resubmit itself until `shutdown` refuses it.
+MAX_GENERATIONS_WHILE_DRAINING = 10_000
 
 
 class Scheduler:
-    def __init__(self, launch: Callable[[Worker], None]) -> None:
+    def __init__(self, launch: Callable[[Worker], None], *, workers_stir: bool) -> None:
         self.monitor = Monitor(launch)
+        self.workers_stir = workers_stir  # see `worker._rest`
         self.pools: dict[Pool, None] = {}  # those that have workers
         # For each pool, the blocked waits that have a member in its queue.
         self.wanted: dict[Pool, dict[Wait, None]] = {}
@@ -40,31 +44,40 @@ class Scheduler:
         running = submitter if submitter and not submitter.done else None
         if pool.broken:
             task.rejection = BROKEN
-        elif pool.closed and (
-            pool.cancelling or not (running and family.ancestor_in(pool, running))
-        ):
-            task.rejection = "cannot schedule new futures after shutdown"
-        elif self.exiting:
+        elif pool.closed or self.exiting:
+            task.rejection = self._refusal_while_draining(task, running)
+        task.accepted = task.rejection is None
+
+    def _refusal_while_draining(self, task: Task, running: Task | None) -> str | None:
+        pool = task.pool
+        if pool.closed:
+            task.lateness = running.lateness + 1 if running else 0
+            ours = running and family.ancestor_in(pool, running)
+            if not ours or pool.cancelling or task.lateness > MAX_GENERATIONS_WHILE_DRAINING:
+                return "cannot schedule new futures after shutdown"
+        if self.exiting:
             # A task that resubmits itself until it is refused must not keep the process alive.
             task.sponsor = running and (running.sponsor or running)
             if not task.sponsor or task.sponsor.done:
-                task.rejection = "cannot schedule new futures after interpreter shutdown"
-        task.accepted = task.rejection is None
+                return "cannot schedule new futures after interpreter shutdown"
+        return None
 
     def enqueue(self, task: Task, submitter: Task | None) -> None:
         """Repeatable."""
         pool = task.pool
-        if not task.accepted:
+        if not task.accepted and (pool.closed or pool.broken or self.exiting):
             self.judge(task, submitter)
         if task.rejection or task.started or task.done:
             return
+        task.accepted = True
         task.number = self.submitted = self.submitted + 1
         pool.queue[task] = None
         if submitter:
             family.adopt(task, submitter)
             if pool.spares:
                 lending.offer_to_newcomer(task)
-        crew.rouse(pool)
+        if len(pool.searching) < pool.free or pool.offers:
+            crew.rouse(pool)
 
     def withdraw(self, task: Task) -> None:
         """Someone other than its worker has completed or cancelled a task's future. Repeatable."""
@@ -237,10 +250,10 @@ class Scheduler:
                 wait.started[task] = None
         else:
             crew.make_idle(worker)
-        if pool.queue:
-            crew.rouse(pool)
-        elif pool.offers:
+        if pool.offers and not pool.queue:
             pool.offers.clear()
+        if len(pool.searching) < pool.free or pool.offers:
+            crew.rouse(pool)
         if self.wanted:
             self.break_jam()
 

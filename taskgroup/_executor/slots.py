@@ -6,8 +6,8 @@ only where `wake` is told that it is urgent, and ends when those above it finish
 """
 
 from taskgroup._executor import lending
-from taskgroup._executor.monitor import ring
 from taskgroup._executor.state import Wait, Worker, unwant, waiter, waiting_task
+from taskgroup._parking import ring
 
 
 def lend(wait: Wait, borrower: Worker) -> None:

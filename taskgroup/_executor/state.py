@@ -13,7 +13,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from taskgroup._executor.monitor import new_bell
+from taskgroup._parking import new_bell
 
 if TYPE_CHECKING:
     from taskgroup._executor.scheduler import Scheduler
@@ -85,6 +85,7 @@ class Task:
     queued_children: OrderedDict[Task, None] | None = None
     started_children: OrderedDict[Task, None] | None = None
     elders: Mapping[Pool, Task] | None = None  # the nearest ancestor in each other pool
+    lateness = 0  # generations since the pool was shut down
     sponsor: Task | None = None  # if submitted during interpreter exit: its ancestor from before
 
     # Cleared without the lock when the task ends, since that can run the user's finalizers.

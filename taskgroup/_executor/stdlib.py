@@ -8,14 +8,14 @@ futures have a list that swaps the event for one that tells the scheduler.
 import concurrent.futures
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import _base
 from operator import attrgetter
 from typing import Any, TypeVar
 
 from taskgroup._executor import waiting
-from taskgroup._executor.monitor import new_bell
 from taskgroup._executor.state import Pool, Task
+from taskgroup._parking import Bell, new_bell, park, ring
 
 T = TypeVar("T")
 
@@ -23,11 +23,35 @@ LOGGER = _base.LOGGER
 _DONE = frozenset({_base.FINISHED, _base.CANCELLED, _base.CANCELLED_AND_NOTIFIED})
 
 
-class _Condition(threading.Condition):
-    # `with` goes straight to the lock. The inherited methods are Python code, in which Ctrl-C can
-    # land after the lock is taken and leave it held, and the future's worker would then hang.
-    __enter__ = property(attrgetter("_lock.__enter__"))
-    __exit__ = property(attrgetter("_lock.__exit__"))
+class _Condition:
+    """As much of `threading.Condition` as a future needs, cheaper, and safe against Ctrl-C.
+
+    `with` goes straight to the lock. In the standard class it goes through Python code, where an
+    interrupt can leave the lock held, and the future's worker would then hang.
+    """
+
+    __slots__ = ("__enter__", "__exit__", "bells", "lock")
+    acquire = property(attrgetter("lock.acquire"))
+    release = property(attrgetter("lock.release"))
+
+    def __init__(self) -> None:
+        self.lock = lock = threading.RLock()
+        self.__enter__, self.__exit__ = lock.__enter__, lock.__exit__
+        self.bells: tuple[Bell, ...] = ()  # of the threads asleep outside any pool
+
+    def notify_all(self) -> None:
+        for bell in self.bells:
+            ring(bell)
+
+    def wait(self, timeout: float | None = None) -> None:
+        """For those who call the base class's methods directly."""
+        bell = new_bell()
+        self.bells += (bell,)
+        self.lock.release()
+        try:
+            bell.acquire(timeout=-1 if timeout is None else max(timeout, 0))
+        finally:
+            self.lock.acquire()
 
 
 class _Waiters(list[Any]):
@@ -60,7 +84,8 @@ class Future(concurrent.futures.Future[T]):
         # As the base class does, but for the two types. Calling it too would make two conditions.
         self._condition = _Condition()
         self._state = _base.PENDING
-        self._result = self._exception = None
+        self._result: Any = None
+        self._exception: BaseException | None = None
         self._done_callbacks: list[Any] = []
         self._waiters = _Waiters()
         self._waiters.task = task
@@ -69,6 +94,9 @@ class Future(concurrent.futures.Future[T]):
         try:
             if self._state not in _DONE:
                 self._wait(timeout)
+            # No lock: the state is written last, and never changes again.
+            if self._state == _base.FINISHED and self._exception is None:
+                return self._result  # type: ignore[no-any-return]
             return super().result(0)
         finally:
             del self  # The exception's traceback must not lead back to the future that holds it.
@@ -89,19 +117,20 @@ class Future(concurrent.futures.Future[T]):
             raise TimeoutError
 
     def _sleep(self, timeout: float | None) -> None:
-        """`Condition.wait`, without its moments at which Ctrl-C does damage."""
-        bell = new_bell()
+        bell, condition = new_bell(), self._condition
         try:
-            with self._condition:
+            with condition:
                 if self._state in _DONE:
                     return
-                self._condition._waiters.append(bell)
-            bell.acquire(timeout=-1 if timeout is None else timeout)
+                condition.bells += (bell,)
+            if timeout is None:
+                park(bell)
+            else:
+                bell.acquire(timeout=timeout)
         finally:
             if self._state not in _DONE:
-                with self._condition:
-                    if bell in self._condition._waiters:
-                        self._condition._waiters.remove(bell)
+                with condition:
+                    condition.bells = tuple(each for each in condition.bells if each is not bell)
 
     def _invoke_callbacks(self) -> None:
         """Reached from `cancel`, `set_result` and `set_exception`, which workers do not use."""
@@ -117,30 +146,29 @@ class Future(concurrent.futures.Future[T]):
 def begin(future: Future[Any]) -> bool:
     """Mark a future as running, unless it has been cancelled or completed."""
     with future._condition:
-        if future._state != _base.PENDING:
-            return False
-        future._state = _base.RUNNING
-        return True
+        if future._state == _base.PENDING:
+            future._state = _base.RUNNING
+            return True
+        if future._state == _base.CANCELLED:  # Ctrl-C may have cut `cancel` short.
+            future.set_running_or_notify_cancel()
+            future._condition.notify_all()
+        return False
 
 
-def settle(future: Future[T], result: T, error: BaseException | None) -> list[threading.Lock]:
-    """Give a future its outcome. The caller rings the bells returned, and runs the callbacks."""
-    with future._condition:
+def settle(
+    future: Future[T], result: T, error: BaseException | None
+) -> tuple[Sequence[Bell], bool]:
+    """Give a future its outcome. Returns the bells to ring, and whether it has callbacks to run."""
+    condition = future._condition
+    with condition:
         future._waiters.task.settled = True
         if future._state in _DONE:  # The user did, and so has run the callbacks.
-            future._done_callbacks = []
-            return []
+            return (), False
         future._result, future._exception = result, error
         future._state = _base.FINISHED
         for waiter in future._waiters:
             (waiter.add_result if error is None else waiter.add_exception)(future)
-        bells = list(future._condition._waiters)
-        future._condition._waiters.clear()
-        return bells
-
-
-def has_callbacks(future: Future[Any]) -> bool:
-    return bool(future._done_callbacks)
+        return condition.bells, bool(future._done_callbacks)
 
 
 def run_callbacks(future: Future[Any]) -> None:
@@ -148,7 +176,7 @@ def run_callbacks(future: Future[Any]) -> None:
 
 
 def locked_by_this_thread(future: Future[Any]) -> bool:
-    return bool(future._condition._is_owned())
+    return bool(future._condition.lock._is_owned())
 
 
 def fail_after_fork(future: Future[Any], error: BaseException) -> None:
@@ -171,10 +199,19 @@ class _QueueView:
         self.empty = lambda: not pool.queue
 
 
+class _BrokenView:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+
+    def __bool__(self) -> bool:
+        return self._pool.broken
+
+
 def take_over(executor: Any, make_pool: Callable[[int, str], Pool]) -> Pool:
     """Make the pool, and point the attributes that monitoring code is known to read at it."""
     pool = make_pool(executor._max_workers, executor._thread_name_prefix)
     executor._threads, executor._work_queue = pool.threads.keys(), _QueueView(pool)
+    executor._broken = _BrokenView(pool)
     return pool
 
 

@@ -3,9 +3,10 @@
 import time
 
 from taskgroup._errors import DeadlockError, describe, ring_error
-from taskgroup._executor.monitor import need_stack, ring
+from taskgroup._executor.monitor import need_stack
 from taskgroup._executor.scheduler import Scheduler
 from taskgroup._executor.state import Task, Wait, Worker
+from taskgroup._parking import park, ring
 
 
 def able_to_lend(scheduler: Scheduler, timeout: float | None) -> Worker | None:
@@ -65,7 +66,8 @@ def block(wait: Wait, worker: Worker, timeout: float | None) -> None:
 def sleep(wait: Wait, deadline: float | None) -> bool:
     """Sleep until the wait's bell rings. False if the deadline came first."""
     if deadline is None:
-        return wait.bell.acquire()
+        park(wait.bell)
+        return True
     return wait.bell.acquire(timeout=max(deadline - time.monotonic(), 0))
 
 

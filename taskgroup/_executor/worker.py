@@ -2,16 +2,17 @@
 
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures.thread import BrokenThreadPool
 
 from taskgroup._executor import crew, stdlib
-from taskgroup._executor.monitor import ring
 from taskgroup._executor.scheduler import BROKEN
 from taskgroup._executor.state import Task, Worker
+from taskgroup._parking import Bell, ring
 
 # How long a thread beyond `max_workers` stays idle before it ends. No scheduling depends on it.
 LINGER_SECONDS = 2.0
+FIRST_STIR_SECONDS = 0.05
 
 
 def launch(worker: Worker) -> None:
@@ -48,10 +49,25 @@ def _worker(worker: Worker) -> None:
     while not worker.dismissed:
         if worker.task:
             _run_task(worker, worker.task)
-        elif not worker.bell.acquire(timeout=LINGER_SECONDS if worker.lingers else -1):
-            run(crew.retire, worker)
-        else:
+        elif _rest(worker):
             run(scheduler.search, worker)
+        else:
+            run(crew.retire, worker)
+
+
+def _rest(worker: Worker) -> bool:
+    """Sleep until rung. False if the worker is surplus and was not needed in time."""
+    if worker.lingers:
+        return worker.bell.acquire(timeout=LINGER_SECONDS)
+    if not worker.pool.scheduler.workers_stir:
+        return worker.bell.acquire()
+    # Without the GIL, an object that another thread drops last is not freed until the thread that
+    # made it runs again, or the collector does. So stir now and then, ever more rarely, or an idle
+    # pool would keep its tasks' results alive.
+    seconds = FIRST_STIR_SECONDS
+    while not worker.bell.acquire(timeout=seconds):
+        seconds *= 2
+    return True
 
 
 def _initialize(worker: Worker) -> bool:
@@ -84,7 +100,8 @@ def _run_task(worker: Worker, task: Task) -> None:
     pool = worker.pool
     scheduler = pool.scheduler
     future, call = task.future, task.call
-    bells = []
+    bells: Sequence[Bell] = ()
+    has_callbacks = False
     if pool.cancelling and future:  # `shutdown` has not got this far down the queue yet.
         _guarded(future.cancel)
     if future and call and stdlib.begin(future):
@@ -93,18 +110,16 @@ def _run_task(worker: Worker, task: Task) -> None:
                 raise BrokenThreadPool(BROKEN)
             result = call[0](*call[1], **call[2])
         except BaseException as error:
-            bells = stdlib.settle(future, None, error)
+            bells, has_callbacks = stdlib.settle(future, None, error)
         else:
-            bells = stdlib.settle(future, result, None)
+            bells, has_callbacks = stdlib.settle(future, result, None)
             del result
-        if not stdlib.has_callbacks(future):
-            future = None
-    else:
+    if not has_callbacks:
         future = None
     # The user's objects go now, so that their finalizers run while this thread still has a slot.
     task.future = task.call = call = None
     if not worker.forked:
-        scheduler.monitor.run(scheduler.finish, worker, future is not None)
+        scheduler.monitor.run(scheduler.finish, worker, has_callbacks)
     # Only now, so that a caller who submits again at once finds this worker idle.
     for bell in bells:
         ring(bell)

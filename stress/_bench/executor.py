@@ -1,0 +1,78 @@
+"""What the drop-in executor costs beside the standard class, and how nesting scales."""
+
+import concurrent.futures
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, as_completed
+from contextlib import ExitStack
+from functools import partial
+
+import taskgroup
+from stress._bench.harness import Row, Target, race
+
+_WORKERS = 4
+_OURS, _STANDARD = "taskgroup", "stdlib"
+_FLAT_BOUND = 1.25
+# Four times the work may take this much longer per task. Quadratic cost would make it 4.
+_SCALING_BOUND = 2.0
+
+
+def _batch(pool: Executor, n: int) -> int:
+    futures = [pool.submit(abs, i) for i in range(n)]
+    return sum(future.result() for future in futures)
+
+
+def _one_by_one(pool: Executor, n: int) -> int:
+    return sum(pool.submit(abs, i).result() for i in range(n))
+
+
+def _mapped(pool: Executor, n: int) -> int:
+    return sum(pool.map(abs, range(n)))
+
+
+def _completed(pool: Executor, n: int) -> int:
+    return sum(f.result() for f in as_completed([pool.submit(abs, i) for i in range(n)]))
+
+
+def _chain(pool: Executor, n: int) -> int:
+    return n - 1 + pool.submit(_chain, pool, n - 1).result() if n else 0
+
+
+def _fan_out(pool: Executor, n: int) -> int:
+    return pool.submit(_completed, pool, n).result()
+
+
+def _on_new_pool(work: Callable[[Executor, int], int], n: int) -> bool:
+    with taskgroup.ThreadPoolExecutor(2) as pool:
+        return work(pool, n) == sum(range(n))
+
+
+def run(quick: bool) -> Iterator[Row]:
+    n, rounds = (2_000, 5) if quick else (10_000, 15)
+    flat = {
+        "submit all, then each result": (_batch, n),
+        "submit and result, one by one": (_one_by_one, n // 4),
+        "map": (_mapped, n),
+        "as_completed": (_completed, n),
+    }
+    for name, (work, count) in flat.items():
+        with ExitStack() as stack:
+            pools: dict[str, Executor] = {
+                _OURS: stack.enter_context(taskgroup.ThreadPoolExecutor(_WORKERS)),
+                _STANDARD: stack.enter_context(concurrent.futures.ThreadPoolExecutor(_WORKERS)),
+            }
+            contenders = {who: partial(work, pool, count) for who, pool in pools.items()}
+            seconds = race(contenders, expected=sum(range(count)), rounds=rounds)
+        ratio = seconds[_OURS] / seconds[_STANDARD]
+        target = Target(f"{_OURS} / {_STANDARD}", ratio, "<=", _FLAT_BOUND)
+        yield Row(f"{name}: {count:,} empty tasks, {_WORKERS} workers", seconds, [target])
+
+    for name, work, small in [
+        ("a chain of nested tasks", _chain, n // 20),
+        ("as_completed inside a task", _fan_out, n // 2),
+    ]:
+        sizes = {f"{count:,} tasks": count for count in (small, 4 * small)}
+        by_size = {label: partial(_on_new_pool, work, size) for label, size in sizes.items()}
+        seconds = race(by_size, expected=True, rounds=3)
+        few, many = seconds.values()
+        target = Target("time per task, many / few", many / few / 4, "<=", _SCALING_BOUND)
+        yield Row(f"{name}, 2 workers", seconds, [target], note="taskgroup alone")
