@@ -36,6 +36,7 @@ class Process:
         self.dump = dump
         read = native.stance_of if dump.source == "gdb" else stances.stance_of
         self.stances = sorted(map(read, dump.threads), key=lambda s: (s.thread.main, s.name))
+        self.by_id = {s.thread.id: s for s in self.stances}
         self._others_busy = others_busy  # another process under examination is at work
         self._waiting = [s for s in self.stances if s.state is State.WAITING]
         # Those that may go on by themselves, and so may wake the rest.

@@ -14,9 +14,9 @@ from stress._diagnosis.causes import Process
 from stress._diagnosis.evidence import from_probe
 from stress._diagnosis.model import Dump, Frame, Thread
 from stress._diagnosis.report import Diagnosis
-from stress._diagnosis.stances import State
+from stress._diagnosis.stances import State, is_parked
 from stress._diagnosis.statements import with_statements
-from stress._probe import ask, kernel
+from stress._probe import THREAD_NAME, ask, kernel
 from stress._probe.client import DIRECTORY_VARIABLE
 
 Directory = str | os.PathLike[str]
@@ -61,23 +61,23 @@ def examine(
 def all_blocked(pids: Iterable[int], directory: Directory) -> bool | None:
     """Whether every thread waits with no timeout, by the probe alone. None if no probe answered."""
     pids = list(pids)
+    turns = {(pid, task): kernel.turns(pid, task) for pid in pids for task in kernel.tasks(pid)}
     answers = ask(pids, directory, _QUICK_SECONDS)
     if not any(answers.values()):
         return None
+    dumps = (from_probe(a) if (a := answers.get(pid)) else _from_system(pid) for pid in pids)
     someone_waits = False
-    for pid in pids:
-        answer = answers.get(pid)
-        dump = from_probe(answer) if answer else _from_system(pid)
-        if dump is None:
-            continue
+    for dump in filter(None, dumps):
         if dump.native_busy:
             return False
         for s in Process(dump).stances:
-            if s.state is State.WAITING and not s.timed:
-                someone_waits = True
-            elif s.state not in (State.IDLE, State.CHILD) or (
-                s.state is State.CHILD and len(pids) == 1
-            ):
+            waits = s.state is State.WAITING or (s.state is State.CHILD and len(pids) > 1)
+            if s.state is not State.IDLE and (s.timed or not waits):
+                return False
+            someone_waits = someone_waits or s.state is State.WAITING
+            # The processes answer at different moments, and work may have passed between them.
+            key = dump.pid or 0, s.thread.native_id or 0
+            if len(pids) > 1 and not is_parked(s.thread) and turns.get(key) != kernel.turns(*key):
                 return False
     return someone_waits
 
@@ -120,6 +120,7 @@ def _watch(pid: int, seconds: float) -> dict[int | None, tuple[str | None, bool]
     return {
         task: (kernel.activity(pid, task), kernel.turns(pid, task) != before.get(task))
         for task in kernel.tasks(pid)
+        if kernel.name(pid, task) != THREAD_NAME
     }
 
 

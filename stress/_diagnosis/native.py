@@ -67,6 +67,9 @@ def stance_of(thread: Thread) -> Stance:
             member = Membership("llvm", "the one", "LLVM's parallel executor")
         elif re.search(r"llvm::(?:Std)?ThreadPool::", text):
             member = Membership("llvm-pool", None, "an llvm::ThreadPool")
+        elif any(f.function == "??" and "libLLVM" in f.file for f in frames[-5:]):
+            # A stripped library hides the names of its workers' own frames.
+            member = Membership("llvm", None, "LLVM's parallel executor")
 
     if awaits == "condition":
         callers = []

@@ -166,7 +166,8 @@ def _awaited(stance: Stance, process: Process) -> str:
     if wait is None:
         return thing
     places = set(wait.places)
-    threads = [s for s in process.stances if Place(thread=s.thread.id) in places]
+    threads = [process.by_id[p.thread] for p in wait.places if p.thread in process.by_id]
+    threads.sort(key=lambda s: s.name)
     if stance.awaits in ("thread", "exit") and threads:
         return thing.replace("a thread", names(threads)).replace("other threads", names(threads))
     parts = []

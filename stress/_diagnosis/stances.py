@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import takewhile
 
 from stress._diagnosis.frames import find, library_calls, user_frame, where
 from stress._diagnosis.model import Frame, Thread
@@ -26,7 +27,7 @@ class Membership:
     label: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stance:
     thread: Thread
     state: State
@@ -45,7 +46,8 @@ AWAITED = {
     "future": "a future",
     "result": "a multiprocessing pool's result",
     "latch": "the tasks of a group",
-    "items": "taskgroup work",
+    "items": "the items or tasks of a taskgroup context",
+    "task": "work in taskgroup's executor",
     "thread": "a thread to end",
     "exit": "other threads to end, before the process can exit",
     "lock": "a lock",
@@ -64,6 +66,9 @@ _BLOCKERS = {
     ("threading", "join"): "thread",
     ("threading", "_shutdown"): "exit",
     ("taskgroup.llvm._latch", "sync"): "latch",
+    ("taskgroup._executor.waiting", "sleep"): "task",
+    ("taskgroup._executor.stdlib", "_sleep"): "task",
+    ("taskgroup._parking", "park"): "items",
     ("multiprocessing.synchronize", "__enter__"): "lock",
     ("multiprocessing.synchronize", "wait"): "condition",
     ("logging.__init__", "acquire"): "lock",
@@ -100,25 +105,33 @@ def stance_of(thread: Thread) -> Stance:
     state, awaits = _state(thread)
     if state is State.WAITING and thread.moved and thread.activity != "sleep":
         state, awaits = State.RUNNING, None
-    # In taskgroup the main thread wakes to look for signals, and then waits on.
-    timed = awaits != "items" and _timed(thread)
-    return Stance(thread, state, awaits, timed, user_frame(thread), _membership(thread))
+    timed = not is_parked(thread) and _timed(thread)
+    site = None if state is State.IDLE else user_frame(thread)
+    return Stance(thread, state, awaits, timed, site, _membership(thread))
+
+
+def is_parked(thread: Thread) -> bool:
+    """In taskgroup's wait with no timeout, where the main thread wakes only to look for signals."""
+    return any(where(frame)[0] == "taskgroup._parking" for frame in thread.frames[:1])
 
 
 def _timed(thread: Thread) -> bool:
+    if thread.activity == "lock":
+        return False
     if thread.wait is not None:
         return thread.wait.timed
     if thread.timed is not None:
         return thread.timed
-    if thread.activity in ("sleep", "lock"):
-        return thread.activity == "sleep"
+    if thread.activity == "sleep":
+        return True
     return thread.statement == "sleep"
 
 
 def _state(thread: Thread) -> tuple[State, str | None]:
     if thread.activity == "cpu":
         return State.RUNNING, None
-    calls = library_calls(thread)
+    # Beneath a child process's own start lie the frames of the process that forked it.
+    calls = list(takewhile(("multiprocessing.process", "_bootstrap").__ne__, library_calls(thread)))
     if calls and (seen := _in_library(thread, calls)):
         return seen
     if thread.wait is not None:
@@ -138,15 +151,14 @@ def _in_library(thread: Thread, calls: list[tuple[str, str]]) -> tuple[State, st
         return State.CHILD, None  # a process pool's
     if _IDLERS.intersection(calls[:6]) or _wants_task(thread, calls):
         return State.IDLE, None
+    if top in _WORK_LOOPS:
+        return None
     if top[0] in _IO and ("asyncio.base_events", "_run_once") in calls[:3]:
         return State.SLEEPING if _timed(thread) else State.LOOP, None
     if _CHILD_WAITS.intersection(modules[:4]) and top not in _BLOCKERS:
         return State.CHILD, None
     if top[0] in _IO:
         return State.IO, None
-    if top[0] == "taskgroup._parking":
-        idle = len(calls) == len(thread.frames) and not thread.main
-        return (State.IDLE, None) if idle else (State.WAITING, "items")
     if top not in _BLOCKERS:
         return None
     if ("threading", "_shutdown") in calls:
@@ -154,6 +166,8 @@ def _in_library(thread: Thread, calls: list[tuple[str, str]]) -> tuple[State, st
     if ("threading", "start") in calls[:3]:
         return State.RUNNING, None
     awaits = _BLOCKERS[top]
+    if awaits == "items" and any(m.startswith("taskgroup._executor") for m in modules[1:2]):
+        awaits = "task"
     if awaits == "condition":
         caller = next((call for call in calls if call[0] != "threading"), ("", ""))
         # `pool.submit(event.wait)` also has the pool's frames beneath the wait.
@@ -164,8 +178,13 @@ def _in_library(thread: Thread, calls: list[tuple[str, str]]) -> tuple[State, st
 
 def _wants_task(thread: Thread, calls: list[tuple[str, str]]) -> bool:
     """Whether this is a worker in its loop's call to get the next task."""
-    if calls[0] in _WORK_LOOPS:  # a ThreadPool calls a builtin straight from its loop too
-        return calls[0][0] != _THREAD_POOL or thread.activity in (None, "asleep", "lock")
+    if calls[0][0] == "taskgroup._executor.worker":
+        return calls[0][1] in ("_worker", "_rest")
+    if is_parked(thread):
+        return calls[1:2] == [("taskgroup._pool", "_sleep")]
+    if calls[0] in _WORK_LOOPS:
+        # multiprocessing's loops call a task that is a builtin from this very frame.
+        return calls[0][1] == "_worker" or thread.activity in (None, "asleep", "lock")
     for index, call in enumerate(calls):
         if call in _WORK_LOOPS:
             return calls[index - 1] in (("queue", "get"), ("multiprocessing.queues", "get"))

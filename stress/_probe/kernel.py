@@ -65,6 +65,13 @@ def activity(pid: int | str, task: int | None) -> str | None:
     return "sleep" if call[0] in sleeps else "child" if call[0] in child_waits else "io"
 
 
+def name(pid: int | str, task: int) -> str | None:
+    try:
+        return read(f"/proc/{pid}/task/{task}/comm").rstrip("\n")
+    except OSError:
+        return None
+
+
 def turns(pid: int | str, task: int | None) -> str | None:
     """A value that changes whenever the thread gets a processor."""
     try:

@@ -52,24 +52,35 @@ def _value(node: Any, frame: FrameType) -> Any:
     return None
 
 
+def _source(path: str) -> str:
+    """A file's text without its escapes, since a bad one would print a warning when parsed."""
+    text = kernel.read(path).lstrip("\ufeff").replace("\r\n", "\n")
+    for escape in ("\\\\", "\\'", '\\"'):
+        text = text.replace(escape, "__")
+    return "\\\n".join(part.replace("\\", "_") for part in text.split("\\\n"))
+
+
 def _owner(lock: Any) -> int:
     return int(repr(lock).split("owner=")[1].split()[0])
 
 
 class LockReader:
-    def __init__(self) -> None:
+    def __init__(self, candidates: set[int]) -> None:
+        self._candidates = candidates  # the threads that may be waiting for a lock
         self._trees: dict[str, Any] = {}
 
     def wait_of(self, ident: int, still: dict[int, list[FrameType]]) -> dict[str, Any] | None:
         top = still[ident][0]
-        if where(top)[0] == "threading":
+        package = str(where(top)[0]).partition(".")[0]
+        if ident not in self._candidates or package in ("threading", "taskgroup"):
             return None
         wanted = []
         for node in self._nodes(top):
             if isinstance(node, _ast.With) and not self._inside(node, top):
                 wanted += [(_value(item.context_expr, top), False) for item in node.items]
             elif isinstance(node, _ast.Call) and getattr(node.func, "attr", "") == "acquire":
-                wanted.append((_value(node.func.value, top), bool(node.args or node.keywords)))  # type: ignore[attr-defined]
+                timed = len(node.args) > 1 or any(key.arg != "blocking" for key in node.keywords)
+                wanted.append((_value(node.func.value, top), timed))  # type: ignore[attr-defined]
         for lock, timed in wanted:
             if type(lock) is RLock and _owner(lock) not in (0, ident):
                 return wait("all", [{"thread": _owner(lock)}], timed, certain=len(wanted) == 1)
@@ -97,7 +108,7 @@ class LockReader:
         path = frame.f_code.co_filename
         if path not in self._trees:
             try:
-                self._trees[path] = compile(kernel.read(path), path, "exec", _ast.PyCF_ONLY_AST)
+                self._trees[path] = compile(_source(path), path, "exec", _ast.PyCF_ONLY_AST)
             except (OSError, SyntaxError, ValueError):
                 self._trees[path] = None
         tree = self._trees[path]

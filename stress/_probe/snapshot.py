@@ -62,7 +62,15 @@ def take(own_frame: FrameType | None = None) -> dict[str, Any]:
         for ident, stack in stacks.items()
         if before.get(ident) == settled[ident] and activity.get(ident) != "cpu"
     }
-    locks = LockReader()
+    # Finding a lock means parsing source, so spare the threads that plainly wait for none.
+    locks = LockReader(
+        {
+            ident
+            for ident, stack in still.items()
+            if activity.get(ident) not in ("sleep", "io", "child")
+            or "acquire" in stack[0].f_code.co_names
+        }
+    )
     _, first = _look(still, locks)
     pools, second = _look(still, locks)
     after = positions()

@@ -19,6 +19,7 @@ _PYTHON = (
 def read(lines: list[str]) -> Iterator[Dump]:
     stacks: dict[int, list[Frame]] = {}
     frames: list[Frame] | None = None
+    hashes = 0  # in the log's prefix, which may look like a frame's number
     for line in lines:
         line = line[:MAX_LINE]
         if "Thread " in line and len(line) < 500 and (found := _THREAD.search(line)):
@@ -27,24 +28,17 @@ def read(lines: list[str]) -> Iterator[Dump]:
                 yield _dump(stacks)
                 stacks = {}
             frames = stacks[number] = []
+            hashes = line.count("#", 0, found.start())
         elif frames is None:
             continue
-        elif found := _frame(line, len(frames)):
+        elif found := _FRAME.search(line.split("#", hashes)[-1]):
+            if int(found[1]) < len(frames) or not (" (" in found[2] or "0x" in found[0]):
+                continue  # someone else's output
             call = _PLACE.sub("", found[2])
             frames.append(_placed(Frame(_ARGUMENTS.split(call)[0].strip(), ""), line))
         elif frames and not frames[-1].file:  # gdb wraps a long frame to the terminal's width
             frames[-1] = _placed(frames[-1], line)
     yield _dump(stacks)
-
-
-def _frame(line: str, number: int) -> re.Match[str] | None:
-    """The next frame. A log's prefix may hold a `#12` too, so the last likely number wins."""
-    found, best = _FRAME.search(line), None
-    while found and found.start() < 200:
-        if number <= int(found[1]) <= number + 3:
-            best = found
-        found = _FRAME.search(line, found.end(1))
-    return best
 
 
 def _placed(frame: Frame, line: str) -> Frame:

@@ -63,7 +63,7 @@ def json_documents(text: str) -> Iterator[Any]:
             tries += 1
             if tries > _MAX_JSON_TRIES:
                 return
-            if parsed := _parse(text, opening.start()):
+            if parsed := _parse(text, opening.end() - len(opening[0].lstrip())):
                 document, done = parsed
                 yield document
                 break
@@ -71,21 +71,12 @@ def json_documents(text: str) -> Iterator[Any]:
 
 def _parse(text: str, start: int) -> tuple[Any, int] | None:
     """The JSON that opens at `start`, and about where it ends."""
-    decoder = json.JSONDecoder()
     try:
-        return decoder.raw_decode(text, re.compile(r"\s*").match(text, start).end())  # type: ignore[union-attr]
+        return json.JSONDecoder().raw_decode(text, start)
     except (ValueError, RecursionError):
         pass
     line_start = text.rfind("\n", 0, start) + 1
-    prefix = text[line_start:start]
-    # Each line's prefix has as many words as the first's, and ends as that does.
-    words = prefix.split()
-    glued = re.escape(prefix[-1]) if prefix[-1:].strip() else ""
-    strip = re.compile(
-        rf"(?:\s*\S+){{{len(words)}}}"
-        if not glued
-        else rf"(?:\s*\S+\s+){{{len(words) - 1}}}\S{{{len(words[-1]) - 1}}}{glued}"
-    )
+    strip = _like(text[line_start:start])
     kept, depth = [], 0
     for line in re.compile(r".*\n?").finditer(text, line_start):
         head = strip.match(line[0])
@@ -100,3 +91,11 @@ def _parse(text: str, start: int) -> tuple[Any, int] | None:
             except (ValueError, RecursionError):
                 return None
     return None
+
+
+def _like(prefix: str) -> re.Pattern[str]:
+    """Matches other lines' prefixes: as many words, or as far as the same closing character."""
+    if not prefix[-1:].strip():
+        return re.compile(rf"(?:\s*\S++){{{len(prefix.split())}}}")
+    last = re.escape(prefix[-1])
+    return re.compile(rf"(?:[^{last}]*{last}){{{prefix.count(prefix[-1])}}}")

@@ -335,6 +335,69 @@ def idle_event_loop():
     asyncio.run(main())
 
 
+def in_context(body):
+    import taskgroup
+
+    gate = together(3)
+
+    def item(i):
+        gate.wait()
+        if threading.current_thread() is not threading.main_thread():
+            taskgroup.parallel_for(body, range(1))
+
+    with taskgroup.Context(3):
+        taskgroup.parallel_for(item, range(3))
+
+
+@program("running")
+def context_sleeps():
+    in_context(doze)
+
+
+@program("blocked")
+def context_items_wait_on_event():
+    in_context(lambda _: threading.Event().wait())
+
+
+@program("running")
+def own_executor_nests():
+    import taskgroup
+
+    pool = taskgroup.ThreadPoolExecutor(2)
+    fill(pool, lambda: pool.submit(doze).result())[0].result()
+
+
+@program("blocked")
+def own_executor_tasks_wait_on_event():
+    import taskgroup
+
+    pool = taskgroup.ThreadPoolExecutor(2)
+    fill(pool, lambda: pool.submit(lambda: threading.Event().wait()).result())[0].result()
+
+
+@program("running")
+def own_pools_idle():
+    import taskgroup
+
+    pool = taskgroup.ThreadPoolExecutor(2)
+    with taskgroup.Context(3):
+        taskgroup.parallel_for(time.sleep, [0.01] * 3)
+        pool.submit(int).result()
+        ready()
+        doze()
+
+
+@program("running")
+def process_pool_sleeps():
+    import multiprocessing
+
+    pool = cf.ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"))
+    pool.submit(int).result()
+    future = pool.submit(time.sleep, FOREVER)
+    ready()
+    future.result()
+
+
 if __name__ == "__main__":
     faulthandler.register(signal.SIGUSR1)
     globals()[sys.argv[1]]()

@@ -1,0 +1,96 @@
+"""The start-up hook must not change what a program does."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from stress._probe import environment
+from tests.stress.diagnosis.support import at_rest, needs_proc, started
+
+LOOK_AROUND = """
+import os, signal, sys
+print(sys.path, "threading" in sys.modules, getattr(sys.modules.get("sitecustomize"), "MARK", 0))
+print(signal.pthread_sigmask(signal.SIG_BLOCK, []), os.dup(0), sys.getswitchinterval())
+import threading
+print(threading.active_count(), flush=True)
+if not os.fork():
+    os._exit(0)
+os.wait()
+sys.exit(7)
+"""
+
+
+def run(env, source=LOOK_AROUND, python=sys.executable):
+    done = subprocess.run(
+        [python, "-W", "always", "-c", source],
+        env=env,
+        input="",
+        capture_output=True,
+        text=True,
+        timeout=50,
+    )
+    return done.returncode, done.stdout, done.stderr
+
+
+@pytest.fixture
+def probes(tmp_path):
+    (tmp_path / "probes").mkdir()
+    return tmp_path / "probes"
+
+
+@pytest.mark.parametrize("own", [None, "MARK = 42", "import no_such_module"])
+def test_the_program_sees_no_difference(own, tmp_path, probes):
+    base = {**os.environ, "PYTHONPATH": str(tmp_path)}
+    if own:
+        (tmp_path / "sitecustomize.py").write_text(own)
+    plain = run(base)
+    assert plain[0] == 7
+    assert (" 42\n" in plain[1]) == (own == "MARK = 42")
+    assert run(environment(probes, base=base)) == plain
+
+
+def test_exit_leaves_no_mark(probes):
+    source = "import os; print(os.listdir(os.environ['TASKGROUP_PROBE']))"
+    assert ".armed" in run(environment(probes), source)[1]
+    assert list(probes.iterdir()) == []
+
+
+def test_switch_interval_reaches_a_grandchild(probes):
+    inner = "import sys; print(round(sys.getswitchinterval(), 5))"
+    source = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {inner!r}])"
+    assert run(environment(probes, switch_interval=0.002), source) == (0, "0.002\n", "")
+
+
+def test_a_missing_folder_is_no_error(tmp_path):
+    assert run(environment(tmp_path / "gone"), "print(1)") == (0, "1\n", "")
+
+
+def test_the_users_tlbc_setting_stands(probes):
+    assert environment(probes, base={})["PYTHON_TLBC"] == "0"
+    assert environment(probes, base={"PYTHON_TLBC": "1"})["PYTHON_TLBC"] == "1"
+
+
+def test_a_python_without_our_package_is_armed(probes):
+    python = shutil.which("python3", path=os.defpath) or pytest.skip("there is no system Python")
+    source = (
+        "import os; print(os.listdir(os.environ['TASKGROUP_PROBE']) == [f'{os.getpid()}.armed'])"
+    )
+    assert run(environment(probes), source, python) == (0, "True\n", "")
+
+
+@needs_proc
+@pytest.mark.parametrize("hooked", [False, True])
+def test_arm_starts_one_probe(hooked, probes):
+    source = f"""if True:
+        import threading
+        from stress._probe import arm
+        arm({str(probes)!r}), arm({str(probes)!r})
+        print(flush=True)
+        threading.Event().wait()
+    """
+    with started("-c", source, probes=probes if hooked else None) as process:
+        assert at_rest(process, probes).dumps[0].source == "probe"
+        assert len(os.listdir(f"/proc/{process.pid}/task")) == 2

@@ -1,0 +1,148 @@
+"""pytest with `-p stress.pytest_plugin`, on tests that really hang."""
+
+import os
+import textwrap
+from xml.etree import ElementTree
+
+import pytest
+
+from stress._diagnosis import Diagnosis
+from stress._diagnosis.readers import read
+from tests.support import python
+
+PRELUDE = """
+import atexit, signal, threading, time
+from concurrent.futures import ThreadPoolExecutor
+import pytest
+from stress._probe import kernel
+
+atexit.register(print, "exit handlers ran")
+
+def time_out_once_blocked(threads):
+    '''Bring the timeout forward, so that the test depends on no clock.'''
+    def watch():
+        while any(kernel.activity("self", t.native_id) not in ("lock", None) for t in threads):
+            time.sleep(0.005)
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+    threading.Thread(target=watch, daemon=True).start()
+
+def starve(pool):
+    gate, submitted = threading.Barrier(2), threading.Barrier(3)
+    def crawl():
+        gate.wait()
+        child = pool.submit(int)
+        submitted.wait()
+        return child.result()
+    futures = [pool.submit(crawl), pool.submit(crawl)]
+    submitted.wait()
+    time_out_once_blocked([*pool._threads, threading.main_thread()])
+    futures[0].result()
+"""
+PLUGIN = ["-p", "stress.pytest_plugin"]
+
+
+def run_pytest(folder, source, *options, timeout=40):
+    (folder / "test_it.py").write_text(PRELUDE + textwrap.dedent(source))
+    done = python(
+        *("-m", "pytest", "-p", "pytest_timeout", f"--timeout={timeout}", "--junitxml=report.xml"),
+        *options,
+        cwd=folder,
+        env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+    )
+    problems = {}
+    if os.path.exists(folder / "report.xml"):
+        for case in ElementTree.parse(folder / "report.xml").iter("testcase"):
+            problems[case.get("name")] = "".join(problem.text or "" for problem in case)
+    return done, problems
+
+
+def test_a_timeout_gains_the_diagnosis_and_pytest_ends(tmp_path):
+    done, problems = run_pytest(
+        tmp_path,
+        """
+        def test_plain():
+            starve(ThreadPoolExecutor(2, "first"))
+
+        def test_with():
+            with ThreadPoolExecutor(2, "second") as pool:
+                starve(pool)
+
+        @pytest.fixture
+        def pool():
+            with ThreadPoolExecutor(2, "third") as pool:
+                yield pool
+
+        def test_fixture(pool):
+            starve(pool)
+
+        def test_after():
+            pass
+        """,
+        *PLUGIN,
+        "--tb=short",
+    )
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert "3 failed, 1 passed, 1 error" in done.stdout
+    assert "exit handlers ran" in done.stdout
+    assert "pool-starvation (proved): every worker of first waits" in problems["test_plain"]
+    assert "pool-starvation (proved): every worker of second waits" in problems["test_with"]
+    assert "blocked again" in problems["test_with"]
+    assert "every worker of third waits" in problems["test_fixture"]
+    assert problems["test_after"] == ""
+
+
+@pytest.mark.slow
+def test_a_slow_test_is_not_blamed_on_an_earlier_hang_and_unproved_hangs_end_too(tmp_path):
+    done, problems = run_pytest(
+        tmp_path,
+        """
+        def test_starves():
+            starve(ThreadPoolExecutor(2))
+
+        def test_slow():
+            signal.setitimer(signal.ITIMER_REAL, 0.5)
+            time.sleep(100)
+
+        @pytest.mark.timeout(2)
+        def test_event():
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(threading.Event().wait).result()
+        """,
+        *PLUGIN,
+    )
+    assert done.returncode == 1, done.stdout + done.stderr
+    assert "running (inferred)" in problems["test_slow"]
+    assert "starvation" not in problems["test_slow"]
+    assert "blocked (inferred)" in problems["test_event"]
+
+
+@pytest.mark.slow
+def test_a_run_without_timeouts_is_left_alone(tmp_path):
+    source = """
+        def test_passes():
+            threading.Timer(0.5, print, ["the thread was awaited"]).start()
+    """
+    done, _ = run_pytest(tmp_path, source, *PLUGIN, "-s")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "the thread was awaited" in done.stdout
+
+
+ONE_WORKER = """
+    def test_hangs():
+        pool = ThreadPoolExecutor(1)
+        pool.submit(lambda: pool.submit(int).result()).result()
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "options", [["--timeout-method=thread"], ["--color=yes"], ["--tb=short", "-s"]], ids=" ".join
+)
+def test_each_method_is_diagnosed_and_its_log_can_be_read_again(options, tmp_path):
+    done, _ = run_pytest(tmp_path, ONE_WORKER, *PLUGIN, *options, timeout=2)
+    assert done.returncode == 1
+    assert "pool-starvation (proved)" in done.stdout
+    report = Diagnosis(read(done.stdout.encode())).to_json()
+    assert (report["cause"], report["certainty"]) == ("pool-starvation", "inferred")
+    functions = [thread["at"]["function"] for thread in report["threads"]]
+    assert functions == ["<lambda>", "test_hangs"]
