@@ -48,15 +48,18 @@ def verify(path: str, as_json: bool, **how: Any) -> int:
     """
     source = Source.load(path)
 
-    def work(file: File, loop: Loop) -> None:
+    def work(file: File, loop: Loop) -> str:
         if errors := _verifier.verify(file.module, loop):
             raise InvalidIR(*errors)
+        return (
+            "no errors" if file.module.regions[0][0].operations else "no errors, and no operations"
+        )
 
-    def show(_: None, errors: Sequence[Diagnostic]) -> None:
+    def show(verdict: str | None, errors: Sequence[Diagnostic]) -> None:
         if as_json:
             print_json(_verdict(source, errors))
         else:
-            click.echo(source.render(errors) or f"{source.name}: no errors\n", nl=False)
+            click.echo(source.render(errors) or f"{source.name}: {verdict}\n", nl=False)
 
     return _run(source, work, show, **how)
 

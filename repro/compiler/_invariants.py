@@ -45,17 +45,15 @@ def _module(op: Operation) -> str | None:
 
 
 def _function(op: Operation) -> str | None:
-    named = op.attributes.named
-    if not isinstance(named.get("function_type"), Signature):
+    if not isinstance(op.attributes.named.get("function_type"), Signature):
         return "requires attribute 'function_type'"
-    return None if isinstance(named.get("sym_name"), str) else "requires attribute 'sym_name'"
+    return "requires attribute 'sym_name'" if op.symbol is None else None
 
 
 def _symbol(op: Operation, parent: Operation | None) -> str | None:
-    named = op.attributes.named
-    if "sym_name" not in named:
+    if op.symbol is None:
         return None
-    visibility = named.get("sym_visibility", "public")
+    visibility = op.attributes.named.get("sym_visibility", "public")
     if visibility not in ("public", "private", "nested"):
         return (
             'visibility expected to be one of ["public", "private", "nested"], '
@@ -90,8 +88,8 @@ def _signature(op: Operation) -> str | None:
 def check_symbols(module: Operation) -> Diagnostic | None:
     first: dict[str, Operation] = {}
     for op in module.regions[0][0].operations:
-        name = op.attributes.named.get("sym_name")
-        if isinstance(name, str) and first.setdefault(name, op) is not op:
+        name = op.symbol
+        if name is not None and first.setdefault(name, op) is not op:
             note = Diagnostic(first[name].offset, "see existing symbol definition here")
             return Diagnostic(op.offset, f"redefinition of symbol named '{name}'", note)
     return None

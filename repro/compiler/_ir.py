@@ -60,6 +60,8 @@ class Operation:
     regions: tuple[Region, ...] = ()
     attributes: Attributes = field(default_factory=Attributes)
     location: str = ""
+    # Its `sym_name`. A module reads these before its loop starts, so they are kept close at hand.
+    symbol: str | None = None
 
 
 @dataclass(eq=False, slots=True)

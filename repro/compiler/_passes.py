@@ -29,25 +29,24 @@ def run_passes(
     if errors := verify(module, loop):
         raise InvalidIR(*errors)
 
-    def run(op: Operation, path: tuple[str, ...]) -> list[Ran[_R] | Diagnostic]:
-        name = op.attributes.named.get("sym_name")
-        if isinstance(name, str):
-            path = (*path, name)
+    def run(op: Operation, path: tuple[str, ...], depth: int) -> list[Ran[_R] | Diagnostic]:
+        if op.symbol is not None:
+            path = (*path, op.symbol)
         inner = _isolated_within(op)
         # Inner functions go first, since verifying this one reads them.
-        found = gather(loop, len(inner), lambda index: run(inner[index], path))
+        found = gather(loop, depth, len(inner), lambda index: run(inner[index], path, depth + 1))
         if op.name != FUNCTION or any(isinstance(each, Diagnostic) for each in found):
             return found
         own: list[Ran[_R] | Diagnostic] = []
         for function_pass in passes:
             report = function_pass(op)
-            if errors := verify(op, loop):
+            if errors := verify(op, loop, depth=depth):
                 return [*errors]
             if report is not None:
                 own.append(Ran(path, report))
         return own + found
 
-    found = run(module, ())
+    found = run(module, (), 0)
     if errors := [each for each in found if isinstance(each, Diagnostic)]:
         raise InvalidIR(*sorted(errors, key=attrgetter("offset")))
     return [each for each in found if not isinstance(each, Diagnostic)]

@@ -19,8 +19,8 @@ from repro.compiler._names import Names, Use
 from repro.compiler._scanner import STRING, SUFFIX, WORD, Scanner, fail, token, unquote
 from repro.compiler._source import Source
 
-# Regions within regions. Each level costs the verifier, and the loop under it, a few frames.
-MAX_DEPTH = 64
+# Regions within regions. Each level costs five frames of Python's thousand.
+MAX_DEPTH = 100
 
 _VALUE = token(f"%{SUFFIX}")
 _LABEL = token(rf"\^{SUFFIX}")
@@ -115,9 +115,11 @@ class _Reader(Scanner):
             results = [Value("", type, offset) for type in outputs]
         # Without the GIL an interned string is immortal, so threads do not fight over its count.
         name = sys.intern(name)
-        return Operation(
-            name, offset, operands, tuple(results), successors, regions, attributes, self.location()
-        )
+        op = Operation(name, offset, operands, tuple(results), successors, regions, attributes)
+        op.location = self.location()
+        if isinstance(symbol := attributes.named.get("sym_name"), str):
+            op.symbol = symbol
+        return op
 
     def _not_generic(self) -> str:
         found = WORD.match(self.text, self.at)
@@ -178,7 +180,7 @@ class _Reader(Scanner):
         regions = self.listed(self._region, ")", "region list") if self.take("(") else ()
         if self.sees("{"):
             opened = self.at
-            named |= self.dictionary()
+            named = self.dictionary() | named
             dictionary = self.text[opened : self.end]
         self.expect(":", "followed by operation type")
         to_signature = self.at - start

@@ -36,7 +36,7 @@ _IN_BRACKETS = re.compile(rf'{_STRING}|[#!][\w$.-]+<|->|[<>]=|//|[][(){{}}<>"]')
 _IN_KEY = re.compile(rf"{_STRING}|[#!][\w$.-]+|(?<!:)//[^\n]*|\s+")
 _ESCAPE = re.compile(rb'\\(["\\nt]|..)')
 _ESCAPED = {b'"': b'"', b"\\": b"\\", b"n": b"\n", b"t": b"\t"}
-# Aliases of aliases can double in length at each step, so a longer one stays a name.
+# Aliases of aliases can double in length at each step. Past this length they stay names.
 _MAX_EXPANSION = 1000
 
 
@@ -144,9 +144,15 @@ class Scanner:
         return name
 
     def _key(self, text: str) -> str:
+        room = _MAX_EXPANSION
+
         def replace(found: re.Match[str]) -> str:
+            nonlocal room
             piece = found[0]
-            return self._expansions.get(piece, piece) if piece[0] in '"#!' else ""
+            if piece in self._expansions and room > 0:
+                room -= len(self._expansions[piece])
+                return self._expansions[piece]
+            return piece if piece[0] in '"#!' else ""
 
         return _IN_KEY.sub(replace, text)
 
@@ -214,6 +220,7 @@ class Scanner:
                 self.skip_brackets("<")
         if self.take(":"):
             self.type()
+            return value if isinstance(value, int) else None
         return value
 
     def dictionary(self) -> dict[str, Attribute]:

@@ -4,7 +4,7 @@ import codecs
 import re
 import shlex
 import sys
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -85,12 +85,18 @@ class Source:
     def _line_starts(self) -> list[int]:
         return [0, *(found.end() for found in re.finditer("\n", self.text))]
 
+    @cached_property
+    def _extra_bytes(self) -> list[int]:
+        """A character's offset, once for each byte that it has after the first."""
+        wide = re.finditer(r"[^\0-\x7f]", self.text)
+        return [found.start() for found in wide for _ in encode(found[0])[1:]]
+
     def position(self, offset: int) -> tuple[int, int]:
         """The line and the column, from 1. A column counts bytes of UTF-8, as MLIR's does."""
         line = bisect_right(self._line_starts, offset)
         start = self._line_starts[line - 1]
-        width = offset - start if self.text.isascii() else len(encode(self.text[start:offset]))
-        return line, width + 1
+        extra = bisect_left(self._extra_bytes, offset) - bisect_left(self._extra_bytes, start)
+        return line, offset - start + extra + 1
 
     def where(self, offset: int) -> str:
         return "{}:{}:{}".format(self.name, *self.position(offset))

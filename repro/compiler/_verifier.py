@@ -26,12 +26,14 @@ from repro.compiler._source import Diagnostic
 _T = TypeVar("_T")
 # An operation, and an operand that does not dominate it.
 _Misuse = tuple[Operation, Value]
+# Deeper down, loops are plain: a runtime's frames at every level would pass the recursion limit.
+_MAX_PARALLEL_DEPTH = 16
 
 
-def gather(loop: Loop, count: int, item: Callable[[int], Sequence[_T]]) -> list[_T]:
+def gather(loop: Loop, depth: int, count: int, item: Callable[[int], Sequence[_T]]) -> list[_T]:
     """Join what each item returns, in the items' order, whatever order `loop` runs them in."""
-    if count <= 1:
-        return list(item(0)) if count else []
+    if count <= 1 or depth >= _MAX_PARALLEL_DEPTH:
+        return [each for index in range(count) for each in item(index)]
     # Each item writes only its own slot, and the slots are read after the loop has returned.
     slots: list[Sequence[_T]] = [()] * count
 
@@ -43,16 +45,21 @@ def gather(loop: Loop, count: int, item: Callable[[int], Sequence[_T]]) -> list[
     return [each for slot in slots for each in slot]
 
 
-def verify(op: Operation, loop: Loop, parent: Operation | None = None) -> list[Diagnostic]:
+def verify(
+    op: Operation, loop: Loop, parent: Operation | None = None, depth: int = 0
+) -> list[Diagnostic]:
     """The errors in and under a known operation, in input order. The IR is only read.
 
-    Blocks until `loop` returns: for ever, if it is one that can hang when nested.
+    `depth` counts the isolated operations around `op`. Blocks until `loop` returns: for ever, if
+    it is one that can hang when nested.
     """
     chunk = _Chunk(op)
     own = chunk.check(parent)
     isolated, parents = chunk.isolated, chunk.parents
     del chunk  # Its tables need not wait for the loop.
-    errors = gather(loop, len(isolated), lambda i: verify(isolated[i], loop, parents[i]))
+    errors = gather(
+        loop, depth, len(isolated), lambda i: verify(isolated[i], loop, parents[i], depth + 1)
+    )
     if own is not None:
         errors.insert(0, own)
         errors.sort(key=attrgetter("offset"))
@@ -140,7 +147,9 @@ class _Chunk:
                         self._refuse(
                             op, "operation with block successors must terminate its parent block"
                         )
-                    if op.regions or op.name in KNOWN:
+                    # Not `in KNOWN`: without the GIL, threads would fight over that tuple's
+                    # reference count at every operation. The two strings are immortal.
+                    if op.regions or op.name == FUNCTION or op.name == MODULE:
                         holders.append(op)
                 for op in holders:
                     if op.name in KNOWN:
