@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 import taskgroup
 from repro._errors import InputError
-from repro._isolation import fresh_library
+from repro._isolation import LOCK_FREE, fresh_library
 from repro.explorer import _search
 from repro.explorer._lines import Source, tags_for
 from repro.explorer._result import Result
@@ -94,7 +94,12 @@ def open_session(
     packages = (taskgroup.__file__, __file__) if users else (__file__,)
     library = tuple(os.path.dirname(file) + os.sep for file in packages)
     return Session(
-        program, around=fresh_library, tags=tuple(tags), instructions=instructions, library=library
+        program,
+        around=fresh_library,
+        tags=tuple(tags),
+        instructions=instructions,
+        library=library,
+        lock_free=LOCK_FREE,
     )
 
 

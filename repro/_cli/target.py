@@ -120,8 +120,8 @@ class _Script:
         self._name = ".".join([*packages, Path(path).stem])
         if self._name in sys.modules or self._name in (*sys.stdlib_module_names, "__main__"):
             self._name += "_explored"
-        self._ours = {name.partition(".")[0] for name in sys.modules}
-        self._checked = set(sys.modules)  # none of these is reloaded
+        self._explored_with = {name.partition(".")[0] for name in sys.modules}
+        self._explored_modules = set(sys.modules)  # none of these is reloaded
 
     def __call__(self) -> None:
         self._forget_neighbours()
@@ -145,9 +145,9 @@ class _Script:
         found()
 
     def _forget_neighbours(self) -> None:
-        if len(sys.modules) <= len(self._checked) + 1:
+        if len(sys.modules) <= len(self._explored_modules) + 1:
             return
-        for name in sys.modules.keys() - self._checked - {self._name}:
+        for name in sys.modules.keys() - self._explored_modules - {self._name}:
             top = name.partition(".")[0]
             loader = getattr(sys.modules[name], "__loader__", None)
             source = isinstance(loader, importlib.machinery.SourceFileLoader)
@@ -156,7 +156,7 @@ class _Script:
             beside = any(
                 file.with_suffix("") == home or file.is_relative_to(home) for home in homes
             )
-            if source and beside and top not in self._ours:
+            if source and beside and top not in self._explored_with:
                 del sys.modules[name]
             else:
-                self._checked.add(name)
+                self._explored_modules.add(name)

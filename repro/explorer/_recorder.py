@@ -83,7 +83,9 @@ class Recorder:
             run.error,
             tuple(
                 self._frame(frame, line)
-                for frame, line in traceback.walk_tb(run.error and run.error.__traceback__)
+                for frame, line in traceback.walk_tb(
+                    run.error.__traceback__ if run.error is not None else None
+                )
                 if os.path.dirname(frame.f_code.co_filename) != _HERE
             ),
         )

@@ -237,6 +237,10 @@ class Run:
 
     def past_after(self, actor: Actor) -> int:
         """What `actor.past` will be once it has taken the step that it announced."""
+        if actor.op is Op.START:
+            return hash(
+                (actor.past, actor.children, self.epoch, 2)
+            )  # The new thread is not affected.
         if actor.op >= Op.SETTLE or (actor.deadline is not None and not actor.runnable()):
             return hash((actor.past, actor.target.history, self.key, 1))  # depends on everyone
         return hash((actor.past, actor.target.history, self.epoch))
@@ -268,7 +272,9 @@ class Run:
             target.serial = self.serials = self.serials + 1
         if self.hashing:
             if chosen.branch:
-                past = target.history = self.past_after(chosen)
+                past = self.past_after(chosen)
+                if chosen.op is not Op.START:
+                    target.history = past
                 self.key += past - chosen.past
                 chosen.past = past
             else:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from repro._errors import InputError
 from repro.explorer import _wording
+from repro.explorer._audit import order_is_irrelevant
 from repro.explorer._clock import REAL, real_time
 from repro.explorer._result import Result, Verdict
 from repro.explorer._schedule import Schedule
@@ -13,12 +14,14 @@ from repro.explorer._scheduler import Outcome, Run
 from repro.explorer._session import Session
 from repro.explorer._shrink import same_end, shrink
 from repro.explorer._strategies.pct import pct
-from repro.explorer._strategies.preemptions import FewestPreemptions
+from repro.explorer._strategies.preemptions import FewestPreemptions, Pruning
 from repro.explorer._strategies.random_walk import random_walk
 from repro.explorer._trace import Trace
 
 SAMPLERS = {"random": random_walk, "pct": pct}
 STRATEGIES = ("preemptions", *SAMPLERS)
+# Left to decide, a search prunes only if it needs more runs than this without.
+UNPRUNED_RUNS = 2000
 SAMPLE_SIZE = 10_000  # of a sampler that was given no `max_schedules`
 
 
@@ -49,11 +52,10 @@ class Search:
         self.schedules = 0
         self.interrupted = False  # set it to stop the search, also from a signal's handler
         self.systematic: FewestPreemptions | None = None
-        self.pruned = bool(settings.prune) and session.tracer is None
         self.timed = self.gave_way = False
         self._first: tuple[Outcome, int] | None = None  # how the default schedule went
         session.should_stop = self._out_of_time
-        session.race_free = self.pruned
+        session.race_free = bool(settings.prune) and session.tracer is None
 
     def run(self) -> Result:
         try:
@@ -90,15 +92,24 @@ class Search:
             sampler = SAMPLERS[settings.strategy]
             yield from sampler(settings.seed, early_timeouts=settings.early_timeouts)
             return
+        pruning: Pruning = "trusted" if self._session.race_free else "off"
+        may_check = settings.prune is None and self._session.tracer is None
         while True:
             watched = len(self._session.watched)
             self.systematic = FewestPreemptions(
-                settings.preemptions, prune=self.pruned, early_timeouts=settings.early_timeouts
+                settings.preemptions,
+                pruning=pruning,
+                library=self._session.library,
+                early_timeouts=settings.early_timeouts,
             )
             for run in self.systematic:
                 yield run
                 if len(self._session.watched) > watched:
                     break  # Earlier runs passed releases that now turn out to be choices.
+                if may_check and pruning == "off" and self.schedules >= UNPRUNED_RUNS:
+                    self._session.race_free = order_is_irrelevant(self._session, self._out_of_time)
+                    pruning = "trusted" if self._session.race_free else "checked"
+                    break
             else:
                 return
 

@@ -36,7 +36,8 @@ class Session:
 
     `around()` is entered before the program and left after it, inside each run. Lines, or with
     `instructions` the instructions, of the modules that `tags` names are steps. Files whose paths
-    start with one of `library` are not the user's own, and reports look past them.
+    start with one of `library` are not the user's own, and reports look past them. Those that
+    start with one of `lock_free` are known to share data without locks.
     """
 
     def __init__(
@@ -47,10 +48,12 @@ class Session:
         tags: Sequence[str] = (),
         instructions: bool = False,
         library: tuple[str, ...] = (),
+        lock_free: tuple[str, ...] = (),
     ) -> None:
         self.program = program
         self._around = around
-        self._library = library
+        self.library = library
+        self.lock_free = lock_free
         self._tags = tuple(tags)
         self.instructions = instructions
         self.tracer = Tracer(tags, instructions) if tags else None
@@ -120,7 +123,7 @@ class Session:
 
     def record(self, run: Run, observe: Callable[[], object] | None = None) -> Trace:
         """Like `execute`, and keep every step. `observe()` is called between steps."""
-        recorder = Recorder(run, observe, self._library)
+        recorder = Recorder(run, observe, self.library)
         self.execute(run, recorder.close)
         return recorder.trace(str(self.schedule(run)))
 

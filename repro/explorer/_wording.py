@@ -112,10 +112,18 @@ def assumptions(search: "Search", session: "Session") -> tuple[str, ...]:
         ]
     else:
         notes = ["No code of the chosen modules ran, so threads switched only at lock operations."]
-    if search.pruned and search.systematic is not None:
+    pruning = search.systematic.pruning if search.systematic else "off"
+    if pruning == "checked" and search.systematic and search.systematic.pruned:
+        notes.append(
+            "A schedule was pruned where it reached the same state as another: the same steps on "
+            "each lock, and equal data. Not compared: files, the globals of standard and installed "
+            "modules, and the operands of unfinished expressions and loops."
+        )
+    elif pruning == "trusted":
         notes.append(
             "Schedules that only reorder operations on different locks were pruned. That is sound "
             "only if threads touch shared data under a common lock and nowhere else."
+            + ("" if settings.prune else " Random reorderings showed no sign that they do not.")
         )
     if search.timed and not settings.early_timeouts:
         notes.append("A sleep or a timeout ends only when no thread can run.")

@@ -3,20 +3,28 @@
 A run follows a plan and then the default order. Each other choice that it passes becomes the plan
 of a later run, filed under its number of preemptions, so no schedule runs twice.
 
-Pruning drops a plan that leads to a state which another plan reaches at no greater cost. Sleep
-sets would lose schedules under a bound, since the equivalent order may need more preemptions.
+Pruning drops a plan that leads to a state which another plan reaches at no greater cost. (Sleep
+sets would lose schedules under a bound, since the equivalent order may need more preemptions.)
+Two states are the same if each lock saw the same steps in the same order, and:
+
+- "trusted": nothing more, which is sound if shared data is touched only under locks. The state
+  after a step is then known before it runs.
+- "checked": the program's data is the same too, which takes a run to find out.
 """
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from repro.explorer._fingerprint import Fingerprints
 from repro.explorer._scheduler import CLOCK, SLICE, Actor, Op, Option, Run
 
 # With no bound on preemptions, how often one schedule may be unfair. See `Option.unfair`.
 MAX_UNFAIR = 2
 # More plans than this are not kept. No search could run them all, and it ends as incomplete.
 MAX_PLANS = 1_500_000
+
+Pruning = Literal["off", "checked", "trusted"]
 
 
 class _Plan(NamedTuple):
@@ -41,9 +49,18 @@ def _independent(run: Run) -> Actor | None:
 
 
 class FewestPreemptions:
-    def __init__(self, bound: int | None, *, prune: bool, early_timeouts: bool) -> None:
+    def __init__(
+        self,
+        bound: int | None,
+        *,
+        pruning: Pruning,
+        early_timeouts: bool,
+        library: tuple[str, ...] = (),
+    ) -> None:
         self._bound = bound
-        self._prune = prune
+        self.pruning = pruning
+        self._fingerprints = Fingerprints(library)
+        self.pruned = 0  # plans dropped
         self._early_timeouts = early_timeouts
         self._plans: defaultdict[int, list[_Plan]] = defaultdict(list)  # by preemptions
         self._waiting = 0
@@ -79,30 +96,39 @@ class FewestPreemptions:
                     dict(plan.earlier + plan.last),
                     self._choose,
                     expect=plan.signature,
-                    hashing=self._prune,
+                    hashing=self.pruning != "off",
                 )
             del self._plans[self.level]
 
     def _choose(self, run: Run, default: Actor) -> Actor:
-        if self.level == self._bound and default is run.current and not self._prune:
+        if self.level == self._bound and default is run.current and self.pruning != "trusted":
             return default
-        if self._prune and self._bound is None and (alone := _independent(run)) is not None:
+        if (
+            self.pruning == "trusted"
+            and self._bound is None
+            and (alone := _independent(run)) is not None
+        ):
             if not self._is_new(self._state_after(run, alone, self._unfair), self.level):
                 run.chooser = None
             return alone
         onward = True
         earlier = tuple(run.switches)
-        for option in run.options(default):
+        options = [option for option in run.options(default) if self._allowed(option)]
+        data = None
+        if self.pruning == "checked" and len(options) > 1:
+            data = self._fingerprints.of(run)
+        for option in options:
             cost = self.level + option.cost
             unfair = self._unfair + option.unfair
-            if not self._allowed(option, cost, unfair):
-                continue
             state = None
-            if self._prune:
+            if self.pruning == "trusted":
                 state = self._state_after(run, option.actor, unfair)
-                if not self._is_new(state, cost):
-                    onward = onward and option.actor is not default
-                    continue
+            elif data is not None:
+                state = hash((run.key, data, option.actor.index, self._bound is None and unfair))
+            if state is not None and not self._is_new(state, cost):
+                self.pruned += 1
+                onward = onward and option.actor is not default
+                continue
             if option.actor is not default:
                 last = ((run.steps, option.actor.index),)
                 self._file(cost, _Plan(earlier, last, run.signature, unfair, state))
@@ -110,10 +136,12 @@ class FewestPreemptions:
             run.chooser = None  # Another run covers what follows. This one just finishes.
         return default
 
-    def _allowed(self, option: Option, cost: int, unfair: int) -> bool:
+    def _allowed(self, option: Option) -> bool:
         if option.unfair and not self._early_timeouts and not option.actor.runnable():
             return False
-        return unfair <= MAX_UNFAIR if self._bound is None else cost <= self._bound
+        if self._bound is None:
+            return self._unfair + option.unfair <= MAX_UNFAIR
+        return self.level + option.cost <= self._bound
 
     def _state_after(self, run: Run, actor: Actor, unfair: int) -> Hashable:
         past = run.past_after(actor)
