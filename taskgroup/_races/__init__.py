@@ -7,7 +7,8 @@ has changed since. The check interprets it over descriptions of values instead o
     values     the descriptions; `indexes` is their arithmetic, `peek` reads live objects
     flow       runs a function to a fixed point; `operations` says what each operation does
     objects    reads attributes and slots; `writes` writes them, `heap` holds the body's own
-    calls      follows the user's code; `library`, `methods`, `callbacks` and `locks` model the rest
+    calls      resolves a call; `entry` follows the user's code
+    library    models the code that is not followed, with `methods`, `callbacks` and `locks`
     verdict    turns the recorded reads and writes into findings
     warn       one warning for each body
 """

@@ -28,7 +28,7 @@ def run(frame: Frame, program: Program) -> Outcome:
     entries: dict[int, State] = {}
     effects: dict[int, list[Effect]] = {}
     passes: dict[int, int] = {}
-    pending, in_loop = {0}, frame.in_loop
+    pending = {0}
     while pending:
         start = min(pending)
         pending.remove(start)
@@ -44,7 +44,7 @@ def run(frame: Frame, program: Program) -> Outcome:
         entries[start] = entry
         frame.state = entry.copy()
         frame.effects = effects[start] = []
-        frame.in_loop = in_loop or any(start in loop for loop in program.loops)
+        frame.in_loop = any(start in loop for loop in program.loops)
         leaving: dict[int, list[State]] = {}
         for target, state in _run_block(frame, program, start):
             leaving.setdefault(target, []).append(state)

@@ -11,13 +11,22 @@ from typing import Any, TypeAlias
 from taskgroup._races import peek
 from taskgroup._races.bytecode import Program
 from taskgroup._races.finding import Report, Where, not_analysed
-from taskgroup._races.heap import Fields, Heap
+from taskgroup._races.heap import Heap
 from taskgroup._races.values import Arguments, Guard, Live, Lock, Value
 from taskgroup._races.verdict import Access
 
 Effect: TypeAlias = Access | Report
-Summary: TypeAlias = tuple[Value, list[Effect], dict[int, Fields]]
-"""A call's result, its effects, and the objects that it left."""
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """One run of a function. `heap` and `held` are as it left them."""
+
+    given: list[Value]
+    result: Value
+    effects: list[Effect]
+    heap: Heap
+    held: frozenset[Lock]
 
 
 @dataclass(slots=True)
@@ -49,7 +58,7 @@ class Analysis:
     programs: dict[Live, Program] = field(default_factory=dict)
     entered: Counter[Live] = field(default_factory=Counter)
     active: list[tuple[Live, Hashable]] = field(default_factory=list)
-    summaries: dict[Hashable, list[Summary]] = field(default_factory=dict)
+    summaries: dict[Hashable, Summary] = field(default_factory=dict)
 
     def follows(self, function: Any) -> bool:
         if not peek.is_library(function.__code__.co_filename):

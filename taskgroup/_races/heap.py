@@ -130,38 +130,49 @@ class Heap:
         held = (self.elements(atom.site) if isinstance(atom, Made) else (atom,) for atom in value)
         return frozenset().union(*(indexes.term(each).sources for each in held))
 
-    def collect(self, before: Heap, result: Value) -> None:
-        """Drop what a call made and did not hand out."""
-        old, kept = before.objects, {}
-        pending = list(_sites(result))
-        pending += [site for site, fields in old.items() if self.objects.get(site) is not fields]
+    def adopt(self, after: Heap, result: Value) -> None:
+        """Take over what a call changed or handed out, and not the rest of what it made."""
+        old = self.objects
+        changed = [site for site, fields in old.items() if after.objects.get(site) is not fields]
+        self.objects = old | after._reachable([*_sites(result), *changed])
+
+    def fill_in(self, other: Heap, value: Value) -> None:
+        """Add the objects that `value` leads to in `other`, where they are missing here."""
+        self.objects = other._reachable(list(_sites(value))) | self.objects
+
+    def _reachable(self, pending: list[int]) -> dict[int, Fields]:
+        found: dict[int, Fields] = {}
         while pending:
             site = pending.pop()
-            if site not in kept:
-                kept[site] = self.fields(site)
-                pending += [each for value in kept[site].values() for each in _sites(value)]
-        self.objects = old | kept
+            if site not in found:
+                found[site] = self.fields(site)
+                pending += [each for value in found[site].values() for each in _sites(value)]
+        return found
 
 
 def _field(key: Key) -> Key:
     return replace(key, sources=frozenset()) if isinstance(key, Term) else key
 
 
+def parts(atom: Atom) -> Sequence[Value]:
+    """The values that are inside `atom` itself, and not in the heap."""
+    match atom:
+        case Tuple():
+            return atom.items
+        case Method():
+            return [(atom.receiver,)]
+        case Bound():
+            return [atom.callee, *atom.arguments.values()]
+        case Function():
+            return [*atom.cells, *atom.defaults, *dict(atom.keyword_defaults).values()]
+    return ()
+
+
 def _sites(atoms: Iterable[Atom]) -> Iterator[int]:
     for atom in atoms:
-        inside: Sequence[Value] = ()
-        match atom:
-            case Made() | Cell():
-                yield atom.site
-            case Tuple():
-                inside = atom.items
-            case Method():
-                inside = [(atom.receiver,)]
-            case Bound():
-                inside = [atom.callee, *atom.arguments.values()]
-            case Function():
-                inside = [*atom.cells, *atom.defaults, *dict(atom.keyword_defaults).values()]
-        for value in inside:
+        if isinstance(atom, Made | Cell):
+            yield atom.site
+        for value in parts(atom):
             yield from _sites(value)
 
 

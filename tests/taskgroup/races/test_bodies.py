@@ -1,13 +1,21 @@
 import pytest
 
 from taskgroup import find_races
+from taskgroup._races import entry
 from tests.taskgroup.races.table import read
 
 RACY, SAFE = read("racy"), read("safe")
 
 
+@pytest.fixture(params=["small", "large"])
+def size(request, monkeypatch):
+    """In a large body the check reuses its earlier runs of a function. The answers must hold."""
+    if request.param == "large":
+        monkeypatch.setattr(entry, "_UNHURRIED_STEPS", 0)
+
+
 @pytest.mark.parametrize("case", RACY + SAFE + read("programs"), ids=lambda case: case.title)
-def test_exactly_the_marked_lines_are_reported(case):
+def test_exactly_the_marked_lines_are_reported(case, size):
     findings = find_races(case.load()["body"])
     assert [(finding.line, finding.name) for finding in findings] == case.expected
     for finding in findings:

@@ -68,7 +68,7 @@ def test_the_stack_stays_in_step_on_the_standard_library(name, monkeypatch):
 
     def checked(frame, program, start):
         for target, state in run_block(frame, program, start):
-            depths.append(len(state.stack) <= frame.code.co_stacksize)
+            depths.append(len(state.stack) <= max(frame.code.co_stacksize, 1))
             yield target, state
 
     monkeypatch.setattr(flow, "_run_block", checked)

@@ -8,7 +8,7 @@ import pytest
 
 import taskgroup
 from taskgroup import Context, ParallelSafetyWarning, parallel_for, parallel_map
-from taskgroup._races import calls, warn, warn_about_races
+from taskgroup._races import entry, warn, warn_about_races
 from tests.support import python, script
 from tests.taskgroup.races.table import Case
 
@@ -177,7 +177,7 @@ def test_a_gap_is_shown_at_the_loop_and_stops_nothing(seen, monkeypatch):
 def test_a_fault_in_the_check_stops_nothing_and_leaves_nothing_behind(seen, monkeypatch):
     with Context(workers=1, check_races=True):
         with monkeypatch.context() as patch:
-            patch.setattr(calls, "translate", lambda code: 1 / 0)
+            patch.setattr(entry, "translate", lambda code: 1 / 0)
             assert parallel_map(racy(), [1]) == [1]
         parallel_for(racy(), [1])
     first, second = (str(message) for message, *_ in seen)
