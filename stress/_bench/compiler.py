@@ -21,13 +21,18 @@ _SERIAL = "threading off"
 
 
 def run(quick: bool) -> Iterator[Row]:
-    yield _verify((2000,), rounds=5 if quick else 15, target=True)
-    if not quick:
-        yield _verify((1, 2, 1000), rounds=9, target=False)
-    yield _compile(50 if quick else 300, rounds=1 if quick else 5)
-    small, rounds = (20, 1) if quick else (200, 3)
-    yield _growth("functions", small, lambda n: generate((n,), 0, steps=2), rounds)
-    yield _growth("steps in one function", 4 * small, lambda n: generate((1,), 0, steps=n), rounds)
+    functions = 20 if quick else 2000
+    few, many = (1, 1) if quick else (5, 21)
+    yield _verify((functions,), many, target=True)
+    yield _verify((2, functions // 4), few, target=False)
+    yield _compile(functions // 10, few)
+    yield _growth("functions", functions // 10, lambda n: generate((n,), 0, steps=1), few)
+    yield _growth(
+        "diamonds and loops in one function",
+        functions // 5,
+        lambda n: generate((1,), 0, steps=n),
+        few,
+    )
 
 
 def _on_two_cores(

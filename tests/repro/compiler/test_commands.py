@@ -63,7 +63,7 @@ def test_a_runtime_that_can_hang_gives_the_same_bytes(runtime, tmp_path):
 
 def test_compile_starts_again_from_the_input_after_a_deadlock():
     nested = EXAMPLES / "nested.mlir"
-    starved = command("compile", nested, "--runtime", "stdlib", "--workers", 3, "--json")
+    starved = command("compile", nested, "--runtime", "stdlib", "--workers", 1, "--json")
     assert (starved.returncode, starved.stdout) == (0, command("compile", nested, "--json").stdout)
     assert "runtime 'stdlib' deadlocked" in starved.stderr
     assert json.loads(starved.stdout)["functions"][1] == {

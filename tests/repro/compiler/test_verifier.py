@@ -71,7 +71,8 @@ def explore_example(runtime, **options):
         with RUNTIMES[runtime].open(2) as loop:
             job(loop)
 
-    return repro.explore(program, **options)
+    # The port shares data only under locks, so its schedules may be pruned. The context's may not.
+    return repro.explore(program, prune=runtime != "context", timeout=200, **options)
 
 
 def test_the_explorer_finds_the_deadlock_on_buggy():
@@ -80,6 +81,7 @@ def test_the_explorer_finds_the_deadlock_on_buggy():
     assert "_verifier.py" in result.explain()
 
 
+@pytest.mark.timeout(240)
 @pytest.mark.parametrize("preemptions", [1, pytest.param(2, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("runtime", ["fixed", "context"])
 def test_the_explorer_finds_none_on(runtime, preemptions):
