@@ -6,7 +6,7 @@ from itertools import zip_longest
 from rich.text import Text
 
 from repro._demo import wording
-from repro._demo.program import SHAPE, WORKERS, item_name, nested_loops, thread_name
+from repro._demo.program import SHAPE, WORKERS, item_name, thread_name
 from repro._demo.story import PREEMPTIONS, Found, find_hang, prove_finishes, the_fix
 from repro._demo.timeline import UNEVEN, Timeline, timeline
 from repro._runtimes import RUNTIMES
@@ -119,8 +119,7 @@ def _cures() -> Iterator[Text]:
 
 
 def _cure(runtime: str) -> Iterator[Text]:
-    # The port touches shared data only under locks, so pruning is sound there.
-    result = prove_finishes(nested_loops(runtime), prune=runtime == "fixed")
+    result = prove_finishes(runtime)
     run = timeline(runtime)
     yield Text.assemble((runtime, "bold"), f" ({RUNTIMES[runtime].summary})")
     bound = count(PREEMPTIONS, "preemption")

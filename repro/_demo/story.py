@@ -3,7 +3,6 @@
 import difflib
 import inspect
 import textwrap
-from collections.abc import Callable
 from typing import NamedTuple
 
 from repro._demo.moves import Move, follow, thread_order
@@ -35,10 +34,11 @@ def find_hang() -> Found:
     return Found(result, follow("buggy", order), follow("fixed", order))
 
 
-def prove_finishes(program: Callable[[], object], *, prune: bool = False) -> Result:
-    result = explore(program, PREEMPTIONS, prune=prune, timeout=None)
+def prove_finishes(runtime: str) -> Result:
+    # The port touches shared data only under locks, so pruning is sound there.
+    result = explore(nested_loops(runtime), PREEMPTIONS, prune=runtime in GUARDS, timeout=None)
     if result.verdict != "exhausted":
-        raise RuntimeError(f"a cure did not hold: {result.reason}")
+        raise RuntimeError(f"{runtime} did not always finish: {result.reason}")
     return result
 
 

@@ -41,7 +41,7 @@ def _words(move: Move) -> tuple[str, str]:
     was, now = move.before.lanes[move.thread], move.after.lanes[move.thread]
     name, counter = was.subject, move.after.counter
     if was.action == "open":
-        found = f"opens a group for {_the(name)}. The counter was {move.before.counter}, so it is"
+        found = f"opens {_the(name)}. The counter was {move.before.counter}, so it is"
         if opens_serial(move):
             return f"opens {name}: serial", f"{found} serial: it runs {listed(move.ran)} itself."
         trap = " Now a worker will have to wait." if move.thread else ""
@@ -55,7 +55,7 @@ def _words(move: Move) -> tuple[str, str]:
     if was.action == "decrement":
         leaves = f"leaves {_the(name)} and decrements the counter to {counter}."
         if move.after.wrong:
-            leaves += f" That means no group is open, yet {_be(move.after.unfinished)} unfinished."
+            leaves += f" That means no loop is open, yet {_be(move.after.unfinished)} unfinished."
         return f"decrements for {name.removeprefix('loop ').removesuffix(' loop')}", leaves
     if was.action == "wait":
         if now.status != "waiting":

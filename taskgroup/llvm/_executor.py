@@ -95,7 +95,7 @@ class Executor:
         self._this_thread.is_worker = True
         wakeup = threading.Lock()
         wakeup.acquire()
-        while (task := self._take(wakeup)) is not None:
+        while task := self._take(wakeup):
             task.run()
             del task  # an idle worker keeps nothing of the caller's alive
 

@@ -1,0 +1,67 @@
+"""The lesson: run everything that it shows, and fill in the page."""
+
+import inspect
+
+from repro._demo.program import SHAPE, WORKERS, item_name, thread_name
+from repro._demo.story import PREEMPTIONS, find_hang
+from repro._demo.timeline import UNEVEN, timeline
+from repro._explore import explore
+from repro.lesson import _ordinary
+from repro.lesson._page import page
+from repro.lesson._port import record_port
+from repro.lesson._result import record_trace
+
+_SAMPLE = 50  # the drop-in executor has too many schedules to try them all while a reader waits
+
+
+def render_lesson() -> str:
+    found = find_hang()
+    ordinary = explore(_ordinary.hangs, PREEMPTIONS, timeout=None)
+    if ordinary.verdict != "deadlock" or ordinary._trace is None:
+        raise RuntimeError(f"the standard executor did not hang: {ordinary.reason}")
+    cured = explore(_ordinary.finishes, strategy="random", max_schedules=_SAMPLE, timeout=None)
+    if cured.verdict != "inconclusive" or cured.schedules != _SAMPLE:
+        raise RuntimeError(f"the drop-in executor did not finish: {cured.reason}")
+    before, after = (
+        inspect.getsource(program).splitlines()[1:]
+        for program in (_ordinary.hangs, _ordinary.finishes)
+    )
+    ((removed, added),) = (pair for pair in zip(before, after, strict=True) if len(set(pair)) > 1)
+    recording = record_trace(ordinary._trace)
+    first = _ordinary.hangs.__code__.co_firstlineno + 1
+    recording.sources[0].update(first=first, lines=[line.removeprefix("    ") for line in before])
+    words = {
+        "workers": WORKERS,
+        "outer": SHAPE[0],
+        "inner": SHAPE[1],
+        "parting": found.parting + 1,
+        "uneven_outer": UNEVEN[0],
+        "uneven_inner": UNEVEN[1],
+        "threads": WORKERS + 1,
+        "removed": removed.strip(),
+        "added": added.strip(),
+        "cured": f"{cured.schedules:,}",
+    }
+    data = {
+        "port": [
+            record_port("buggy", found.moves, found.parting),
+            record_port("fixed", found.fixed, found.parting),
+        ],
+        "timelines": [_timeline("fixed"), _timeline("context")],
+        "ordinary": recording.as_json(),
+    }
+    return page("lesson", "The loop that waited for itself", words, data)
+
+
+def _timeline(runtime: str) -> dict[str, object]:
+    run = timeline(runtime)
+    return {
+        "name": runtime,
+        "about": f"inner loops {run.inner_loops}: {run.ticks} ticks",
+        "ticks": run.ticks,
+        "threads": [thread_name(thread) for thread in range(WORKERS + 1)],
+        "items": [
+            {"thread": thread, "start": tick, "loop": path[0], "name": item_name(path)}
+            for thread, tick, path in run.slots
+        ],
+    }

@@ -1,0 +1,93 @@
+"""The port's every state and move, for the lesson's player and its game."""
+
+from collections import defaultdict, deque
+
+from repro._demo import wording
+from repro._demo.moves import Graph, Move, every_move
+from repro._demo.program import WORKERS, thread_name
+from repro._demo.states import State
+from repro._demo.story import leave_source
+from repro._runtimes import RUNTIMES
+from repro.lesson._recording import Event, Lane, Recording
+
+
+def record_port(runtime: str, path: list[Move], parting: int) -> dict[str, object]:
+    graph = every_move(runtime)
+    numbers = {state: number for number, state in enumerate(graph)}
+    hints = _hints(graph)
+    recording = Recording(
+        [thread_name(thread) for thread in range(WORKERS + 1)],
+        "The main thread is about to start the outer loop. The workers start at the first push.",
+    )
+
+    def edge(move: Move, marked: bool) -> tuple[int, int]:
+        event = Event(move.thread, wording.brief(move), wording.sentence(move), marked)
+        return recording.events[event], numbers[move.after]
+
+    for state, moves in graph.items():
+        recording.states.append(
+            {
+                "lanes": [recording.lanes[lane] for lane in _lanes(state)],
+                "counter": state.counter,
+                "stack": state.stack,
+                "wrong": state.wrong,
+                "outcome": state.outcome,
+                "summary": _summary(state),
+                "moves": [edge(move, False) for move in moves.values()],
+                "hint": hints.get(state),
+            }
+        )
+    recording.path = [edge(move, index == parting) for index, move in enumerate(path)]
+    first, lines = leave_source(runtime)
+    recording.sources = [{"file": "taskgroup/llvm/_guards.py", "first": first, "lines": lines}]
+    return {
+        **recording.as_json(),
+        "name": runtime,
+        "about": RUNTIMES[runtime].summary,
+        "hopeless": f"There is no way: this game has {len(graph):,} states, and none is a deadlock."
+        if not hints
+        else "",
+    }
+
+
+def _lanes(state: State) -> list[Lane]:
+    drawn = []
+    for lane in state.lanes:
+        runners = [state.runner(task) for task in lane.awaited if lane.status == "waiting"]
+        drawn.append(
+            Lane(
+                lane.status,
+                wording.doing(lane),
+                lane.file,
+                lane.line,
+                lane.code,
+                tuple(sorted(runner for runner in runners if runner is not None)),
+                None in runners,
+                lane.groups,
+                wording.next_move(lane, state),
+            )
+        )
+    return drawn
+
+
+def _summary(state: State) -> str:
+    if state.outcome == "deadlock":
+        return f"Deadlock. {wording.why_stuck(state)} No thread can move again."
+    return "Finished. Every item has run, and the outer loop has returned." if state.outcome else ""
+
+
+def _hints(graph: Graph) -> dict[State, tuple[int, int]]:
+    """For each state that can still hang: the thread to run, and the fewest moves it takes."""
+    leading_to = defaultdict(list)
+    for moves in graph.values():
+        for move in moves.values():
+            leading_to[move.after].append(move)
+    hints: dict[State, tuple[int, int]] = {}
+    frontier = deque((state, 0) for state in graph if state.outcome == "deadlock")
+    while frontier:
+        state, distance = frontier.popleft()
+        for move in leading_to[state]:
+            if move.before not in hints:
+                hints[move.before] = move.thread, distance + 1
+                frontier.append((move.before, distance + 1))
+    return hints

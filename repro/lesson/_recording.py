@@ -1,0 +1,58 @@
+"""What the viewer draws: threads, states, and the moves between them."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+T = TypeVar("T", bound=Hashable)
+
+
+class Lane(NamedTuple):
+    """One thread in one state."""
+
+    status: str  # absent, ready, waiting, idle or done
+    doing: str
+    file: str = ""
+    line: int = 0
+    code: str = ""
+    waits: tuple[int, ...] = ()  # the threads that it waits for
+    queued: bool = False  # it waits for a task that is still on the stack
+    groups: tuple[tuple[str, int | None], ...] = ()  # with the latch's count, unless serial
+    next: str = ""  # on its button in the game
+
+
+class Event(NamedTuple):
+    thread: int
+    text: str  # for the table
+    sentence: str
+    marked: bool = False
+
+
+class Table(Generic[T]):
+    """Numbers each distinct value, so that the page stores it once."""
+
+    def __init__(self) -> None:
+        self.values: dict[T, int] = {}
+
+    def __getitem__(self, value: T) -> int:
+        return self.values.setdefault(value, len(self.values))
+
+
+@dataclass
+class Recording:
+    threads: list[str]
+    opening: str  # said before the first move
+    lanes: Table[Lane] = field(default_factory=Table)
+    events: Table[Event] = field(default_factory=Table)
+    # Each has "lanes", and may have "outcome" and "summary". The first is the start.
+    states: list[dict[str, object]] = field(default_factory=list)
+    path: list[tuple[int, int]] = field(default_factory=list)  # an event, and the state after it
+    sources: list[dict[str, object]] = field(default_factory=list)  # file, first, lines
+    skipped: int = 0  # steps before the first state
+
+    def as_json(self) -> dict[str, object]:
+        return {
+            **vars(self),
+            "lanes": [lane._asdict() for lane in self.lanes.values],
+            "events": [event._asdict() for event in self.events.values],
+        }

@@ -1,0 +1,205 @@
+"""Any result of the explorer, in the lesson's viewer."""
+
+import linecache
+import os
+import traceback
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+import taskgroup
+from repro.explorer._adopt import is_standard
+from repro.explorer._result import Result
+from repro.explorer._trace import Frame, Step, ThreadState, Trace, Wait
+from repro.lesson._page import page, visible
+from repro.lesson._recording import Event, Lane, Recording
+
+# These keep the page small. A hang's cause is nearly always in its last steps.
+_MAX_STEPS = 1000
+_MAX_CELLS = 50_000  # steps times threads
+_MAX_EXCERPTS = 12
+_CONTEXT = 4  # lines of source on each side of one where a thread stood
+
+_HERE = os.path.dirname(__file__)
+_OURS = tuple(os.path.dirname(path) + os.sep for path in (_HERE, taskgroup.__file__))
+_VERBS = {
+    "begin": "starts",
+    "start": "starts",
+    "end": "ends",
+    "join": "joins",
+    "acquire": "acquires",
+    "try": "tries",
+    "release": "releases",
+    "peek": "looks at",
+    "wait": "wakes from",
+    "put": "puts on",
+    "get": "gets from",
+    "sleep": "sleeps",
+    "settle": "returns",
+    "exit": "exits",
+}
+
+
+def render_result(result: Result, title: str = "A schedule") -> str:
+    """One self-contained HTML page that steps through the run in `result`.
+
+    The page quotes the program's source around each line where a thread stood. Of a long run it
+    shows the last 1,000 steps. A result with no run, such as `exhausted`, gives its report alone.
+    """
+    report = result.explain().split("\n")
+    words = {
+        "verdict": result.verdict,
+        "reason": visible(result.reason, 2000),
+        "schedule": visible(f"Schedule {result.schedule}", 2000) if result.schedule else "",
+        "report": "\n".join(map(visible, report[:_MAX_STEPS])),
+    }
+    trace = result._trace
+    data = record_trace(trace).as_json() if trace is not None and trace.threads else None
+    return page("result", title, words, data)
+
+
+class _Place(NamedTuple):
+    frame: Frame | None  # the line of the program where a thread stands
+    call: str  # the library function that it is inside, if any
+
+
+def _is_users(frame: Frame) -> bool:
+    return not frame.standard and (frame.file.startswith(_HERE) or not frame.file.startswith(_OURS))
+
+
+class _Reader:
+    def __init__(self, trace: Trace) -> None:
+        # A program that is all ours, such as a shape on a runtime, is shown by our own lines.
+        threads = [*_at_the_end(trace), *(step.before for step in trace.steps)]
+        self._has_users = any(_is_users(frame) for thread in threads for frame in thread.frames)
+        self._starved = trace.hang is not None and trace.hang.kind == "pool starvation"
+        self._labels: dict[str, str] = {}
+        self._seen: defaultdict[str, set[int]] = defaultdict(set)
+
+    def place(self, thread: ThreadState) -> _Place:
+        call = ""
+        for frame in reversed(thread.frames):
+            if _is_users(frame) if self._has_users else not frame.standard:
+                return _Place(frame, call)
+            call = frame.function.partition(".<locals>")[0]
+        return _Place(None, "")
+
+    def same_move(self, step: Step) -> object:
+        """Steps in a row inside one call of a library are shown as one."""
+        place = self.place(step.before)
+        return (step.thread, place) if place.call or place.frame is None else id(step)
+
+    def event(self, steps: Sequence[Step], name: str) -> Event:
+        before = steps[0].before
+        frame, call = self.place(before)
+        if call:
+            text = f"in {call}"
+        elif frame is None and before.op not in ("begin", "end", "settle", "exit"):
+            text = "runs library code"
+        elif before.op == "line" and frame is not None:
+            text = f"runs {frame.source}"
+        else:
+            text = f"{_VERBS.get(before.op, before.op)} {before.target}".strip()
+        if steps[-1].expired and before.op != "sleep":
+            text += " (timed out)"
+        after = steps[-1].threads[before.index]
+        if after.state == "blocked":
+            text += f", then waits for {after.target}" if after.target else ", then waits"
+        at = f" ({self._label(frame.file)}:{frame.line})" if frame else ""
+        text = visible(text, 120)
+        return Event(before.index, text, f"{name}{at}: {text}")
+
+    def lane(self, thread: ThreadState, wait: Wait | None) -> Lane:
+        if thread.state == "finished":
+            return Lane("done", "finished")
+        frame = self.place(thread).frame
+        if wait is not None:
+            status, doing = ("idle", "idle") if wait.idle else ("waiting", f"waits {wait.what}")
+        elif thread.state == "runnable":
+            status, doing = "ready", "raised" if thread.op == "raise" else "ready"
+        elif thread.op == "sleep":
+            status, doing = "idle", "asleep"
+        else:
+            status, doing = "waiting", f"waits for {thread.target}" if thread.target else "waits"
+        on = wait.on if wait else ()
+        # A worker that any worker could help, itself among them, waits for a queued task.
+        queued = self._starved and thread.index in on
+        lane = Lane(status, visible(doing, 120), waits=() if queued else on, queued=queued)
+        if frame is None:
+            return lane
+        self._seen[frame.file].add(frame.line)
+        code = visible(frame.source, 120) or visible(frame.function, 120)
+        return lane._replace(file=self._label(frame.file), line=frame.line, code=code)
+
+    def _label(self, file: str) -> str:
+        """The file's name, without its folder unless another file has that name."""
+        if file not in self._labels:
+            name = visible(os.path.basename(file))
+            self._labels[file] = visible(file) if name in self._labels.values() else name
+        return self._labels[file]
+
+    def excerpts(self) -> list[dict[str, object]]:
+        found: list[dict[str, object]] = []
+        for file, numbers in self._seen.items():
+            lines = linecache.getlines(file)
+            spans: list[list[int]] = []
+            for number in sorted(number for number in numbers if 0 < number <= len(lines)):
+                if spans and number - spans[-1][1] <= 5 * _CONTEXT:
+                    spans[-1][1] = number
+                else:
+                    spans.append([number, number])
+            for low, high in spans:
+                first = max(1, low - _CONTEXT)
+                shown = [visible(line.rstrip(), 160) for line in lines[first - 1 : high + _CONTEXT]]
+                found.append({"file": self._label(file), "first": first, "lines": shown[:400]})
+        return found[:_MAX_EXCERPTS]
+
+
+def _at_the_end(trace: Trace) -> list[ThreadState]:
+    """The threads as the run ended. One that raised stands where it did so."""
+    threads = list(trace.threads)
+    if trace.error is not None:
+        frames = tuple(
+            Frame(at.filename, at.lineno or 0, at.name, at.line or "", is_standard(at.filename))
+            for at in traceback.extract_tb(trace.error.__traceback__)
+        )
+        threads[trace.last] = replace(
+            threads[trace.last], state="runnable", op="raise", frames=frames
+        )
+    return threads
+
+
+def record_trace(trace: Trace) -> Recording:
+    reader = _Reader(trace)
+    names = [visible(thread.name, 60) for thread in trace.threads]
+    moves = [list(steps) for _, steps in groupby(trace.steps, reader.same_move)]
+    skipped = max(0, len(moves) - min(_MAX_STEPS, max(1, _MAX_CELLS // len(names))))
+    opening = f"The first {skipped:,} steps are left out." if skipped else "The program starts."
+    recording = Recording(names, opening, skipped=skipped)
+
+    def add_state(threads: Sequence[ThreadState], waits: Sequence[Wait] = ()) -> None:
+        wait_of = {wait.thread: wait for wait in waits}
+        lanes = [reader.lane(thread, wait_of.get(thread.index)) for thread in threads]
+        lanes += [Lane("absent", "not started")] * (len(names) - len(lanes))
+        recording.states.append({"lanes": [recording.lanes[lane] for lane in lanes]})
+
+    if moves:
+        add_state(moves[skipped - 1][-1].threads if skipped else [trace.steps[0].before])
+    for steps in moves[skipped:]:
+        event = reader.event(steps, names[steps[0].thread])
+        recording.path.append((recording.events[event], len(recording.states)))
+        if steps is not moves[-1]:
+            add_state(steps[-1].threads)
+    add_state(_at_the_end(trace), trace.hang.waits if trace.hang else ())
+
+    if trace.hang is not None:
+        summary = f"Deadlock: {trace.hang.summary}."
+    elif trace.error is not None:
+        summary = f"{names[trace.last]} raised {type(trace.error).__name__}."
+    else:
+        summary = "Finished." if trace.outcome == "finished" else "The run was stopped here."
+    recording.states[-1].update(outcome=trace.outcome, summary=visible(summary, 600))
+    recording.sources = reader.excerpts()
+    return recording
