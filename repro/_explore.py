@@ -46,7 +46,9 @@ def explore(
     lines: modules, packages, their names or files, between whose lines threads may switch too.
     instructions: switch between their instructions instead, which splits `n += 1`.
     prune: True skips schedules that only reorder operations on different locks, on your word that
-        shared data is touched only under locks. False never does. `lines` turns pruning off.
+        shared data is touched only under locks. False never does. None prunes only a search
+        that needs over 2,000 runs, and first tests that assumption; if it fails, schedules are
+        merged only where the program's data is equal too. `lines` turns pruning off.
     early_timeouts: whether a sleep or timeout may end while another thread could still run.
     """
     if preemptions == "all":  # type: ignore[comparison-overlap]

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -135,6 +136,8 @@ def explore(
         with interruptible(search), session:
             result = search.run()
         progress.clear()
+    if result.assumptions:
+        result = replace(result, assumptions=result.assumptions + target.assumptions)
     return _present(result, target, as_json, trace, html)
 
 

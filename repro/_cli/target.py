@@ -19,9 +19,14 @@ from repro._runtimes import RUNTIMES
 from repro._shapes import Shape, format_shape
 from repro._workloads import WORKLOADS
 from repro.explorer._report import printable
+from repro.explorer._scheduler import skip_rest
 
-# The port touches shared data only under its locks, as do the workloads that can be pruned on it.
+# The port touches shared data only under its locks, and the workloads only collect results.
 _LOCKED_RUNTIMES = ("unguarded", "buggy", "fixed", "worker-guard")
+_LOOPS_ONLY = (
+    "Once the loops have returned, the workers are stopped in one order only. A search with a "
+    "bound on preemptions tries the others."
+)
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,7 @@ class Target:
     arguments: tuple[str, ...]  # that name it on a command line
     file: str | None = None
     race_free: bool = False
+    assumptions: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return shlex.join(self.arguments)
@@ -55,7 +61,7 @@ def choose_target(options: dict[str, Any]) -> Target:
     names = ("runtime", "workers", "shape", "workload", "file")
     given = {name: value for name in names if (value := options.pop(name)) is not None}
     if function is None:
-        return _workload(options["seed"], **given)
+        return _workload(options["seed"], options.get("preemptions", 0) is None, **given)
     if given:
         flag = next(iter(given)).replace("file", "input")
         raise InputError(f"give either FILE.py:FUNCTION or --{flag}, not both")
@@ -67,6 +73,7 @@ def choose_target(options: dict[str, Any]) -> Target:
 
 def _workload(
     seed: int,
+    unbounded: bool,
     runtime: str = "buggy",
     workers: int = 2,
     shape: Shape = (3, 2),
@@ -75,16 +82,21 @@ def _workload(
 ) -> Target:
     job = WORKLOADS[workload].prepare(shape=shape, seed=seed, file=file)
     open_runtime = RUNTIMES[runtime].open
+    locked = runtime in _LOCKED_RUNTIMES
+    # The orders in which the port's workers can stop would double the longest searches.
+    loops_only = locked and unbounded
 
     def program() -> None:
         with open_runtime(workers) as loop:
             job(loop)
+            if loops_only:
+                skip_rest()
 
     arguments = ["--runtime", runtime, "--workers", str(workers)]
     arguments += ["--input", file] if file else ["--shape", format_shape(shape)]
     if workload != "shape":
         arguments += ["--workload", workload, "--seed", str(seed)]
-    return Target(program, tuple(arguments), race_free=runtime in _LOCKED_RUNTIMES)
+    return Target(program, tuple(arguments), None, locked, (_LOOPS_ONLY,) * loops_only)
 
 
 class LoadError(Exception):

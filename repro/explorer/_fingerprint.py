@@ -39,6 +39,7 @@ _BOOKKEEPING = frozenset(
     | {"_handle", "_os_thread_handle", "_started"}
 )
 
+_ITERABLES: tuple[Any, ...] = ([], (), range(0), "", {}, set(), {}.items(), {}.values())
 _TUPLE_FIELD = type(vars(Option)["cost"])
 
 # An object's state, as the values and objects that it consists of.
@@ -89,7 +90,7 @@ _READERS: dict[type, Reader] = {
     **_each(_items, types.MappingProxyType, contextvars.Context),
     **_each(_text, itertools.count, bytearray, re.Pattern, decimal.Decimal, slice, enum.Enum),
     **_each(_text, datetime.date, datetime.datetime, datetime.timedelta, int, str, float),
-    **_each(_iterator, *(type(iter(x)) for x in ([], (), range(0), "", {}, set(), {}.items()))),
+    **_each(_iterator, *(type(iter(each)) for each in _ITERABLES)),
     **_each(
         gc.get_referents, types.MethodType, types.CellType, functools.partial, map, zip, filter
     ),

@@ -9,12 +9,15 @@ import sys
 import zlib
 from _thread import get_ident
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from repro._errors import InputError
 from repro.explorer._scheduler import ACTORS, Op
+
+_monitoring: Any = getattr(sys, "monitoring", None)
 
 # A module or package, its name, the path of a source file, or a function for the file it is in.
 Source = ModuleType | str | os.PathLike[str] | Callable[..., object]
@@ -82,47 +85,88 @@ def _shared_offsets(code: CodeType) -> frozenset[int]:
     return frozenset(found)
 
 
+def _step() -> None:
+    me = ACTORS.get(get_ident())
+    if me is not None and len(me.run.live) > 1 and me.run.outcome is None:
+        me.run.step(me, Op.LINE, me)
+
+
+def _line_at(code: CodeType, offset: int) -> int | None:
+    return next((line for start, end, line in code.co_lines() if start <= offset < end), None)
+
+
 class Tracer:
+    """By `sys.monitoring` where there is one: only the chosen code slows down, and `settrace` with
+    instruction events can crash 3.12 while another thread starts."""
+
     def __init__(self, tags: Iterable[str], instructions: bool) -> None:
         self._tags = frozenset(tags)
         self._instructions = instructions
-        self._event = "opcode" if instructions else "line"
         self._chosen: dict[str, bool] = {}  # by file name
-        self.used = False
+        self.used = False  # some chosen code has run
+        # To be called on each controlled thread as it begins.
+        self.on_begin = None if _monitoring else lambda: sys.settrace(self._on_call)
 
-    def install(self) -> None:
-        """Trace the calling thread."""
-        if self._instructions:
-            sys._getframe().f_trace_opcodes = True  # 3.12 looks for this in `settrace`
-        sys.settrace(self._on_call)
+    def _covers(self, code: CodeType) -> bool:
+        file = code.co_filename
+        if file not in self._chosen:
+            parts = _dotted_name(file).split(".")
+            tags = (_tag(".".join(parts[: n + 1])) for n in range(len(parts)))
+            ours = os.path.dirname(file) == os.path.dirname(__file__)
+            self._chosen[file] = not ours and not self._tags.isdisjoint(tags)
+            self.used |= self._chosen[file]
+        return self._chosen[file]
+
+    def install(self, undo: ExitStack) -> None:
+        if not _monitoring:
+            return
+        tool = next((n for n in (4, 3, 5, 2, 1, 0) if _monitoring.get_tool(n) is None), None)
+        if tool is None:
+            raise RuntimeError("cannot preempt between lines: sys.monitoring has no free tool id")
+        events, disable = _monitoring.events, _monitoring.DISABLE
+        wanted = events.INSTRUCTION if self._instructions else events.LINE | events.JUMP
+
+        def on_start(code: CodeType, offset: int) -> object:
+            if get_ident() not in ACTORS:
+                return None
+            if self._covers(code):
+                undo.callback(_monitoring.set_local_events, tool, code, 0)
+                _monitoring.set_local_events(tool, code, wanted)
+            return disable
+
+        def on_jump(code: CodeType, source: int, destination: int) -> None:
+            # A loop on one line has no line event of its own.
+            if destination < source and _line_at(code, source) == _line_at(code, destination):
+                _step()
+
+        def on_instruction(code: CodeType, offset: int) -> None:
+            if offset in _shared_offsets(code):
+                _step()
+
+        _monitoring.use_tool_id(tool, "repro.explore")
+        undo.callback(_monitoring.free_tool_id, tool)
+        for event, callback in (
+            (events.PY_START, on_start),
+            (events.LINE, lambda code, line: _step()),
+            (events.JUMP, on_jump),
+            (events.INSTRUCTION, on_instruction),
+        ):
+            _monitoring.register_callback(tool, event, callback)
+            undo.callback(_monitoring.register_callback, tool, event, None)
+        _monitoring.set_events(tool, events.PY_START)
+        undo.callback(_monitoring.set_events, tool, 0)
+        _monitoring.restart_events()
 
     def _on_call(self, frame: FrameType, event: str, arg: object) -> Any:
-        file = frame.f_code.co_filename
-        chosen = self._chosen.get(file)
-        if chosen is None:
-            chosen = self._chosen[file] = self._covers(file)
-        if not chosen:
+        if not self._covers(frame.f_code):
             return None
-        self.used = True
-        if self._instructions:
-            frame.f_trace = self._on_event  # 3.13 turns the events on only for a traced frame
-            frame.f_trace_opcodes = True
+        frame.f_trace_opcodes = self._instructions
+        frame.f_trace_lines = not self._instructions
         return self._on_event
 
-    def _covers(self, file: str) -> bool:
-        if os.path.dirname(file) == os.path.dirname(__file__):
-            return False
-        parts = _dotted_name(file).split(".")
-        return any(_tag(".".join(parts[: n + 1])) in self._tags for n in range(len(parts)))
-
     def _on_event(self, frame: FrameType, event: str, arg: object) -> Any:
-        if event == self._event:
-            me = ACTORS.get(get_ident())
-            if (
-                me is not None
-                and len(me.run.live) > 1
-                and me.run.outcome is None
-                and (event == "line" or frame.f_lasti in _shared_offsets(frame.f_code))
-            ):
-                me.run.step(me, Op.LINE, me)
+        if event == "line" or (
+            event == "opcode" and frame.f_lasti in _shared_offsets(frame.f_code)
+        ):
+            _step()
         return self._on_event

@@ -17,6 +17,7 @@ from repro.explorer._scheduler import ACTORS, POLL, Actor, Op, Resource, Run
 
 _real_wait = threading.Condition.wait
 _real_is_set = threading.Event.is_set
+_SEMAPHORE_ACQUIRE = threading.Semaphore.acquire.__code__
 
 
 class Shared(Resource):
@@ -233,7 +234,7 @@ class RLock(_Mutex, metaclass=_StandsIn):
         self._real._acquire_restore(state)
 
 
-class Waiter(Resource):
+class Waiter:
     """A place in a Condition's queue. The real `notify` calls `release`."""
 
     def __init__(self, run: Run, lock: _Mutex) -> None:
@@ -243,7 +244,7 @@ class Waiter(Resource):
 
     def release(self) -> None:
         self.notified = True
-        self.history = hash((self.history, self.lock.history))
+        self.lock.history = hash((self.lock.history, 1))
         if get_ident() not in ACTORS:
             note_outsider(self.run)
 
@@ -272,9 +273,11 @@ def condition_wait(self: Any, timeout: float | None = None) -> bool:
             run.step(me, Op.WAIT, lock, waiter.can_resume)
             return True
         if timeout > 0:
-            run.step(me, Op.WAIT, waiter, waiter.is_notified, timeout)
+            run.step(me, Op.WAIT, lock, waiter.is_notified, timeout)
+        elif sys._getframe(1).f_code is not _SEMAPHORE_ACQUIRE:  # which ignores the result
+            poll(me, lock)
         else:
-            poll(me, waiter)
+            run.streak += POLL
         in_time = waiter.notified
         run.step(me, Op.ACQUIRE, lock, lock._free)
         return in_time

@@ -142,7 +142,8 @@ def _numbering(init: Callable[..., None]) -> Callable[..., None]:
     def __init__(self: Any, *args: object, **kwargs: object) -> None:
         me = ACTORS.get(get_ident())
         if me is not None and not me.quiet and "_explored_number" not in vars(self):
-            self._explored_number = me.run.serials = me.run.serials + 1
+            me.made += 1
+            self._explored_number = hash((me.lineage, me.made))
         init(self, *args, **kwargs)
 
     return __init__

@@ -12,7 +12,6 @@ from dataclasses import replace
 from types import CodeType, FrameType
 
 from repro.explorer._adopt import is_standard
-from repro.explorer._locks import Waiter
 from repro.explorer._scheduler import ACTORS, Actor, Resource, Run
 from repro.explorer._trace import Frame, Hang, Step, ThreadState, Trace
 from repro.explorer._waits import diagnose
@@ -146,7 +145,7 @@ class Recorder:
         name = actor.thread.name
         if actor.done:
             return ThreadState(actor.index, name, actor.daemon, "finished", "", "", ())
-        target = actor.target.lock if isinstance(actor.target, Waiter) else actor.target
+        target = actor.target
         if isinstance(target, Actor):
             label = "" if target is actor else target.thread.name
         else:

@@ -8,10 +8,12 @@ only `Run.stop`, and reads the rest once the run has ended or stalled.
 
 import _thread
 import threading
+from _queue import Empty, SimpleQueue
 from collections.abc import Callable, Hashable, Mapping
 from enum import IntEnum
 from typing import Literal, NamedTuple, NoReturn
 
+from repro.explorer._carriers import Carriers
 from repro.explorer._unwind import Abort, refuse
 
 MAX_STEPS = 200_000
@@ -71,17 +73,19 @@ class Resource:
 class Actor(Resource):
     """A controlled thread, and the step that it has announced."""
 
-    def __init__(self, run: "Run", thread: threading.Thread) -> None:
+    def __init__(self, run: "Run", thread: threading.Thread, body: Callable[[], object]) -> None:
         self.run = run
         self.thread = thread
         self.index = len(run.actors)
         self.serial = -1 - self.index
         self.daemon = thread.daemon
-        self.ident = 0
-        self.gate = _thread.allocate_lock()
-        self.gate.acquire()
-        self.join_os_thread: Callable[[float], bool] = lambda timeout: True
+        self.carrier = run.carriers.take()
+        self.ident = self.carrier.ident
+        self.gate = self.carrier.gate
+        self.body = body  # kept, so that nothing is finalized while the next thread runs
+        self.left = False  # it is out of the program, and does not wait at its gate
         self.done = False
+        self.abandoned = False  # it could not be unwound, and must clear up after itself
 
         self.op = Op.BEGIN
         self.target: Resource = self
@@ -91,6 +95,8 @@ class Actor(Resource):
 
         self.past = 0  # like `history`, for the steps that this thread took; 0 before the first
         self.children = 0
+        self.lineage = 0  # names it by who started it, whatever the order among threads
+        self.made = 0  # threads and futures
         self.quiet = 0  # while positive, operations that need not wait are not steps
         self.clock_reads = 0  # since its last step
         self.refusals = 0  # waits that were refused since the run ended
@@ -114,6 +120,11 @@ Chooser = Callable[["Run", Actor], Actor | None]
 
 # The controlled threads, by identifier. Any other thread gets the real behaviour.
 ACTORS: dict[int, Actor] = {}
+
+
+def skip_rest() -> None:
+    """Called by a program: let the rest of this run take the default order only."""
+    ACTORS[_thread.get_ident()].run.chooser = None
 
 
 class Run:
@@ -145,6 +156,7 @@ class Run:
         self.race_free = False
         self.insiders = {_thread.get_ident()}  # may use controlled objects without being controlled
 
+        self.carriers: Carriers
         self.actors: list[Actor] = []
         self.live: list[Actor] = []
         self.current: Actor
@@ -166,8 +178,7 @@ class Run:
         self.stalled: Actor | None = None  # the thread that was still running when the run ended
         self.place = ""  # where the running thread stood, if the run got out of control
         self.blocked_at_end: list[int] = []  # and which threads were waiting then
-        self.ended = _thread.allocate_lock()
-        self.ended.acquire()
+        self.ended: SimpleQueue[None] = SimpleQueue()
 
     def step(
         self,
@@ -199,8 +210,8 @@ class Run:
             self.watched.add(CLOCK)
         chosen = self._choose(me)
         if chosen is not me:
-            chosen.gate.release()
-            me.gate.acquire()
+            chosen.gate.put(None)
+            me.gate.get()
             if self.outcome is not None:
                 raise Abort
         me.quiet -= 1
@@ -210,14 +221,24 @@ class Run:
         """`me` has finished: hand over for good."""
         me.done = True
         self.live.remove(me)
-        self._choose(me).gate.release()
+        chosen = self._choose(me)
+        me.left = True
+        chosen.gate.put(None)
 
     def end(self, me: Actor, outcome: Outcome) -> NoReturn:
         """End the run. Every thread stays as it is until the session unwinds it."""
         self.outcome = outcome
-        self.ended.release()
-        me.gate.acquire()
+        self.ended.put(None)
+        me.gate.get()
         raise Abort
+
+    def wait_for_end(self, timeout: float) -> bool:
+        """For the watching thread."""
+        try:
+            self.ended.get(timeout=timeout)
+        except Empty:
+            return False
+        return True
 
     def options(self, default: Actor) -> list[Option]:
         """Every thread that could take the next step, and what choosing it costs."""

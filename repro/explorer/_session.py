@@ -3,7 +3,6 @@
 import _thread
 import contextvars
 import gc
-import sys
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -13,6 +12,7 @@ from typing import Self
 from repro.explorer import _threads
 from repro.explorer._adopt import adopt
 from repro.explorer._affinity import Affinity
+from repro.explorer._carriers import Carriers
 from repro.explorer._clock import real_time
 from repro.explorer._lines import Tracer
 from repro.explorer._patches import Patches
@@ -63,22 +63,29 @@ class Session:
         self.race_free = False
         self.abandoned = 0  # threads that could not be unwound
         self._collect_at = 0.0
+        self._carriers = Carriers()
 
     def __enter__(self) -> Self:
         if _thread.get_ident() in ACTORS:
             raise RuntimeError("a program that is being explored cannot explore another")
-        with ExitStack() as undo:
+        undo = self._undo = ExitStack()
+        try:
             undo.enter_context(_one_at_a_time)
             if gc.isenabled():
                 gc.disable()  # It would run finalizers at a different step each time.
                 undo.callback(gc.enable)
             self._affinity = Affinity()
-            undo.callback(self._affinity.release)
+            self._affinity.install(undo)
             patches = Patches(undo, self._affinity.replacements())
             self._resets = adopt(self.program, patches.replacements, undo)
             patches.install()
+            if self.tracer is not None:
+                self.tracer.install(undo)
+            undo.callback(self._carriers.retire)
             self._collect_at = real_time() + 0.2
-            self._undo = undo.pop_all()
+        except BaseException:
+            undo.close()
+            raise
         return self
 
     def __exit__(self, *exc_info: object) -> None:
@@ -90,17 +97,19 @@ class Session:
     def execute(self, run: Run, at_end: Callable[[], None] | None = None) -> Outcome:
         """Run the program once. `at_end` sees the threads as they stood when the run ended."""
         self._collect()
-        self._affinity.before_run()
+        if self._affinity.before_run():
+            self._carriers.retire()  # They would stay where they are.
+        run.carriers = self._carriers
         for reset in self._resets:
             reset()
         run.watched = self.watched
         run.race_free = self.race_free
-        run.on_begin = self.tracer.install if self.tracer else None
+        run.on_begin = self.tracer.on_begin if self.tracer else None
         thread = threading.Thread(name="main", daemon=False)
         context = contextvars.copy_context()
         main = run.current = _threads.launch(run, thread, lambda: context.run(self._main, main))
         try:
-            main.gate.release()
+            main.gate.put(None)
             self._watch(run)
             if run.outcome in ("endless", "spinning", "blocked"):
                 run.place = place_of(run.current)
@@ -112,7 +121,7 @@ class Session:
         except BaseException:
             # A signal's handler raised, such as Ctrl-C's or a test runner's.
             run.stop = "stopped"
-            if run.outcome is None and not run.ended.acquire(timeout=_UNWIND_SECONDS):
+            if run.outcome is None and not run.wait_for_end(_UNWIND_SECONDS):
                 run.outcome = "stopped"
                 run.stalled = run.current
             raise
@@ -145,7 +154,7 @@ class Session:
 
     def _watch(self, run: Run) -> None:
         steps, looks, cpu = -1, 0, 0.0
-        while not run.ended.acquire(timeout=_LOOK_SECONDS):
+        while not run.wait_for_end(_LOOK_SECONDS):
             if run.stop is None and self.should_stop():
                 run.stop = "stopped"
             if run.steps != steps:
@@ -162,27 +171,38 @@ class Session:
     def _unwind(self, run: Run) -> None:
         """One thread at a time, the main one last, as its clean-up may wait for the others."""
         stalled = run.stalled
+        order = [actor for actor in reversed(run.actors) if actor is not stalled]
         if stalled is not None:
             interrupt(stalled.ident)
-            if stalled.join_os_thread(_LOOK_SECONDS):
-                stalled = None
-        # A stalled thread may wait for a real lock that one of the others holds.
-        order = [actor for actor in reversed(run.actors) if actor is not run.stalled]
-        for actor in order if stalled is None else [*order, stalled]:
-            if actor.gate.locked():
-                actor.gate.release()
-            if not self._gone(actor, patient=actor is not stalled):
-                self.abandoned += 1
-                vars(threading)["_active"].pop(actor.ident, None)
+            if stalled.carrier.wait_until_idle(_LOOK_SECONDS):
+                self._dismiss(stalled, gone=True)
+            else:
+                order.append(stalled)  # It may wait for a real lock that one of the others holds.
+        for actor in order:
+            if not actor.left:
+                actor.gate.put(None)
+            gone = self._gone(actor)
+            if not gone and actor is not stalled:
+                interrupt(actor.ident)
+                gone = self._gone(actor)
+            self._dismiss(actor, gone)
+        if stalled is not None:
+            self._carriers.retire()
+        self._carriers.after_run()
+
+    def _dismiss(self, actor: Actor, gone: bool) -> None:
+        _threads.dismiss(actor)
+        if gone:
+            del ACTORS[actor.ident]
+            self._carriers.idle.append(actor.carrier)
+        else:
+            self.abandoned += 1
+            actor.abandoned = True
 
     @staticmethod
-    def _gone(actor: Actor, patient: bool) -> bool:
-        for _ in range(round((_UNWIND_SECONDS if patient else 0.5) / _LOOK_SECONDS)):
-            if actor.join_os_thread(_LOOK_SECONDS):
-                return True
-        if actor.ident in sys._current_frames():
-            interrupt(actor.ident)
-        return actor.join_os_thread(_UNWIND_SECONDS if patient else _LOOK_SECONDS)
+    def _gone(actor: Actor) -> bool:
+        looks = round(_UNWIND_SECONDS / _LOOK_SECONDS)
+        return any(actor.carrier.wait_until_idle(_LOOK_SECONDS) for _ in range(looks))
 
     def _collect(self) -> None:
         """Collect garbage between runs, in about a twentieth of the time at most."""

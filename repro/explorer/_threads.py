@@ -1,9 +1,4 @@
-"""Controlled `Thread.start`, `join` and `is_alive`, and the life of a controlled thread.
-
-Each is a new thread of the operating system, so `threading.local`, context variables and
-identifiers behave as they always do. One that has finished stays parked until the run ends, which
-keeps identifiers distinct and its finalizers out of the run.
-"""
+"""Controlled `Thread.start`, `join` and `is_alive`, and the life of a controlled thread."""
 
 import _thread
 import concurrent.futures.thread
@@ -12,9 +7,10 @@ import sys
 import threading
 from _thread import get_ident
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
+from repro.explorer._carriers import Carrier
 from repro.explorer._locks import poll
 from repro.explorer._scheduler import ACTORS, Actor, Op, Run
 from repro.explorer._unwind import Abort
@@ -36,36 +32,8 @@ _STARTED.set()
 
 def launch(run: Run, thread: Any, body: Callable[[], object]) -> Actor:
     """Make a thread that will run `body` when it is first chosen."""
-    actor = Actor(run, thread)
-    if sys.version_info >= (3, 13):
-        handle = getattr(thread, "_os_thread_handle", None) or thread._handle
-        _thread.start_joinable_thread(partial(_live, actor, body), handle=handle, daemon=True)
-        actor.ident = handle.ident
-
-        def join_os_thread(timeout: float) -> bool:
-            handle.join(timeout)
-            return bool(handle.is_done())
-
-    else:
-        sentinel: list[Any] = []
-        known = _thread.allocate_lock()
-        known.acquire()
-
-        def bootstrap() -> None:
-            # The interpreter releases this lock when it has destroyed the thread's state.
-            sentinel.append(_internals._set_sentinel())
-            sentinel[0].acquire()
-            known.release()
-            _live(actor, body)
-
-        def join_os_thread(timeout: float) -> bool:
-            if sentinel or known.acquire(timeout=timeout):
-                thread._is_stopped = True
-                return bool(sentinel[0].acquire(timeout=timeout))
-            return False
-
-        actor.ident = _thread.start_new_thread(bootstrap, ())
-    actor.join_os_thread = join_os_thread
+    actor = Actor(run, thread, body)
+    actor.carrier.job = partial(_live, actor)
     thread._ident = actor.ident
     thread._started = _STARTED
     thread._explored_as = actor
@@ -76,26 +44,46 @@ def launch(run: Run, thread: Any, body: Callable[[], object]) -> Actor:
     return actor
 
 
-def _live(me: Actor, body: Callable[[], object]) -> None:
+def _live(me: Actor) -> None:
     run = me.run
+    if run.outcome is not None:
+        return
     try:
-        me.gate.acquire()
-        if run.outcome is not None:
-            return
         me.thread._native_id = _thread.get_native_id()  # type: ignore[attr-defined]
         if run.on_begin is not None:
             run.on_begin()
-        attempt(me, body)
-        run.step(me, Op.END, me, None, None, _THREAD_END in run.watched)
-        if run.outcome is None:
+        attempt(me, me.body)
+        if me.index and run.outcome is None:
+            run.step(me, Op.END, me, None, None, _THREAD_END in run.watched)
             run.leave(me)
-            me.gate.acquire()
     except Abort:
         pass
     finally:
         me.done = True
-        ACTORS.pop(me.ident, None)
-        _internals._active.pop(me.ident, None)
+        if run.on_begin is not None or me.refusals:
+            sys.settrace(None)
+        if me.abandoned:
+            ACTORS.pop(me.ident, None)
+            raise Abort  # which ends its carrier
+
+
+def dismiss(actor: Actor) -> None:
+    """Leave its `Thread` as one that has finished, also to the real methods."""
+    _internals._active.pop(actor.ident, None)
+    attributes = vars(actor.thread)
+    if sys.version_info >= (3, 13):
+        attributes["_os_thread_handle" if sys.version_info >= (3, 14) else "_handle"] = (
+            _finished_handle()
+        )
+    else:
+        attributes["_is_stopped"] = True
+
+
+@cache
+def _finished_handle() -> object:
+    carrier = Carrier()
+    carrier.retire(timeout=5)
+    return carrier.handle
 
 
 def attempt(me: Actor, body: Callable[[], object]) -> None:
@@ -128,6 +116,7 @@ def start(self: Any) -> None:
         context = contextvars.copy_context() if inherit else contextvars.Context()
     child = launch(run, self, partial(context.run, self.run))
     me.children += 1
+    child.lineage = hash((me.lineage, me.children))
     child.history = hash((me.past, me.children))
     # After the launch, so that the new thread may run before `start` returns, as a real one does.
     return run.step(me, Op.START, child, None, None, not run.race_free)
@@ -223,5 +212,6 @@ def finish(me: Actor) -> None:
     if len(run.live) > 1:
         run.step(me, Op.EXIT, me, lambda: not awaited_at_exit(me))
     if run.outcome is None:
-        me.done = True
-        run.end(me, "finished" if run.steps > run.planned else "misfit")
+        me.done = me.left = True
+        run.outcome = "finished" if run.steps > run.planned else "misfit"
+        run.ended.put(None)

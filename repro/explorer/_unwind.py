@@ -20,7 +20,7 @@ def refuse(me: "Actor", can_proceed: bool) -> None:
     """Stand in for a step after the run's end. Clean-up code may go on, but may not wait."""
     me.refusals += 1
     if me.refusals > _FORCEFUL:
-        me.gate.acquire()  # Nothing gets it out. The session gives up on it.
+        me.gate.get()  # Nothing gets it out. The session gives up on it.
     if me.refusals > _POLITE:
         _raise_in_handler()
     elif can_proceed:

@@ -1,0 +1,98 @@
+"""The operating system's threads that carry the controlled ones.
+
+Within a run each controlled thread has a carrier to itself, so identifiers and `threading.local`
+behave as they always do. Starting threads would be most of a run's cost, so the next run takes
+the same carriers, unless one of them left data in a `threading.local` that outlives the run.
+"""
+
+import _thread
+import gc
+import sys
+import threading
+from _queue import Empty, SimpleQueue
+from collections.abc import Callable
+from typing import Any
+
+from repro.explorer._unwind import Abort
+
+_threads: Any = _thread
+# Finding every `threading.local` takes a walk over the heap, which a short session is spared.
+_RUNS_BEFORE_REUSE = 20
+
+
+class Carrier:
+    def __init__(self) -> None:
+        # Not locks: without the GIL a lock spins before it sleeps, on the CPU that we all share.
+        self.gate: SimpleQueue[None] = SimpleQueue()
+        self._idle: SimpleQueue[None] = SimpleQueue()
+        self._sentinel: SimpleQueue[Any] = SimpleQueue()
+        self.job: Callable[[], None] | None = None  # what to do when the gate next opens
+        self.handle: Any = None
+        if sys.version_info >= (3, 13):
+            self.handle = _threads.start_joinable_thread(self._serve, daemon=True)
+            self.ident: int = self.handle.ident
+        else:
+            self.ident = _thread.start_new_thread(self._serve, ())
+
+    def _serve(self) -> None:
+        if sys.version_info < (3, 13):
+            # The interpreter releases this lock when it has destroyed the thread's state.
+            sentinel = _threads._set_sentinel()
+            sentinel.acquire()
+            self._sentinel.put(sentinel)
+        try:
+            while True:
+                self.gate.get()
+                job, self.job = self.job, None
+                if job is None:
+                    return
+                job()
+                del job
+                self._idle.put(None)
+        except Abort:  # sent to a stalled thread, which got out by itself just then
+            self._idle.put(None)
+
+    def wait_until_idle(self, timeout: float) -> bool:
+        try:
+            self._idle.get(timeout=timeout)
+        except Empty:
+            return False
+        return True
+
+    def retire(self, timeout: float) -> None:
+        self.gate.put(None)
+        if self.handle is not None:
+            self.handle.join(timeout)
+        else:
+            self._sentinel.get().acquire(timeout=timeout)
+
+
+class Carriers:
+    """The idle carriers of a session."""
+
+    def __init__(self) -> None:
+        self.idle: list[Carrier] = []
+        self._runs = 0
+        self._modules = 0  # how many there were when `_tables` was made
+        self._tables: list[dict[object, object]] = []  # each local's data, by thread
+        self._entries = 0  # in those, with no carrier alive
+
+    def take(self) -> Carrier:
+        return self.idle.pop() if self.idle else Carrier()
+
+    def after_run(self) -> None:
+        self._runs += 1
+        if self._runs < _RUNS_BEFORE_REUSE:
+            self.retire()
+        elif len(sys.modules) > self._modules:
+            self._modules = len(sys.modules)
+            found = [each for each in gc.get_objects() if issubclass(type(each), threading.local)]
+            self._tables = [part for part in gc.get_referents(*found) if type(part) is dict]
+            self.retire()
+        elif sum(map(len, self._tables)) != self._entries:
+            self.retire()
+
+    def retire(self) -> None:
+        while self.idle:
+            self.idle.pop().retire(timeout=5)
+        self._entries = sum(map(len, self._tables))
