@@ -8,10 +8,14 @@ import faulthandler
 import json
 import mmap
 import os
+import struct
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
+from contextlib import ExitStack, nullcontext, suppress
+from functools import partial
 from typing import Any
 
 from repro._runtimes import RUNTIMES, Loop
@@ -19,7 +23,7 @@ from repro._workloads import WORKLOADS
 from stress._campaign import jitter
 
 # The shared file's counters. RUNS: the runs that this child has finished, passed or not.
-# BEATS: changes as each item starts; 0 until the child is ready. Threads may lose some updates.
+# BEATS: changes as each item starts; 0 until the child is ready.
 RUNS, BEATS = 0, 1
 COUNTERS_SIZE = 16
 
@@ -27,7 +31,7 @@ COUNTERS_SIZE = 16
 def _with_beats(loop: Loop, counters: memoryview) -> Loop:
     def beating_loop(n: int, body: Callable[[int], object]) -> None:
         def item(index: int) -> None:
-            counters[BEATS] += 1
+            struct.pack_into("Q", counters, 8 * BEATS, time.monotonic_ns())
             body(index)
 
         loop(n, item)
@@ -35,24 +39,45 @@ def _with_beats(loop: Loop, counters: memoryview) -> Loop:
     return beating_loop
 
 
-def _run(settings: dict[str, Any], seed: int, counters: memoryview) -> None:
-    job = WORKLOADS[settings["workload"]].prepare(
-        shape=tuple(settings["shape"]), seed=seed, file=settings["file"]
-    )
-    if settings["switch_intervals"]:
-        sys.setswitchinterval(jitter.switch_interval(seed))
-    # A fresh pool for each run: no seed depends on an earlier one, and start and stop are tested.
-    with RUNTIMES[settings["runtime"]].open(settings["workers"]) as loop:
-        loop = _with_beats(loop, counters)
-        job(jitter.with_pauses(loop, seed) if settings["pauses"] else loop)
+class _Runs:
+    def __init__(self, settings: dict[str, Any], counters: memoryview) -> None:
+        self._settings, self._counters = settings, counters
+        self._open = partial(RUNTIMES[settings["runtime"]].open, settings["workers"])
+        self._workload = WORKLOADS[settings["workload"]]
+        self._warm: Loop | None = None
+        self._pool = ExitStack()  # Holds the warm loop's pool.
+
+    def run(self, seed: int) -> None:
+        settings = self._settings
+        shape = tuple(settings["shape"])
+        job = self._workload.prepare(shape=shape, seed=seed, file=settings["file"])
+        if settings["switch_intervals"]:
+            sys.setswitchinterval(jitter.switch_interval(seed))
+        with self._open() if jitter.is_cold(seed) else nullcontext(self._warm_loop()) as loop:
+            loop = _with_beats(loop, self._counters)
+            job(jitter.with_pauses(loop, seed, settings["workers"]) if settings["pauses"] else loop)
+
+    def _warm_loop(self) -> Loop:
+        """A loop whose threads have started, so that a child's first run is like its later ones."""
+        if self._warm is None:
+            self._warm = self._pool.enter_context(self._open())
+            self._warm(self._settings["workers"] + 1, lambda index: time.sleep(0.001))
+        return self._warm
+
+    def drop_pool(self) -> None:
+        """After a failure, which must not spread to later seeds."""
+        self._warm = None
+        with suppress(Exception):
+            self._pool.close()
 
 
 def _describe(error: BaseException, seed: int) -> dict[str, Any]:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
+    frames = traceback.extract_tb(error.__traceback__)
+    place = "".join(f" {os.path.basename(frame.filename)}:{frame.lineno}" for frame in frames[-1:])
     name = type(error).__name__
     return {
         "seed": seed,
-        "signature": f"{name} {os.path.basename(frame.filename)} {frame.lineno}",
+        "signature": name + place,
         "summary": f"{name}: {error}".splitlines()[0][:200],
         "detail": "".join(traceback.format_exception(error))[-20_000:],
     }
@@ -70,15 +95,18 @@ def main() -> None:
         replies.write(json.dumps(message) + "\n")
         replies.flush()
 
+    runs = _Runs(settings, counters)
     counters[BEATS] = 1
     with open(settings["replies"], "w", encoding="ascii") as replies:
         for line in sys.stdin:
             for seed in range(*json.loads(line)):
                 try:
-                    _run(settings, seed, counters)
+                    runs.run(seed)
                 except Exception as error:
                     errors.append(error)
-                if errors:  # Sent before the run is counted, or it could be taken for a pass.
+                if errors:
+                    runs.drop_pool()
+                    # Sent before the run is counted, or it could be taken for a pass.
                     reply(_describe(errors[0], seed))
                     errors.clear()
                 counters[RUNS] += 1

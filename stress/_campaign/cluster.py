@@ -120,10 +120,14 @@ def _run_batch(plan: Plan, seeds: range, stop_name: str) -> tuple[list[Result], 
             if keeper.poll(0.25):
                 if (result := keeper.receive()) is None:
                     break
+                if not results and len(seeds) > 1:  # Start-up is no reason for smaller batches.
+                    started = time.monotonic()
                 results.append(result)
             if time.monotonic() - asked > 0.25:
                 asked = time.monotonic()
                 # Dask cannot stop a running task. It marks it, as when the client has been killed.
                 if task.state == "cancelled" or stop.is_set():
                     break
-    return results, time.monotonic() - started
+    seconds = time.monotonic() - started
+    # One run cannot be told from its start-up, so two are tried next.
+    return results, seconds if len(seeds) > 1 else min(seconds, _BATCH / 2)

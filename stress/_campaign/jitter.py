@@ -10,6 +10,7 @@ from repro._runtimes import Loop
 _MASK = 2**64 - 1
 # In a longer loop only about this many items pause, so that its cost does not grow with it.
 _PAUSES_PER_LOOP = 8
+_GATHER_STEPS = 50
 
 
 def _mix(key: int, number: int) -> int:
@@ -20,49 +21,66 @@ def _mix(key: int, number: int) -> int:
     return bits ^ bits >> 31
 
 
-def _fraction(key: int, number: int) -> float:
-    return _mix(key, number) / 2**64
-
-
 def switch_interval(seed: int) -> float:
-    """Seconds, from 5 microseconds to CPython's default of 5 ms, evenly on a log scale."""
-    return round(5e-6 * math.pow(1000, _fraction(seed, -2)), 6)
+    """Seconds, from 5 microseconds to CPython's default of 5 ms, evenly on a log scale.
 
-
-def pause(seed: int, key: int, index: int, *, handed_over: bool) -> float:
-    """Seconds to pause before item `index` of the loop that `key` names.
-
-    Most seeds hold back the items that are handed over to another thread, each by a different
-    time: the loop's caller then gets to its exit first, and the others arrive one by one. The
-    other seeds pause any item at random, so that callers are slow too.
+    Seed 0, which a watchdog gets unless told otherwise, is close to the default.
     """
-    chance = _fraction(key, ~index)
-    if _fraction(seed, -3) < 0.125:
-        return max(0.0, chance - 0.5) * 600e-6
-    if handed_over:
-        return (200 + 200 * (index % 2) + 100 * chance) * 1e-6
-    return 0.0
+    return round(5e-6 * math.pow(1000, _mix(seed + 1, -2) / 2**64), 6)
 
 
-def with_pauses(loop: Loop, seed: int, sleep: Callable[[float], object] = time.sleep) -> Loop:
+def is_cold(seed: int) -> bool:
+    """Whether this run has a pool of its own, so that it races with threads starting and ending.
+
+    Few do, since starting threads costs more than the rest of a small run.
+    """
+    return seed % 19 == 7
+
+
+def with_pauses(
+    loop: Loop, seed: int, workers: int, sleep: Callable[[float], object] = time.sleep
+) -> Loop:
     """`loop`, with pauses before its items.
+
+    Nine seeds in ten hold back the items that are handed over to another thread: the loop's caller
+    then gets to its exit first, and the workers arrive one by one. Inner loops do so less often,
+    since their pauses add up. The tenth pauses any item at random, so that callers are slow too.
 
     A pause depends on the seed and on the item's place in the nesting, never on the order in which
     threads arrive. No lock is taken, since one would order the threads that it should disturb.
     """
     here = threading.local()  # .place: the key of the running item, and the loops it has opened.
+    root = _mix(seed, 0)
+    at_random = seed % 10 == 9
 
     def paused_loop(n: int, body: Callable[[int], object]) -> None:
-        parent, opened = getattr(here, "place", (_mix(seed, 0), 0))
+        parent, opened = getattr(here, "place", (root, 0))
         key = _mix(parent, opened)
         caller = threading.get_ident()
+        started: list[int] = []
+        helpers: set[int] = set()
+
+        def gather() -> None:
+            """Wait a little for the other workers, which a busy machine wakes late."""
+            helpers.add(threading.get_ident())
+            for _ in range(_GATHER_STEPS):
+                if len(started) >= n or len(helpers) >= workers:
+                    break
+                time.sleep(20e-6)
 
         def item(index: int) -> None:
+            started.append(index)
             own = _mix(key, index)
-            if own % n < _PAUSES_PER_LOOP:
-                seconds = pause(seed, key, index, handed_over=threading.get_ident() != caller)
-                if seconds:
-                    sleep(seconds)
+            chance = own / 2**64
+            if own % n >= _PAUSES_PER_LOOP:
+                pass
+            elif at_random:
+                if chance > 0.5:
+                    sleep((chance - 0.5) * 600e-6)
+            elif threading.get_ident() != caller and (parent == root or chance < 0.125):
+                if parent == root and n <= workers + _PAUSES_PER_LOOP:
+                    gather()
+                sleep((100 + 200 * (index % min(workers, 8)) + 50 * chance) * 1e-6)
             here.place = (own, 0)
             body(index)
 

@@ -11,8 +11,8 @@ from stress._campaign import text
 from stress._campaign.output import printable
 from stress._campaign.results import Tally
 
-# Seconds between lines in a log, where nothing can be redrawn.
-_LOG_GAP = 10.0
+# Seconds between redrawings, and between lines in a log, where nothing can be redrawn.
+_TERMINAL_GAP, _LOG_GAP = 0.1, 10.0
 
 
 @contextlib.contextmanager
@@ -33,7 +33,7 @@ def progress(console: Console, planned: int | None) -> Iterator[Callable[[Tally]
 
     def show(tally: Tally) -> None:
         nonlocal drawn
-        if time.monotonic() - drawn < (0.1 if live else _LOG_GAP):
+        if time.monotonic() - drawn < (_TERMINAL_GAP if live else _LOG_GAP):
             return
         drawn = time.monotonic()
         runs = f"{tally.runs:,}" + ("" if planned is None else f"/{planned:,}")

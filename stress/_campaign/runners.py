@@ -149,6 +149,10 @@ class _Child:
             self.counters = memoryview(mmap.mmap(opened.fileno(), 0)).cast("Q")
         if plan.content is not None:
             file.write_bytes(plan.content)
+        env = environment(str(scratch))
+        # The probe gives the line numbers here, so 3.14t may specialise code as it does for real.
+        if "PYTHON_TLBC" not in os.environ:
+            env.pop("PYTHON_TLBC", None)
         self.tail = Tail()
         self.replies, theirs = os.pipe()
         os.set_blocking(self.replies, False)
@@ -156,13 +160,12 @@ class _Child:
         try:
             process = subprocess.Popen(
                 module_command(child.__name__),
-                env=environment(str(scratch)),
+                env=env,
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=self.tail.fd,
                 stderr=self.tail.fd,
                 pass_fds=[theirs],
-                start_new_session=True,
             )
         finally:
             os.close(theirs)

@@ -143,9 +143,9 @@ def run(
     Exit status 1 on any hang or failure.
     """
     options = _Options(**given)
+    WORKLOADS[workload].prepare(shape=shape, seed=options.seed, file=file)  # Refuses bad input.
     content = None
     if file is not None:
-        WORKLOADS[workload].prepare(shape=shape, seed=options.seed, file=file)  # Refuses bad input.
         if not os.path.isfile(file):
             raise InputError(f"--input {file!r} is not a regular file, which runs could repeat")
         content = Path(file).read_bytes()

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -21,6 +22,10 @@ STARVES = """
 def program(*parts):
     """A command that runs this Python source."""
     return [sys.executable, "-c", "\n".join(map(textwrap.dedent, parts))]
+
+
+def groups(report):
+    return [group for campaign in report["campaigns"] for group in campaign["groups"]]
 
 
 def wait_for(condition):
@@ -52,6 +57,18 @@ class Stress:
             start_new_session=True,
             **options,
         )
+
+    def json(self, command, *args, status, **options):
+        done = self(command, "--json", *args, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        return json.loads(done.stdout)
+
+    def customize(self, source):
+        """Have every Python that starts from now on run `source` first."""
+        site = self.folder / "site"
+        site.mkdir()
+        (site / "sitecustomize.py").write_text(textwrap.dedent(source))
+        self.env["PYTHONPATH"] = str(site)
 
     def processes(self):
         """What the test has started, and is alive."""

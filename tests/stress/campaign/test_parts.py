@@ -56,7 +56,9 @@ def pauses_by_item(loop, seed, shape=(3, 2, 2)):
     def visit(path):
         found[path] = vars(slept).pop("seconds", 0)
 
-    run_shape(jitter.with_pauses(loop, seed, lambda s: setattr(slept, "seconds", s)), shape, visit)
+    run_shape(
+        jitter.with_pauses(loop, seed, 2, lambda s: setattr(slept, "seconds", s)), shape, visit
+    )
     return found
 
 

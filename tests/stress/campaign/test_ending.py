@@ -1,0 +1,94 @@
+"""However a campaign ends, its results are kept and no process is left: the fixture checks."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from tests.stress.campaign.conftest import program, wait_for
+
+# Leaves a grandchild in a session of its own, whose parent has gone.
+ESCAPES = """
+    import os, signal, time
+
+    def escape(stubborn=False):
+        ready, tell = os.pipe()
+        if os.fork() == 0:
+            os.setsid()
+            if os.fork() == 0:
+                if stubborn:
+                    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+                os.write(tell, b"!")
+                time.sleep(1000)
+            os._exit(0)
+        os.read(ready, 1)
+"""
+THIRD_RUN_STAYS = """
+    escape()
+    if os.environ["TASKGROUP_STRESS_SEED"] == "2":
+        open("third", "w").close()
+        time.sleep(1000)
+"""
+
+
+@pytest.mark.parametrize("stubborn", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_grandchild_that_escapes_is_ended(stress, stubborn):
+    assert stress("exec", "--", *program(ESCAPES, f"escape({stubborn})")).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
+)
+def test_a_signal_keeps_the_results_so_far(stress, number):
+    options = ["--runs", 9, "--json", "--report", "r.json", "--junit", "r.xml"]
+    process = stress.start("exec", *options, "--", *program(ESCAPES, THIRD_RUN_STAYS))
+    wait_for((stress.folder / "third").exists)
+    os.killpg(process.pid, number)
+    out, err = process.communicate()
+    assert (process.returncode, b"Traceback" in err) == (128 + number, False)
+    report = json.loads(out)
+    assert (report["runs"], report["failures"], report["stopped"]) == (2, 0, number.name)
+    assert json.loads((stress.folder / "r.json").read_text()) == report
+    assert "<skipped" in (stress.folder / "r.xml").read_text()
+    assert list(stress.temp.iterdir()) == []
+
+
+def test_even_sigkill_leaves_nothing(stress):
+    process = stress.start("exec", "--seed", 2, "--", *program(ESCAPES, THIRD_RUN_STAYS))
+    wait_for((stress.folder / "third").exists)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    wait_for(lambda: not stress.processes())
+    assert list(stress.temp.iterdir()) == []
+
+
+@pytest.mark.slow
+def test_ctrl_c_reaches_the_watched_command_and_is_not_its_failure(stress):
+    source = "import time\ntry: print('go'); time.sleep(1000)\nfinally: print('bye')"
+    process = stress.start("exec", "--report", "r.json", "--", *program(source))
+    assert process.stdout.readline() == b"go\n"
+    os.killpg(process.pid, signal.SIGINT)
+    assert process.communicate()[0] == b"bye\n"
+    assert process.returncode == 130
+    assert json.loads((stress.folder / "r.json").read_text())["failures"] == 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("processes", [2, 3, 4, 5])
+def test_ctrl_c_while_jobs_and_children_start(stress, processes):
+    process = stress.start("run", "--runs", 10**6, "--jobs", 2, "--json")
+    wait_for(lambda: len(stress.processes()) >= processes)
+    for _ in range(3):
+        os.killpg(process.pid, signal.SIGINT)
+    out, err = process.communicate()
+    assert (process.returncode, b"Traceback" in err) == (130, False)
+    assert json.loads(out)["failures"] == 0
+
+
+@pytest.mark.slow
+def test_a_job_that_is_stopped_from_outside_is_an_error_that_keeps_the_results(stress):
+    script = '[ "$TASKGROUP_STRESS_SEED" != 2 ] || { kill $PPID; sleep 1000; }'
+    done = stress("exec", "--runs", 9, "--json", "sh", "-c", script)
+    assert (done.returncode, json.loads(done.stdout)["runs"]) == (2, 2)
+    assert "ended unexpectedly" in done.stderr
