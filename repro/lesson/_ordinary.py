@@ -11,7 +11,8 @@ def hangs() -> None:
     with ThreadPoolExecutor(2, "worker") as pool:
         first = pool.submit(task, 1)
         second = pool.submit(task, 2)
-        assert first.result() + second.result() == 3
+        first.result()
+        second.result()
 
 
 def finishes() -> None:
@@ -24,4 +25,5 @@ def finishes() -> None:
     with ThreadPoolExecutor(2, "worker") as pool:
         first = pool.submit(task, 1)
         second = pool.submit(task, 2)
-        assert first.result() + second.result() == 3
+        first.result()
+        second.result()

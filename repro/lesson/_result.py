@@ -2,15 +2,12 @@
 
 import linecache
 import os
-import traceback
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-import taskgroup
-from repro.explorer._adopt import is_standard
 from repro.explorer._result import Result
 from repro.explorer._trace import Frame, Step, ThreadState, Trace, Wait
 from repro.lesson._page import page, visible
@@ -23,7 +20,6 @@ _MAX_EXCERPTS = 12
 _CONTEXT = 4  # lines of source on each side of one where a thread stood
 
 _HERE = os.path.dirname(__file__)
-_OURS = tuple(os.path.dirname(path) + os.sep for path in (_HERE, taskgroup.__file__))
 _VERBS = {
     "begin": "starts",
     "start": "starts",
@@ -66,7 +62,7 @@ class _Place(NamedTuple):
 
 
 def _is_users(frame: Frame) -> bool:
-    return not frame.standard and (frame.file.startswith(_HERE) or not frame.file.startswith(_OURS))
+    return not frame.library or frame.file.startswith(_HERE)  # the lesson has a program of its own
 
 
 class _Reader:
@@ -95,7 +91,7 @@ class _Reader:
         before = steps[0].before
         frame, call = self.place(before)
         if call:
-            text = f"in {call}"
+            text = f"in {call if call.endswith('__') else call.rpartition('.')[2]}()"
         elif frame is None and before.op not in ("begin", "end", "settle", "exit"):
             text = "runs library code"
         elif before.op == "line" and frame is not None:
@@ -161,12 +157,8 @@ def _at_the_end(trace: Trace) -> list[ThreadState]:
     """The threads as the run ended. One that raised stands where it did so."""
     threads = list(trace.threads)
     if trace.error is not None:
-        frames = tuple(
-            Frame(at.filename, at.lineno or 0, at.name, at.line or "", is_standard(at.filename))
-            for at in traceback.extract_tb(trace.error.__traceback__)
-        )
         threads[trace.last] = replace(
-            threads[trace.last], state="runnable", op="raise", frames=frames
+            threads[trace.last], state="runnable", op="raise", frames=trace.raised_at
         )
     return threads
 
