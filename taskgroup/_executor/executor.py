@@ -49,7 +49,8 @@ class ThreadPoolExecutor(concurrent.futures.ThreadPoolExecutor):
         super().__init__(max_workers, thread_name_prefix, initializer, initargs)
         setup = None if initializer is None else (initializer, initargs, dict[str, Any]())
         self.__pool = stdlib.take_over(self, partial(Pool, process.current(), setup=setup))
-        weakref.finalize(self, process.drop, self.__pool).atexit = False
+        # Not `weakref.finalize`, whose registry would keep alive an initializer that is a method.
+        self.__pool.owner = weakref.ref(self, partial(process.drop, weakref.ref(self.__pool)))
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         """Queue `fn(*args, **kwargs)` and return its future. Never waits for a task.

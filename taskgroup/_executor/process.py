@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
@@ -45,9 +46,10 @@ def close(pool: Pool) -> None:
     scheduler.monitor.run(crew.dismiss_if_drained, pool)
 
 
-def drop(pool: Pool) -> None:
+def drop(reference: "weakref.ref[Pool]", _owner: object) -> None:
     """The executor has been collected."""
-    if not (pool.closed or pool.scheduler.exiting):
+    pool = reference()
+    if pool and not (pool.closed or pool.scheduler.exiting):
         close(pool)
 
 

@@ -30,6 +30,7 @@ class Pool:
         self.size = size
         self.name = name
         self.setup = setup  # the initializer
+        self.owner: object = None  # a weak reference to the executor, whose end closes the pool
         self.hired = 0  # numbers the threads
         self.threads: dict[threading.Thread, None] = {}  # to join; also added to without the lock
 

@@ -52,6 +52,10 @@ class _Condition:
             bell.acquire(timeout=-1 if timeout is None else max(timeout, 0))
         finally:
             self.lock.acquire()
+            self.take_down(bell)
+
+    def take_down(self, bell: Bell) -> None:
+        self.bells = tuple(each for each in self.bells if each is not bell)
 
 
 class _Waiters(list[Any]):
@@ -78,15 +82,12 @@ class Future(concurrent.futures.Future[T]):
     """A future whose waiters, if they are tasks, lend their slots."""
 
     _condition: Any
+    _done_callbacks: list[Any]
     _waiters: _Waiters
 
     def __init__(self, task: Task) -> None:
-        # As the base class does, but for the two types. Calling it too would make two conditions.
+        super().__init__()
         self._condition = _Condition()
-        self._state = _base.PENDING
-        self._result: Any = None
-        self._exception: BaseException | None = None
-        self._done_callbacks: list[Any] = []
         self._waiters = _Waiters()
         self._waiters.task = task
 
@@ -96,7 +97,7 @@ class Future(concurrent.futures.Future[T]):
                 self._wait(timeout)
             # No lock: the state is written last, and never changes again.
             if self._state == _base.FINISHED and self._exception is None:
-                return self._result  # type: ignore[no-any-return]
+                return self._result  # type: ignore[return-value]
             return super().result(0)
         finally:
             del self  # The exception's traceback must not lead back to the future that holds it.
@@ -130,7 +131,7 @@ class Future(concurrent.futures.Future[T]):
         finally:
             if self._state not in _DONE:
                 with condition:
-                    condition.bells = tuple(each for each in condition.bells if each is not bell)
+                    condition.take_down(bell)
 
     def _invoke_callbacks(self) -> None:
         """Reached from `cancel`, `set_result` and `set_exception`, which workers do not use."""

@@ -22,7 +22,7 @@ def launch(worker: Worker) -> None:
         thread = threading.Thread(target=_worker, args=(worker,), name=worker.name)
         thread.start()
         worker.pool.threads[thread] = None  # It does so too, but may not have yet.
-    except (RuntimeError, MemoryError) as refusal:
+    except (RuntimeError, OSError, MemoryError) as refusal:
         # Ctrl-C inside `Thread.start` can come out as "release unlocked lock".
         interrupt = refusal.__context__
         if interrupt is not handled and isinstance(interrupt, KeyboardInterrupt | SystemExit):

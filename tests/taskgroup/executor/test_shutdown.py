@@ -1,0 +1,204 @@
+"""Shutdown, broken pools and refused threads."""
+
+import gc
+import itertools
+import threading
+import time
+import weakref
+from concurrent.futures import as_completed, wait
+from concurrent.futures.thread import BrokenThreadPool
+from contextlib import contextmanager
+from unittest import mock
+
+import pytest
+
+from taskgroup import ThreadPoolExecutor
+from taskgroup._executor import scheduler
+from tests.taskgroup.executor.support import explored, quiesce
+
+
+@explored
+def test_a_running_task_and_its_descendants_may_submit_while_the_pool_drains():
+    ran = []
+
+    def relay(n):
+        time.sleep(1)
+        ran.append(other.submit(lambda: pool.submit(str, n).result()).result())
+        if n < 2:
+            pool.submit(relay, n + 1)
+
+    with ThreadPoolExecutor(1) as other, ThreadPoolExecutor(2) as pool:
+        pool.submit(relay, 0)
+    assert ran == ["0", "1", "2"]
+
+
+@explored
+def test_nobody_else_may():
+    refused = []
+
+    def try_to_submit(*_):
+        with pytest.raises(RuntimeError, match="after shutdown"):
+            pool.submit(int)
+        refused.append(True)
+
+    pool = ThreadPoolExecutor(1)
+    pool.submit(time.sleep, 1).add_done_callback(try_to_submit)
+    pool.shutdown(wait=False)
+    try_to_submit()
+    with ThreadPoolExecutor(1) as other:
+        other.submit(try_to_submit)
+    pool.shutdown()
+    assert len(refused) == 3
+
+
+def test_a_task_that_resubmits_itself_for_ever_is_refused_in_the_end():
+    def again():
+        futures.append(pool.submit(again))
+
+    futures = []
+    with ThreadPoolExecutor(1) as pool:
+        again()
+    assert len(futures) > scheduler.MAX_GENERATIONS_WHILE_DRAINING
+    assert sum(future.exception() is not None for future in futures) == 1
+
+
+@explored
+def test_cancel_futures_wakes_waiters_and_refuses_tasks_and_retries():
+    refused = []
+
+    def retry(_=None):
+        with pytest.raises(RuntimeError, match="after shutdown"):
+            pool.submit(int)
+        refused.append(True)
+
+    pool = ThreadPoolExecutor(1)
+    running = pool.submit(lambda: (time.sleep(1), retry()))
+    queued = [pool.submit(int) for _ in range(3)]
+    queued[0].add_done_callback(retry)
+    quiesce()
+    pool.shutdown(wait=False, cancel_futures=True)
+    assert set(as_completed(queued)) == set(queued)
+    assert all(future.cancelled() for future in queued)
+    assert not running.done()
+    pool.shutdown()
+    assert len(refused) == 2
+
+
+@explored
+def test_tasks_may_shut_down_their_own_pool():
+    both = threading.Barrier(2)
+    pool = ThreadPoolExecutor(2)
+    assert list(pool.map(lambda _: both.wait() * 0 or pool.shutdown(), "ab")) == [None, None]
+    with pytest.raises(RuntimeError, match="after shutdown"):
+        pool.submit(int)
+
+
+@explored
+def test_shutdown_waits_for_callbacks_and_for_every_thread():
+    threads, log = [], []
+
+    def descend(n):
+        threads.append(threading.current_thread())
+        return pool.submit(descend, n - 1).result() if n else time.sleep(1)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(descend, 2).add_done_callback(lambda _: log.append(time.sleep(1)))
+    assert log == [None]
+    assert [thread.is_alive() for thread in threads] == [False] * 3
+
+
+def test_a_dropped_pool_finishes_its_work_and_frees_its_threads():
+    gate = threading.Event()
+    pool = ThreadPoolExecutor(2)
+    futures = [pool.submit(lambda: gate.wait() and threading.current_thread()) for _ in range(4)]
+    del pool
+    gate.set()
+    for future in futures:
+        future.result().join()
+        assert not future.result().is_alive()
+
+
+def test_a_subclass_whose_initializer_is_a_method_can_be_collected():
+    class Service(ThreadPoolExecutor):
+        def __init__(self):
+            super().__init__(1, initializer=self.__repr__)
+
+    with Service() as pool:
+        pool.submit(int)
+    reference = weakref.ref(pool)
+    del pool
+    gc.collect()
+    assert reference() is None
+
+
+@pytest.mark.parametrize("good_threads", [0, 1])
+@explored
+def test_a_failing_initializer_breaks_the_pool(good_threads, caplog):
+    tickets = itertools.count()
+
+    def setup():
+        quiesce()
+        assert next(tickets) < good_threads
+
+    with ThreadPoolExecutor(1, initializer=setup) as pool:
+        futures = [pool.submit(lambda: pool.submit(int).result()), pool.submit(int)]
+        assert all(isinstance(future.exception(), BrokenThreadPool) for future in futures)
+        with pytest.raises(BrokenThreadPool):
+            pool.submit(int)
+    assert "Exception in initializer" in caplog.text
+
+
+@contextmanager
+def room_for_threads(count):
+    start, tickets = threading.Thread.start, itertools.count()
+
+    def start_or_refuse(thread):
+        if next(tickets) >= count:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    with mock.patch.object(threading.Thread, "start", start_or_refuse):
+        yield
+
+
+@explored
+def test_the_pool_makes_do_with_the_threads_that_it_gets():
+    ran = []
+    with room_for_threads(2), ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda n: ran.append(time.sleep(1) or n), range(8)))
+    assert sorted(ran) == list(range(8))
+
+
+@explored
+def test_a_child_with_no_thread_waits_for_one_that_is_busy():
+    with room_for_threads(2), ThreadPoolExecutor(16) as pool:
+        pool.submit(time.sleep, 1)
+        parent = pool.submit(lambda: pool.submit(int, 7).result())
+        # If the busy thread took this older task first, no thread would be left for the child.
+        rival = pool.submit(parent.result)
+        assert parent.result() == rival.result() == 7
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+@explored
+def test_a_wait_that_no_thread_can_ever_serve_is_an_error(workers):
+    def parent():
+        child = pool.submit(int, 7)
+        with pytest.raises(TimeoutError):
+            child.result(timeout=1)
+        with pytest.raises(RuntimeError, match="can't start new thread, and every thread"):
+            wait([child])
+        return child
+
+    with room_for_threads(1), ThreadPoolExecutor(workers) as pool:
+        assert pool.submit(parent).result().result() == 7
+
+
+@explored
+def test_with_no_thread_at_all_submit_fails_and_the_task_never_runs():
+    ran = []
+    with ThreadPoolExecutor(2) as pool:
+        with room_for_threads(0), pytest.raises(RuntimeError, match="can't start new thread"):
+            pool.submit(ran.append, "refused")
+        pool.submit(ran.append, "accepted")
+    assert ran == ["accepted"]
