@@ -61,9 +61,10 @@ class Analysis:
     summaries: dict[Hashable, Summary] = field(default_factory=dict)
 
     def follows(self, function: Any) -> bool:
-        if not peek.is_library(function.__code__.co_filename):
+        filename = function.__code__.co_filename
+        if not peek.is_library(filename):
             return True
-        return peek.package(function) == self.home
+        return peek.package(function) == self.home and not peek.is_ours(filename)
 
 
 @dataclass(slots=True)

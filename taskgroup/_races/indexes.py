@@ -18,6 +18,7 @@ from taskgroup._races.values import (
     Value,
     only,
     place,
+    root,
     union,
 )
 
@@ -217,23 +218,23 @@ def join(values: Sequence[Value], label: Hashable) -> Value:
         elif isinstance(atom, Tuple):
             tuples.setdefault(len(atom.items), []).append(atom)
         elif isinstance(atom, Shared):
-            shared.setdefault(atom.name.partition("[")[0].partition(".")[0], []).append(atom)
+            shared.setdefault(root(atom.name), []).append(atom)
         else:
             result.append(atom)
     for alike in tuples.values():
         columns = enumerate(zip(*(each.items for each in alike), strict=True))
         result.append(Tuple(tuple(join(column, (label, at)) for at, column in columns)))
-    for root, group in shared.items():
-        if len(group) > _MAX_PER_NAME or any(each.name == root + _SOMEWHERE for each in group):
-            group = [_somewhere_in(root, group)]
+    for name, group in shared.items():
+        if len(group) > _MAX_PER_NAME or any(each.name == name + _SOMEWHERE for each in group):
+            group = [_somewhere_in(name, group)]
         result += group
     if len(data) > 1:
         data = [merge([_term(atom) for atom in data], label)]
     return tuple(data + result)[:_MAX_ATOMS]
 
 
-def _somewhere_in(root: str, group: list[Shared]) -> Shared:
+def _somewhere_in(name: str, group: list[Shared]) -> Shared:
     """Stands for all that a loop such as `node = node.next` reaches."""
     spreads = {spread_of(each.keys) for each in group}
     spread = OWN if spreads == {OWN} else VARIES
-    return Shared(root + _SOMEWHERE, root, (Term(spread, hash(root)),), kind=group[0].kind)
+    return Shared(name + _SOMEWHERE, name, (Term(spread, hash(name)),), kind=group[0].kind)

@@ -33,7 +33,9 @@ from taskgroup._races.values import (
 _PURE = frozenset({"len", "int", "abs", "round", "bool", "float", "ord", "hash"})
 _REDUCE = frozenset({"sum", "min", "max", "any", "all"})
 _COPY = frozenset({"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "deque"})
-_NEW_LOCK = frozenset({"Lock", "RLock", "allocate_lock", "lock", "Condition", "Semaphore"})
+_NEW_LOCK = frozenset(
+    {"Lock", "RLock", "allocate_lock", "lock", "Condition", "Semaphore", "BoundedSemaphore"}
+)
 
 
 def module(name: str) -> Value:

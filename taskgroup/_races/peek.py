@@ -141,7 +141,9 @@ def module_name(namespace: dict[str, Any]) -> str:
 
 
 def package(function: FunctionType) -> str:
-    return module_name(function.__globals__).partition(".")[0]
+    """The top-level package or, in the standard library, just the module."""
+    name = module_name(function.__globals__)
+    return name if is_standard(function.__code__.co_filename) else name.partition(".")[0]
 
 
 def is_ours(filename: str) -> bool:

@@ -226,6 +226,11 @@ def share(name: str, thing: object, origin: Place | None = None) -> Shared:
     return Shared(name, id(thing), (), Live(thing), Live(type(thing)), origin)
 
 
+def root(name: str) -> str:
+    """The variable that a shared name starts with."""
+    return name.partition("[")[0].partition(".")[0]
+
+
 def place(base: Hashable, keys: Iterable[Key]) -> Place:
     return base, tuple(key.value if isinstance(key, Literal) else None for key in keys)
 

@@ -131,7 +131,7 @@ def _race(write: Access, others: list[Access]) -> str | None:
     checks_first = _checks_first(write, alike)
     if not checks_first and _is_memo(write, alike):
         return None
-    may_share = _may_share(write, spread) and not _keeps_to_itself(write, others)
+    may_share = _may_share(write, spread, alike) and not _keeps_to_itself(write, others)
     if may_share and (write.updates or checks_first):
         return (
             f"items that arrive at the same slot of {name} can lose each other's updates. "
@@ -160,11 +160,12 @@ def _fixed_message(write: Access, name: str) -> str:
     return f"items write {what}, so one can overwrite another. {_COLLECT}{_OR_LOCK}"
 
 
-def _may_share(write: Access, spread: Spread) -> bool:
+def _may_share(write: Access, spread: Spread, alike: list[Access]) -> bool:
     cls = write.container.object
     if spread == OWN:
         # Adding once to a slot that starts from nothing makes sense only if items repeat.
         tally = cls is not peek.MISSING and issubclass(cls, (Counter, defaultdict))
+        tally |= write.written is Written.COUNT and any(o.action is Action.PROBE for o in alike)
         tally &= not any(isinstance(k, Term) and indexes.same(k, THREAD) for k in write.keys)
         return tally and write.action is Action.STORE and write.updates and not write.in_loop
     if spread == PART and cls is not peek.MISSING and not issubclass(cls, dict):

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from types import ModuleType
 
-from taskgroup._races import indexes, objects
+from taskgroup._races import indexes, objects, peek
 from taskgroup._races.frame import Frame
 from taskgroup._races.heap import LENGTH
 from taskgroup._races.values import (
@@ -17,6 +17,7 @@ from taskgroup._races.values import (
     Value,
     only,
     place,
+    root,
 )
 from taskgroup._races.verdict import Access, Action, Written
 
@@ -64,6 +65,8 @@ def mutate_any(frame: Frame, target: Value) -> None:
 def write(
     frame: Frame, action: Action, name: str, owner: Shared, keys: tuple[Key, ...], value: Value
 ) -> None:
+    if frame.code and peek.is_standard(frame.code.co_filename) and root(name) in frame.namespace:
+        return  # the standard library's own caches are not the user's to fix
     path = (*owner.keys, *keys)
     keyed = indexes.spread_of(path) > indexes.FIXED
     locked = any(keyed or not lock.keyed for lock in frame.state.held())
