@@ -229,7 +229,10 @@ class Process:
 
 
 def names(group: Iterable[Stance]) -> str:
-    listed = [s.name for s in group]
+    return _listed([s.name for s in group])
+
+
+def _listed(listed: list[str]) -> str:
     if len(listed) > 3:
         listed[2:] = [f"{len(listed) - 2} more"]
     return " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
@@ -237,9 +240,13 @@ def names(group: Iterable[Stance]) -> str:
 
 def _workers(workers: Sequence[Stance]) -> str:
     """The subject and verb of a summary."""
-    members = dict.fromkeys(s.member for s in workers if s.member)
-    pools = " and ".join(member.label for member in members) or "a pool"
-    if any(member.key is None for member in members):
+    # A task may rename its thread, so of a pool's labels prefer one that came from a name.
+    known = sorted((s.member for s in workers if s.member), key=lambda m: m.label.startswith("a "))
+    labels: dict[object, str] = {}
+    for member in known:
+        labels.setdefault((member.family, member.key), member.label)
+    pools = _listed(list(labels.values())) or "a pool"
+    if any(member.key is None for member in known):
         count = "a worker" if len(workers) == 1 else f"{len(workers)} workers"
         return f"{count} of {pools} {'waits' if len(workers) == 1 else 'wait'}"
     return f"every worker of {pools} waits"

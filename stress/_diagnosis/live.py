@@ -43,10 +43,14 @@ def examine(
         notes = []
         if pid in answers and not answer:
             notes.append(f"The probe in process {pid} did not answer; C code may hold the GIL.")
+        stopped = _is_stopped(pid)  # py-spy cannot pause it again
+        if stopped:
+            notes.append(f"Process {pid} is stopped, by a signal or a debugger: resume it.")
         try:
-            if probed:
-                return _with_locals(probed, pyspy.dump(pid)) if py_spy else probed
-            dump = _from_outside(pid) if py_spy else _from_system(pid)
+            if stopped or not py_spy:
+                dump = probed or _from_system(pid)
+            else:
+                dump = _with_locals(probed, pyspy.dump(pid)) if probed else _from_outside(pid)
         except pyspy.Unreadable as error:
             dump = probed or _from_system(pid)
             if pid in answers or not isinstance(error, pyspy.NotPython):
@@ -90,7 +94,8 @@ def examine_tree(pid: int) -> Diagnosis:
             raise InputError(f"process {pid} has ended")
         tree = [pid, *(child.pid for child in root.children(recursive=True))]
     except (psutil.NoSuchProcess, OverflowError):
-        raise InputError(f"no such process: {pid}") from None
+        hint = f"; for the file, write ./{pid}" if os.path.isfile(str(pid)) else ""
+        raise InputError(f"no such process: {pid}{hint}") from None
     except psutil.AccessDenied:
         tree = [pid]
     try:
@@ -102,8 +107,15 @@ def examine_tree(pid: int) -> Diagnosis:
         directory = None
     diagnosis = examine([p for p in tree if p != os.getpid()][:_MAX_PROCESSES], directory)
     if all(dump.source == "system" for dump in diagnosis.dumps):
-        raise InputError(next(iter(diagnosis.notes), f"process {pid} is not running Python"))
+        raise InputError(" ".join(diagnosis.notes[:2]) or f"process {pid} is not running Python")
     return diagnosis
+
+
+def _is_stopped(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+    except psutil.Error:
+        return False
 
 
 def _is_ours(directory: str) -> bool:

@@ -16,16 +16,14 @@ import atexit
 import os
 import sys
 from _thread import allocate_lock, start_new_thread
-from os import F_OK, access, getpid, replace, unlink  # bound now: tests patch `os`
+from os import F_OK, access, getpid, readlink, replace, unlink  # bound now: tests patch `os`
 from time import sleep
 
 from . import kernel
-from .snapshot import take
+from .snapshot import THREAD_NAME, take
 
-THREAD_NAME = "taskgroup-probe"  # as the kernel shows it
 _POLL_SECONDS = 0.05
 _signal = sys.modules.get("_signal")
-_native_id = getattr(_thread, "get_native_id", lambda: 0)
 
 
 class _Agent:
@@ -88,10 +86,9 @@ class _Agent:
 
     def _serve(self, stop: _thread.LockType, ended: _thread.LockType) -> None:
         try:
-            self._task = f"/proc/self/task/{_native_id()}"
-            if access(self._task, F_OK):
-                kernel.write(self._task + "/comm", THREAD_NAME.encode())
-        except OSError:
+            self._task = "/proc/" + readlink("/proc/thread-self")
+            kernel.write(self._task + "/comm", THREAD_NAME.encode())
+        except OSError:  # not Linux
             pass
         request = self._path("ask")
         while not stop.acquire(True, _POLL_SECONDS):

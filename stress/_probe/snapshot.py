@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
+THREAD_NAME = "taskgroup-probe"  # as the kernel shows it
 _SETTLE_SECONDS = 0.02
 _MAX_FRAMES = 2000
 _native_id = getattr(_thread, "get_native_id", lambda: 0)
@@ -100,7 +101,10 @@ def take(own_frame: FrameType | None = None) -> dict[str, Any]:
         "pid": getpid(),
         "threads": described,
         "pools": pools.described,
-        "native_busy": any(kernel.activity("self", task) == "cpu" for task in others),
+        "native_busy": any(
+            kernel.activity("self", task) == "cpu" and kernel.name("self", task) != THREAD_NAME
+            for task in others
+        ),
     }
 
 

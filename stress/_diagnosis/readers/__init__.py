@@ -1,5 +1,6 @@
 """Saved dumps, as people paste them. One module for each format."""
 
+import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -8,11 +9,14 @@ from repro._errors import InputError
 from stress._diagnosis import evidence
 from stress._diagnosis.model import Dump
 from stress._diagnosis.readers import faulthandler, gdb, pyspy_json, pyspy_text, pytest_timeout
-from stress._diagnosis.readers.text import decode, json_documents
+from stress._diagnosis.readers.text import JSON_MARKER, decode, json_documents
 from stress._diagnosis.statements import with_statements
 
 MAX_MEGABYTES = 64
 _TEXT_READERS = [pyspy_text, pytest_timeout, faulthandler, gdb]  # the most telling first
+_LINES_IN_DOUBT = (
+    "py-spy's line numbers are wrong for a free-threaded Python 3.14, unless it ran with -X tlbc=0."
+)
 
 
 def read_file(path: str) -> list[Dump]:
@@ -48,9 +52,11 @@ def read(data: bytes) -> list[Dump]:
         found = found or [
             dump for dump in reader.read(lines) if any(t.frames for t in dump.threads)
         ]
+    if found and found[0].source == "py-spy" and re.search(r"python3\.14t|Python v3\.14", text):
+        found = [replace(dump, notes=(_LINES_IN_DOUBT,)) for dump in found]
     if found:
         return [with_statements(dump) for dump in _latest(found)]
-    if '"thread_id"' in text or evidence.FORMAT in text:
+    if JSON_MARKER.search(text):
         raise InputError("the dump's JSON is cut short or damaged")
     raise InputError(
         "not a recognised dump: expected the output of py-spy dump, faulthandler, pytest-timeout"

@@ -14,7 +14,7 @@ _FRAME = re.compile(r'File ["“](.+)["”], line (\d{1,9}), in (\S+)')
 _EDGE = re.compile(r"\+ Timeout \+")
 _TEST = re.compile(r"__ \S.* __")
 _DEF = re.compile(r"\bdef (\w+)\(")
-_ENTRY = re.compile(r"(?<!\S)(\S+\.py):(\d{1,9}):(?: in (\S+)| Failed)?\s*$")
+_ENTRY = re.compile(r"(?<![^\s\]|>])([^\s\]|>]+\.py):(\d{1,9}):(?: in (\S+)| Failed)?\s*$")
 _FAILED = re.compile(r"\bE +Failed: Timeout ")
 
 

@@ -25,6 +25,7 @@ _JSON_START = re.compile(
     r'^[ \t]*(?:\[[ \t]*\{|\{[ \t]*")|\[ ?\{ ?"|\{ ?"format"|[\[{][ \t]*$', re.M
 )
 _JSON_LINE = re.compile(r'\s*(?:".*|[\[\]{}, ]+|(?:-?[\d.e+-]+|true|false|null),?)\s*')
+JSON_MARKER = re.compile(r'"os_thread_id"|"taskgroup-evidence"')  # early in each document
 _MAX_JSON_TRIES = 200
 
 
@@ -45,16 +46,13 @@ def decode(data: bytes) -> str:
 
 def json_documents(text: str) -> Iterator[Any]:
     """The JSON in a log that may be a dump, even with a timestamp before each of its lines."""
-    markers = [m.start() for m in re.finditer(r'"thread_id"|"taskgroup-evidence"', text)]
-    if not markers:
-        return
     try:
         yield json.loads(text)
         return
     except (ValueError, RecursionError):
         pass
     done, tries = 0, 0
-    for marker in markers:
+    for marker in (found.start() for found in JSON_MARKER.finditer(text)):
         if marker < done:
             continue
         # The document opens shortly before its first marker. Try the outermost opening first.

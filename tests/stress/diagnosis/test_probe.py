@@ -23,7 +23,13 @@ from tests.stress.diagnosis.support import (
 pytestmark = needs_proc
 
 
-@pytest.mark.parametrize("name", TRUTH)
+def quick_or_slow(name):
+    """Programs that spin, or that vary another one, are left to the slow run."""
+    slow = name.endswith(("busy", "busy_pool", "_sleeps", "_idle", "_imap"))
+    return pytest.param(name, marks=[pytest.mark.slow] * slow)
+
+
+@pytest.mark.parametrize("name", [quick_or_slow(name) for name in TRUTH])
 def test_cause_and_certainty(name, tmp_path):
     with program(name, probes=tmp_path) as process:
         diagnosis = at_rest(process, tmp_path)
@@ -123,7 +129,8 @@ def test_a_probe_that_cannot_answer_is_reported(tmp_path):
     with program("waits_on_event", probes=tmp_path) as process:
         os.kill(process.pid, signal.SIGSTOP)
         os.waitid(os.P_PID, process.pid, os.WSTOPPED)
-        assert "did not answer" in examine([process.pid], tmp_path, py_spy=False).notes[0]
+        silent, stopped = examine([process.pid], tmp_path, py_spy=False).notes
+        assert "did not answer" in silent and "is stopped" in stopped
         os.kill(process.pid, signal.SIGCONT)
         assert at_rest(process, tmp_path).cause == "blocked"
 

@@ -81,6 +81,11 @@ def test_object_ids_group_workers_whatever_their_names():
     assert diagnose(json.dumps(threads)).cause == "running"
 
 
+def test_a_renamed_worker_stays_in_its_pool():
+    text = text_of("executor_nested_submit.pyspy-locals.json")
+    assert diagnose(text.replace("ThreadPoolExecutor-0_1", "A")).summary == diagnose(text).summary
+
+
 @pytest.mark.parametrize("state", ["idle", "busy"])
 def test_a_healthy_llvm_is_running(state):
     assert diagnose((SAMPLES / f"llvm19-{state}-gdb.txt").read_text()).cause == "running"
@@ -141,13 +146,20 @@ def test_pasted_dumps_give_the_same_answer(paste):
 
 def test_compact_json_inside_a_log_line():
     text = text_of("executor_nested_submit.pyspy-locals.json")
-    logged = f"start\n10:00 WARN [main] dump: {json.dumps(json.loads(text))} (took 3 ms)\n"
+    logged = '{"level": "info", "thread_id": 1}\n' * 300
+    logged += f"start\n10:00 WARN [main] dump: {json.dumps(json.loads(text))} (took 3 ms)\n"
     assert diagnose(logged).to_json() == diagnose(text).to_json()
 
 
 def test_gdb_frames_wrapped_by_the_terminal():
     text = text_of("llvm12-gdb.txt")
     assert diagnose(text.replace(") at ", ")\n    at ")).to_json() == diagnose(text).to_json()
+
+
+def test_a_saved_dump_of_3_14_warns_of_its_line_numbers():
+    text = text_of("executor_nested_submit.pyspy-locals.json")
+    assert diagnose(text).notes == ()
+    assert "-X tlbc=0" in diagnose(text.replace("python3.11", "python3.14t")).notes[0]
 
 
 def test_windows_paths():
@@ -200,9 +212,9 @@ def test_a_threads_name_stays_text():
         (bytes(range(256)) * 9, "not a recognised"),
         (b'Thread 1 (idle): "MainThread"\n', "not a recognised"),
         (gzip.compress(b"dump"), "compressed"),
-        (b'[{"pid": 1, "thread_id": 2, "frames": [{"na', "cut short"),
+        (b'[{"pid": 1, "os_thread_id": 2, "frames": [{"na', "cut short"),
         (b'[{"thread_id": 2, "frames": [{"name": 3}]}]', "thread[0].frames[0].name"),
-        (b"[" * 100_000 + b'"thread_id"', "cut short"),
+        (b"[" * 100_000 + b'"os_thread_id"', "cut short"),
         (b'{"format": "taskgroup-evidence", "version": 2}', "format version 2"),
         (b'{"format": "taskgroup-evidence", "version": 1, "processes": [{}]}', "processes[0]"),
         (b'{"format": "taskgroup-evidence", "version": 1, "processes": []}', "no process"),
