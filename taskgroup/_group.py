@@ -171,23 +171,11 @@ class _Group(Scope):
         frame.task = None
         Scope.leave(self, frame)
 
-    def close(self, error: BaseException | None) -> BaseException | None:
-        """Wait for every task, and give what the block should raise, if not just `error`."""
-        try:
-            if error is None:
-                self.join()
-                self.pool.open.pop(self, None)
-            else:
-                self.unwind(error)
-        except BaseException as struck:
-            try:
-                self.unwind(struck)
-            finally:
-                note_others(struck, self._failed())
-            raise
-        finally:
-            with self.pool.lock:
-                self.pool.tasks += self.count
+    def conclude(self, error: BaseException | None) -> BaseException | None:
+        """Once the waiting is over: what the block should raise, given that `error` ended it."""
+        with self.pool.lock:
+            self.pool.tasks += self.count
+        if self.diagnostics:
             flush(self)
         try:
             return self._outcome(error)
@@ -195,13 +183,13 @@ class _Group(Scope):
             self.failures.clear()
             self.broken = None
 
-    def _failed(self) -> list[tuple[str, BaseException]]:
+    def failed(self) -> list[tuple[str, BaseException]]:
         return [failure for _, failure in sorted(self.failures.copy().items())]
 
     def _outcome(self, error: BaseException | None) -> BaseException | None:
-        if not self.epoch[0] and self.deadline is None:
+        if not self.tree.epoch and self.deadline is None:
             return None
-        failed = self._failed()
+        failed = self.failed()
         from_above = self.cancelled_from_above()
         # The block may only be repeating a task's failure, or its cancellation, from `result()`.
         if error is not None and not self.is_echo(0, error):
@@ -215,7 +203,7 @@ class _Group(Scope):
             note_others(raised, failed)
             return raised
         if failed:
-            for name, each in self._failed():
+            for name, each in self.failed():
                 note(each, f"raised by {name}")
             distinct = {id(each): each for _, each in failed}
             return BaseExceptionGroup("unhandled errors in a TaskGroup", list(distinct.values()))
@@ -282,8 +270,21 @@ class TaskGroup:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        assert self._group is not None
-        raised = self._group.close(error)
+        group: _Group = self._group  # type: ignore[assignment]
+        try:
+            if error is None:
+                group.join()
+                group.pool.open.pop(group, None)
+            else:
+                group.unwind(error)
+        except BaseException as struck:
+            try:
+                group.unwind(struck)
+            finally:
+                note_others(struck, group.failed())
+                flush(group)
+            raise
+        raised = group.conclude(error)
         if raised is not None and raised is not error:
             try:
                 if isinstance(raised, ExceptionGroup):
@@ -291,3 +292,10 @@ class TaskGroup:
                 raise raised
             finally:
                 raised = error = None  # the traceback holds this frame
+
+    def __del__(self) -> None:
+        # Python may deliver Ctrl-C on the way into `__exit__`, before any `try` can cover it.
+        group = getattr(self, "_group", None)
+        if group is not None and not group.ended:
+            group.cancel()
+            group.pool.open.pop(group, None)

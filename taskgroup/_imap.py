@@ -1,5 +1,6 @@
 """A loop whose results are taken one at a time, while it runs."""
 
+import itertools
 from collections import deque
 from collections.abc import Generator, Iterator
 from types import TracebackType
@@ -14,12 +15,19 @@ from taskgroup._stream import AHEAD_PER_WORKER, StreamLoop
 
 R_co = TypeVar("R_co", covariant=True)
 
+_IN_MEMORY = {type(iter(items)) for items in ([], (), range(0))}  # iterators that never block
+
 
 class _Window(StreamLoop):
     def __init__(self, plan: Plan, source: Iterator[Any], ordered: bool, size: int | None) -> None:
         self.results: dict[int, Any] = {}  # no two threads write one key
         StreamLoop.__init__(self, plan, source, self.results.__setitem__)
         self.ordered = ordered
+        self.claims_first = ordered and type(source) in _IN_MEMORY
+        if ordered and self.seats is None:
+            # The consumer runs only the item that it needs next. If workers always took the lowest
+            # item, they would always have that one, and the consumer's core would stand idle.
+            self.owners_share = self.width
         self.size = size or (AHEAD_PER_WORKER * self.width if self.width > 1 else 1)
         self.ended: deque[int] = deque()  # any thread appends; only the consumer pops
         # Only the consumer touches these.
@@ -70,8 +78,11 @@ class _Window(StreamLoop):
             fresh = self.count - before
             return len(self.owed) + fresh < self.size and (fresh < 2 or not self._ready())
 
-        self.read(wanted)
+        self.read(wanted, offer=self.width > 1 and not self.claims_first)
         self.owed.update(range(before, self.count))
+        # If it runs an item now, the consumer tells the others itself, after it has its claim.
+        if self.claims_first and self.count > before and (self._ready() or not self._may_run()):
+            self.offer()
         while True:
             ready = self._ready()  # first: an item that was cancelled may return half a result
             if self._over():
@@ -82,19 +93,13 @@ class _Window(StreamLoop):
             if ready:
                 return self.ended.popleft()
             if self._may_run():
-                self.help(range((self.head if self.ordered else self._next_unclaimed()) + 1))
+                self.help([self.head] if self.ordered else itertools.islice(self.candidates(), 1))
             else:
                 self.wait(
                     lambda: self._ready() or self._over() or self._may_run(),
                     self.head if self.ordered else None,
                     standby=not self.ordered,
                 )
-
-    def _next_unclaimed(self) -> int:
-        index = self.cursor
-        while index < self.count and index not in self.waiting:
-            index += 1
-        return index
 
     def _ready(self) -> bool:
         if not self.ordered:
@@ -118,9 +123,8 @@ class _Window(StreamLoop):
         except BaseException as error:
             self.unwind(error)
             raise
-        for index in [index for index in self.collected if index >= self.head]:
-            if index in self.owed or index >= self.count:
-                del self.collected[index]  # the plain loop would never have got there
+        for index in self.owed:
+            self.collected.pop(index, None)  # the plain loop would never have got there
         group = self.collected_group()
         self.diagnostics.clear()
         self.release()

@@ -1,109 +1,178 @@
 """A loop over a list, a tuple or a range, where any thread can fetch any item.
 
-Threads claim one item at a time, so a few slow items that sit together still spread out. The input
-is cut into blocks, each with its own counter and results. Threads share the oldest block, which
-keeps the starts in input order. A thread that finds the items quick takes a block for itself,
-since without the GIL a shared counter would cost more than they do.
+Each item not yet started lies in one of three places:
+
+- a *span*, a stretch of indexes that nobody has touched. At first the whole input is one;
+- a *block*, cut from a span, whose counter hands single items to any thread, in input order. So a
+  few slow items that sit together still spread out;
+- a *stride*, cut from a span by a thread that has found the items quick, and run as a plain `for`
+  loop, since a claim would cost more than such an item. Another thread can halt a stride at any
+  moment and take back its rest as a span, so a slow item in it holds up no other.
+
+No lock guards them: each step is one atomic operation. Between two places a stretch shows in none.
+The thread that moves it is inside the loop, does not leave while it sees any item, and tells the
+others before it runs one.
 """
 
 import itertools
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from taskgroup._loop import Loop, Plan, Store
 from taskgroup._scope import Frame
 
 _BLOCK = 256  # offsets this small are shared int objects, so a claim allocates nothing
-_QUICK_BLOCK_SECONDS = 0.001
+_STRIDE = 4096
+_QUICK_ITEM_SECONDS = 2e-6
 
 # Its first index, its items, a place for their results, and the counter that hands out offsets.
-_Block = tuple[int, Sequence[Any], list[Any] | None, Iterator[int]]
+_Block = tuple[int, list[Any], list[Any] | None, Iterator[int]]
+
+
+class _Stride(NamedTuple):
+    end: int
+    items: list[Any]  # emptied to halt it
+    done: list[Any]  # an entry for each item that has ended
+    split: dict[None, int]  # the index from which its items are not its runner's; set once
 
 
 class IndexedLoop(Loop):
     def __init__(self, plan: Plan, items: Sequence[Any], store: Store | None, keep: bool) -> None:
         Loop.__init__(self, plan, store)
         self.items = items
-        self.size = len(items)
-        # No lock guards these. Each step on them is one atomic operation.
-        self.bases = itertools.count(0, _BLOCK)
-        self.more_blocks = self.size > 0  # only ever turns false
-        self.active: dict[int, _Block] = {}  # by base; removed by whoever finds one used up
-        self.kept: dict[int, list[Any]] | None = {} if keep else None  # results, by base
+        self.size = size = len(items)
+        # All four by first index. To pop a span or a stride is to own it.
+        self.spans: dict[int, int] = {0: size} if size else {}
+        self.blocks: dict[int, _Block] = {}
+        self.strides: dict[int, _Stride] = {}
+        self.kept: dict[int, list[Any]] | None = {} if keep else None
 
     def unclaimed(self) -> bool:
-        # A block that is taken and not yet active shows in neither. Its taker is inside the loop,
-        # will not leave it unfinished, and offers it after the first claim.
-        return self.more_blocks or bool(self.active)
+        return bool(self.spans or self.blocks or self.strides)
 
     def drive(self) -> None:
         self.help()
 
     def drain(self, frame: Frame, only: None) -> None:
-        fn, epoch = self.fn, self.epoch
-        direct = self.store is None and self.progress is None
+        plain = self.store is None and self.progress is None
         quick = False
-        while (block := self._next_block(quick)) is not None:
-            base, items, results, claims = block
-            began = time.monotonic() if self.more_blocks else None
-            frame.base = base
-            seen = stop = -1
-            for offset in claims:
-                if epoch[0] != seen:  # always so at the first claim, and under a deadline
-                    if stop < 0 and offset < len(items):
-                        self._share(base, last=offset + 1 == len(items))
-                    if self.deadline is None:
-                        seen = epoch[0]  # before the cutoff, or a change between them is missed
-                    stop = max(0, min(len(items), self.cutoff() + 1 - base))
-                if offset >= stop:
-                    break
-                frame.offset = offset
+        while self.spans or self.blocks or self.strides:
+            began = time.monotonic()
+            if quick and self.spans:
+                count = self._stride(frame)
+            elif block := self._next_block():
+                count = self._share_block(frame, block, plain)
+            else:
+                continue
+            if plain and self.deadline is None:  # a stride never looks at the clock
+                quick = time.monotonic() - began < count * _QUICK_ITEM_SECONDS
+
+    def _cut(self, most: int) -> tuple[int, list[Any]]:
+        """Take up to `most` items from the lowest span; none if another thread came first."""
+        start = min(self.spans.copy(), default=0)
+        end = min(self.spans.pop(start, 0), self.cutoff() + 1)
+        if start + most < end:
+            self.spans[start + most] = end
+        items = self.items[start : max(start, min(start + most, end))]
+        return start, items if type(items) is list else list(items)
+
+    def _next_block(self) -> _Block | None:
+        if self.blocks and (blocks := self.blocks.copy()):
+            return blocks[min(blocks)]
+        if self.strides:
+            self._take_back()
+        start, items = self._cut(_BLOCK)
+        if not items:
+            return None
+        results = None
+        if self.kept is not None:
+            results = self.kept[start] = [None] * len(items)
+        block = self.blocks[start] = (start, items, results, itertools.count())
+        return block
+
+    def _share_block(self, frame: Frame, block: _Block, plain: bool) -> int:
+        """Run a block's items, one claim at a time. Returns how many were left on arrival."""
+        fn, tree = self.fn, self.tree
+        start, items, results, claims = block
+        frame.base = start
+        seen = left = stop = -1
+        for offset in claims:
+            if tree.epoch != seen:  # always so at the first claim, and under a deadline
+                if left < 0:
+                    left = max(0, len(items) - offset)
+                    if left <= 1:
+                        self.blocks.pop(start, None)
+                    if left:
+                        self.tell_others()
+                if self.deadline is None:
+                    seen = tree.epoch  # before the cutoff, or a change between them is missed
+                stop = min(len(items), self.cutoff() + 1 - start)
+            if offset >= stop:
+                break
+            frame.offset = offset
+            try:
+                if results is not None:
+                    results[offset] = fn(items[offset])
+                elif plain:
+                    fn(items[offset])
+                else:
+                    self.run_item(start + offset, items[offset])
+            except BaseException as error:
+                self.fail(start + offset, error)
+        self.blocks.pop(start, None)
+        return left
+
+    def _stride(self, frame: Frame) -> int:
+        """Run a stretch of items alone, until it ends or is halted. Returns how many ran."""
+        start, items = self._cut(_STRIDE)
+        if not items:
+            return 0
+        fn, end, keep = self.fn, start + len(items), self.kept is not None
+        done: list[Any] = []
+        if self.kept is not None:
+            self.kept[start] = done
+        stride = self.strides[start] = _Stride(end, items, done, {})
+        frame.base, frame.done = start, done
+        try:
+            self.tree.strides[frame] = items
+            self.tell_others()
+            if end - 1 > self.cutoff():  # once it is listed, as any later stop empties `items`
+                items.clear()
+            for item in items:
                 try:
-                    if results is not None:
-                        results[offset] = fn(items[offset])
-                    elif direct:
-                        fn(items[offset])
+                    if keep:
+                        done.append(fn(item))
                     else:
-                        self.run_item(base + offset, items[offset])
+                        fn(item)
+                        done.append(None)
                 except BaseException as error:
-                    self.fail(base + offset, error)
-            self.active.pop(base, None)
-            quick = began is not None and time.monotonic() - began < _QUICK_BLOCK_SECONDS
+                    self.fail(start + len(done), error)
+                    done.append(None)
+        finally:
+            frame.done = None
+            self.tree.strides.pop(frame, None)
+        self.strides.pop(start, None)
+        if start + len(done) < (split := stride.split.setdefault(None, end)):
+            self.spans[start + len(done)] = split
+        return len(done)
 
-    def _share(self, base: int, *, last: bool) -> None:
-        if last:
-            self.active.pop(base, None)
-        self.pool.pass_on()
-        if self.has_work():
-            self.rouse_above()
-
-    def _next_block(self, quick: bool) -> _Block | None:
-        if self.more_blocks and (quick or not self.active):
-            base = next(self.bases)
-            if base + _BLOCK >= self.size:
-                self.more_blocks = False
-            if base > self.cutoff():
-                self.more_blocks = False
-            elif base < self.size:
-                items = self.items[base : min(base + _BLOCK, self.size)]
-                if type(items) is range:
-                    items = list(items)  # indexing a range is slow
-                results = None
-                if self.kept is not None:
-                    results = self.kept[base] = [None] * len(items)
-                block = self.active[base] = (base, items, results, itertools.count())
-                return block
-        while self.active or self.more_blocks:
-            if active := self.active.copy():
-                return active[min(active)]
-            if self.more_blocks:
-                return self._next_block(True)
-        return None
+    def _take_back(self) -> None:
+        """Halt the lowest stride, and make a span of what its runner cannot have reached."""
+        start = min(self.strides.copy(), default=-1)
+        if (stride := self.strides.pop(start, None)) is None:
+            return
+        stride.items.clear()
+        # After that, its runner fetches nothing more. It holds at most one item past those done,
+        # and if it does not, it puts that one back itself.
+        split = start + len(stride.done) + 1
+        if split < stride.end and stride.split.setdefault(None, split) == split:
+            self.spans[split] = stride.end
 
     def release(self) -> None:
         Loop.release(self)
-        self.more_blocks = False
         self.items = ()
         self.kept = None
-        self.active.clear()
+        self.spans.clear()
+        self.blocks.clear()
+        self.strides.clear()

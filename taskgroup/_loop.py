@@ -107,6 +107,12 @@ class Loop(Scope):
             if self.unclaimed():
                 self.offer()
 
+    def tell_others(self) -> None:
+        """Called between a thread's first claim and running it, which may take for ever."""
+        self.pool.pass_on()
+        if (self.parent is not None or self.waiters) and self.has_work():
+            self.rouse_above()
+
     def run_item(self, index: int, item: object) -> None:
         try:
             try:
@@ -138,14 +144,15 @@ class Loop(Scope):
         if self.is_echo(index, error):
             return False
         stop = stop or self.errors != "collect"
-        # What fails once the loop is cut short is likelier an effect of that than its cause.
-        if isinstance(error, Exception) and not (stop and self.cutoff() >= 0):
+        # What fails after the loop's own timeout is likelier an effect of that than a cause.
+        late = self.cutoff() < 0 and not self.cancelled_from_above()
+        if isinstance(error, Exception) and (late or not stop):
             self.collected[index] = error
             return True
         self.failures[index] = error
         with self.pool.lock:
             self.bound = min(self.bound, index)
-        self.announce()
+        self.tree.announce()
         return True
 
     # Beginning and ending.
@@ -182,7 +189,7 @@ class Loop(Scope):
         """With nothing running any more, pass on the diagnostics and raise what there is."""
         error = None
         try:
-            if self.epoch[0] or self.collected or self.deadline is not None:
+            if self.tree.epoch or self.collected or self.deadline is not None:
                 error = self._outcome()
             if self.diagnostics:
                 flush(self, self.bound)
@@ -192,7 +199,8 @@ class Loop(Scope):
                 try:
                     raise error
                 finally:
-                    error.__context__ = context or error.__context__
+                    if context is not None:
+                        BaseException.__setattr__(error, "__context__", context)  # even if frozen
         finally:
             error = context = None
             self.release()

@@ -141,6 +141,10 @@ class Pool:
             with self.lock:
                 self.workers.pop(worker, None)
             ring(worker.gone)
+        if self.forks != forks:
+            # This was the child's first thread. The child ends with its last, so leave it none.
+            for pool in list(_pools):
+                pool.abandon()
         # Work that came while a borrowed thread was leaving saw a full pool, and asked for nobody.
         self.pass_on()
 

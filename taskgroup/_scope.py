@@ -28,20 +28,38 @@ UNBOUNDED = sys.maxsize
 _epochs = itertools.count(1)  # never repeats, so racing writers cannot restore an old epoch
 
 
+class Tree:
+    """What all the scopes under one outermost scope share."""
+
+    __slots__ = ("epoch", "strides")
+
+    def __init__(self) -> None:
+        self.epoch = 0  # 0 until something in the tree is stopped
+        # Lists that threads are running through without a look at the epoch. See _indexed.py.
+        self.strides: dict[Frame, list[Any]] = {}
+
+    def announce(self) -> None:
+        """Make every thread in the tree check whether it may go on, before its next item."""
+        self.epoch = next(_epochs)
+        for items in self.strides.copy().values():
+            items.clear()
+
+
 class Frame:
     """One thread's stay in one scope. Only that thread changes it."""
 
-    __slots__ = ("base", "offset", "scope", "task")
+    __slots__ = ("base", "done", "offset", "scope", "task")
 
     def __init__(self, scope: "Scope") -> None:
         self.scope = scope
-        # The running item is base + offset: the hot loop then stores a small int and adds nothing.
+        # The running item's index, in the parts that the hot loops have at hand.
         self.base = self.offset = 0
+        self.done: list[Any] | None = None
         self.task = scope.outer_task  # the nearest task that this work is part of
 
     @property
     def index(self) -> int:
-        return self.base + self.offset
+        return self.base + (self.offset if self.done is None else len(self.done))
 
 
 class _Here(threading.local):
@@ -83,12 +101,12 @@ class Scope:
         self.forks = self.pool.forks
         frame = here.frame
         if frame is None:
-            self.epoch = [0]  # one cell for the whole tree; 0 until something in it is stopped
+            self.tree = Tree()
         else:
             parent = self.parent = frame.scope
-            self.parent_index = frame.base + frame.offset
+            self.parent_index = frame.index
             self.outer_task = frame.task
-            self.epoch = parent.epoch
+            self.tree = parent.tree
             if parent.deadline is not None and (deadline is None or parent.deadline < deadline):
                 deadline = parent.deadline
         self.deadline = deadline
@@ -119,10 +137,7 @@ class Scope:
 
     def cancel(self) -> None:
         self.stopped = True
-        self.announce()
-
-    def announce(self) -> None:
-        self.epoch[0] = next(_epochs)
+        self.tree.announce()
 
     def abort(self, error: BaseException) -> None:
         """Cancel, with `error` for the owner to raise. Ctrl-C stops the scopes around this too."""
@@ -132,13 +147,13 @@ class Scope:
                 scope.broken = error
             scope.stopped = True
             scope = scope.parent if isinstance(error, KeyboardInterrupt) else None
-        self.announce()
+        self.tree.announce()
 
     def cutoff(self) -> int:
         """The highest index that may still run: -1 if the whole scope is cancelled."""
         if self.deadline is not None and time.monotonic() >= self.deadline:
             return -1
-        if self.epoch[0]:
+        if self.tree.epoch:
             scope = self
             while not scope.stopped:
                 parent = scope.parent
@@ -270,7 +285,7 @@ class Scope:
             self.pool.open.pop(self, None)
 
 
-def _require_stack(frames: int = 6) -> None:
+def _require_stack(frames: int = 3) -> None:
     """Meet a RecursionError now, rather than on the way out, with others waiting for us."""
     if frames:
         _require_stack(frames - 1)

@@ -1,11 +1,12 @@
 """A loop over an iterator, which only the calling thread reads."""
 
+import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from taskgroup._loop import Loop, Plan, Store
-from taskgroup._scope import UNBOUNDED, Frame, StrandedError, here
+from taskgroup._scope import Frame, StrandedError, here
 
 AHEAD_PER_WORKER = 4
 _MOST_AHEAD = 1024
@@ -14,6 +15,8 @@ _TAKEN = object()
 
 
 class StreamLoop(Loop):
+    owners_share = 0  # if n, other threads take every n-th item only when there is no other
+
     def __init__(self, plan: Plan, source: Iterator[Any], store: Store | None) -> None:
         Loop.__init__(self, plan, store)
         self.width = plan.width
@@ -23,17 +26,13 @@ class StreamLoop(Loop):
         self.reader: Frame | None = Frame(self)  # files what the input emits before its next item
         # Read and not yet claimed, by index. To pop an item, in one atomic step, is to claim it.
         self.waiting: dict[int, Any] = {}
-        self.cursor = 0  # every lower item is claimed. Racing writers can only leave it too low
+        self.cursor = 0  # where to look next. Only a hint, so its writers may race
 
     def unclaimed(self) -> bool:
         return bool(self.waiting)
 
-    def offer(self) -> None:
-        if self.width > 1:
-            Loop.offer(self)
-
-    def read(self, wanted: Callable[[], bool]) -> None:
-        """Read items while they are `wanted`, and offer each at once: the next may be slow."""
+    def read(self, wanted: Callable[[], bool], *, offer: bool) -> None:
+        """Read items while they are `wanted`. `offer` each at once if the next may be slow."""
         source, reader, sink = self.source, self.reader, here.sink
         if source is None or reader is None:
             return
@@ -53,7 +52,8 @@ class StreamLoop(Loop):
                         self.fail(index, error, stop=True)
                     return
                 self.count = index + 1
-                self.offer()
+                if offer:
+                    self.offer()
         finally:
             here.sink = sink
 
@@ -73,7 +73,7 @@ class StreamLoop(Loop):
 
         while True:
             began, before = time.monotonic(), self.count
-            self.read(has_room)
+            self.read(has_room, offer=self.width > 1)
             if self.source is None:
                 return
             try:
@@ -81,36 +81,42 @@ class StreamLoop(Loop):
             except StrandedError as error:
                 self.abort(error)
             if not is_low():
-                self.help(range(UNBOUNDED) if self.width == 1 else range(self.count - ahead // 2))
+                self.help(itertools.islice(self.candidates(), max(1, ahead // 2)))
             # Read further ahead only for a reason, as items may be large: the workers ran dry,
             # or the items are so quick that turning between reading and running is the main cost.
             quick = time.monotonic() - began < _QUICK_ITEM_SECONDS * (self.count - before)
             if self.width > 1 and (quick or not waiting) and 2 * ahead <= _MOST_AHEAD:
                 ahead *= 2
 
-    def drain(self, frame: Frame, only: range | None) -> None:
-        waiting, first = self.waiting, True
-        end = UNBOUNDED if only is None else only.stop
+    def candidates(self, skip_every: int = 0) -> Iterator[int]:
+        """The indexes worth trying to claim, lowest first, but each `skip_every`-th one last."""
         index = 0
-        while (index := max(index, self.cursor)) < end:
-            count = self.count  # before the claim: a miss below it means taken, not still unread
+        while self.waiting:
+            index = max(index, self.cursor)
+            if index >= self.count:
+                yield from itertools.islice(self.waiting.copy(), 1)
+                continue
+            self.cursor = index + 1
+            if not skip_every or index % skip_every:
+                yield index
+            index += 1
+
+    def drain(self, frame: Frame, only: Iterable[int] | None) -> None:
+        waiting, first = self.waiting, True
+        for index in self.candidates(self.owners_share) if only is None else only:
             item = waiting.pop(index, _TAKEN)
             if item is _TAKEN:
-                if index >= count:
-                    return
-            else:
-                self.cursor = index + 1
-                if first:
-                    first = False
-                    self.pool.pass_on()
-                if self.waiters and not waiting:
-                    self.rouse(-1)  # the owner has more to read
-                if index <= self.cutoff():
-                    frame.offset = index
-                    self.run_item(index, item)
-                    item = None
-                    self.item_ended(index)
-            index += 1
+                continue
+            if first:
+                first = False
+                self.tell_others()
+            if self.waiters and not waiting:
+                self.rouse(-1)  # the owner has more to read
+            if index <= self.cutoff():
+                frame.offset = index
+                self.run_item(index, item)
+                item = None
+                self.item_ended(index)
 
     def item_ended(self, index: int) -> None:
         """Called on the item's thread, once its result or failure is recorded."""

@@ -1,0 +1,103 @@
+"""Forks and exits, each in a process of its own."""
+
+import os
+
+import pytest
+
+from tests.support import ROOT, python, script
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+
+PRELUDE = """
+import atexit, itertools, os, sys, threading, warnings
+from concurrent.futures import ThreadPoolExecutor
+from taskgroup import *
+warnings.simplefilter("ignore", DeprecationWarning)  # about fork, with threads alive
+def together(size):
+    barrier = threading.Barrier(size)
+    return sorted(parallel_map(lambda _: barrier.wait(), range(size)))
+def status(pid):
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+"""
+
+
+@needs_fork
+@pytest.mark.parametrize("context", ["Context(3)", "Context(executor=ThreadPoolExecutor(2))"])
+def test_a_forked_child_gets_a_working_context(context):
+    out = script(f"""{PRELUDE}
+with {context}:
+    together(3)
+    if (pid := os.fork()) == 0:
+        os._exit(sum(together(3)))
+    print(status(pid), together(3))
+""")
+    assert out == "3 [0, 1, 2]\n"
+
+
+@needs_fork
+@pytest.mark.parametrize("on_main", [True, False])
+def test_a_child_forked_inside_an_item_can_run_loops_and_exit(on_main):
+    out = script(f"""{PRELUDE}
+both = threading.Barrier(2)
+def body(_):
+    both.wait()
+    if (threading.current_thread().name == "MainThread") == {on_main}:
+        if (pid := os.fork()) == 0:
+            os.write(1, b"%d " % len(together(2)))
+            sys.exit(0)
+        print(status(pid))
+    both.wait()
+set_default_context(Context(2))
+parallel_for(body, range(2))
+""")
+    assert out == "2 0\n"
+
+
+def test_exit_waits_for_nothing_that_was_left_open():
+    out = script(f"""{PRELUDE}
+set_default_context(Context(4))
+together(4)
+results = parallel_imap(lambda x: x and threading.Event().wait(), itertools.count())
+print(next(results))
+""")
+    assert out == "0\n"
+
+
+@pytest.mark.parametrize("before", ["", "together(2)"])
+def test_loops_work_inside_atexit_and_in_the_last_finalizers(before):
+    out = script(f"""{PRELUDE}
+context = Context(4)
+set_default_context(context)
+{before}
+atexit.register(lambda: print(parallel_map(lambda n: sum(parallel_map(abs, range(n))), range(5))))
+class Last:
+    def __del__(self, run=parallel_map, context=context, write=os.write):
+        write(2, bytes(run(abs, range(65, 68), context=context)))
+last = Last()
+""")
+    assert out == "[0, 0, 1, 3, 6]\n"
+
+
+def test_a_signal_handler_may_run_a_loop_in_the_middle_of_another():
+    out = script(f"""{PRELUDE}
+import signal
+handled = []
+def handler(*_):
+    handled.append(sum(parallel_map(abs, range(4))))
+    if len(handled) < 300:
+        signal.setitimer(signal.ITIMER_REAL, 0.0002)
+signal.signal(signal.SIGALRM, handler)
+with Context(3):
+    handler()
+    while len(handled) < 300:
+        with TaskGroup() as group:
+            assert group.spawn(parallel_map, abs, range(3)).result() == [0, 1, 2]
+print(set(handled))
+""")
+    assert out == "{6}\n"
+
+
+def test_a_short_soak():
+    done = python("-m", "tests.taskgroup.loops.soak", "--loops", 1500, cwd=ROOT)
+    assert done.returncode == 0, done.stderr
+    assert "nothing went wrong" in done.stdout
