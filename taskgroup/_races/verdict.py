@@ -4,9 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from functools import cached_property
 
 from taskgroup._races import indexes, peek
-from taskgroup._races.finding import Finding, Report, Where
+from taskgroup._races.finding import Finding, Report, Where, not_analysed
 from taskgroup._races.indexes import EVERY, FIXED, FOLDED, OWN, PART, THREAD, VARIES
 from taskgroup._races.values import (
     ITEM,
@@ -44,7 +45,7 @@ class Written(Enum):
     COUNT = auto()  # the slot's old value and a literal
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Access:
     action: Action
     name: str
@@ -57,11 +58,11 @@ class Access:
     locked: bool = False
     in_loop: bool = False
 
-    @property
+    @cached_property
     def place(self) -> Place:
         return place(self.base, self.keys)
 
-    @property
+    @cached_property
     def slot(self) -> Place:
         return indexes.exact_place(self.base, self.keys)
 
@@ -76,6 +77,7 @@ class Access:
         return self.action is Action.MUTATE or any(within(each, own) for each in self.sources)
 
 
+_MAX_PAIRS = 100_000
 _COMBINE = "Return a value from each item and combine them with parallel_reduce"
 _COLLECT = "Return a value from each item and collect them with parallel_map"
 _OR_LOCK = ", or hold a lock that all items share."
@@ -89,10 +91,16 @@ def judge(effects: Iterable[Access | Report]) -> list[Report]:
     for access in accesses:
         by_base.setdefault(access.base, []).append(access)
     reports = []
-    for write in accesses:
-        if write.writes and not write.locked and (message := _race(write, by_base[write.base])):
-            name, where = _short(write.name), write.where
-            reports.append(Report(Finding(name, where.line, message, where.filename), where))
+    for others in by_base.values():
+        writes = [access for access in others if access.writes and not access.locked]
+        affordable = _MAX_PAIRS // len(others)
+        for write in writes[:affordable]:
+            if message := _race(write, others):
+                name, where = _short(write.name), write.where
+                reports.append(Report(Finding(name, where.line, message, where.filename), where))
+        for write in writes[affordable:][:1]:
+            reason = "from this line on, it has more reads and writes than the check compares"
+            reports.append(not_analysed(_short(write.name), reason, write.where))
     unique: dict[tuple[str, int, str], Report] = {}
     for report in reports + [effect for effect in effects if isinstance(effect, Report)]:
         unique.setdefault((report.where.filename, report.where.line, report.finding.name), report)
@@ -217,13 +225,13 @@ def _reaches_over(write: Access, other: Access, others: list[Access]) -> bool:
         # On a diagonal, `table[i - 1][d - i - 1]` is no item's slot.
         return len({a.scale > 0 for a, _ in own}) == 1
     # Any other index may be a neighbour's. That matters if what is read goes into the write.
-    if any(each.writes and each.slot == other.slot for each in others):
-        return False  # a swap
     if not any(within(other.place, each) for each in write.sources):
         return False
     if any(isinstance(key, Term) and indexes.same(key, ITEM) for key in other.keys):
         return False  # `m[i][j] = m[j][i]`
-    return any(a.symbol == ITEM.symbol and b.spread != FIXED for a, b in own)
+    if not any(a.symbol == ITEM.symbol and b.spread != FIXED for a, b in own):
+        return False
+    return not any(each.slot == other.slot and each.writes for each in others)  # or it is a swap
 
 
 def _terms(pairs: list[tuple[Key, Key]]) -> Iterator[tuple[Term, Term]]:

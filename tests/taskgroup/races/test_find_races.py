@@ -55,6 +55,13 @@ def test_a_body_beyond_the_budget_is_not_called_safe():
     assert not finding.analysed and "more code" in finding.message
 
 
+def test_too_many_writes_to_compare_are_not_called_safe(monkeypatch):
+    body = Case("", "def body(i):\n    out[i][0] = 1\n    out[i][1] = 2\n").load()["body"]
+    assert find_races(body) == []
+    monkeypatch.setattr("taskgroup._races.verdict._MAX_PAIRS", 1)
+    assert [(f.name, f.analysed) for f in find_races(body)] == [("out", False)]
+
+
 def test_what_is_not_callable_is_refused():
     with pytest.raises(TypeError, match="needs a callable, not int"):
         find_races(3)
