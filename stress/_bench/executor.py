@@ -3,7 +3,6 @@
 import concurrent.futures
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, as_completed
-from contextlib import ExitStack
 from functools import partial
 
 import taskgroup
@@ -11,6 +10,10 @@ from stress._bench.harness import Row, Target, race
 
 _WORKERS = 4
 _OURS, _STANDARD = "taskgroup", "stdlib"
+_EXECUTORS = {
+    _OURS: taskgroup.ThreadPoolExecutor,
+    _STANDARD: concurrent.futures.ThreadPoolExecutor,
+}
 _FLAT_BOUND = 1.25
 # Four times the work may take this much longer per task. Quadratic cost would make it 4.
 _SCALING_BOUND = 2.0
@@ -41,37 +44,42 @@ def _fan_out(pool: Executor, n: int) -> int:
     return pool.submit(_completed, pool, n).result()
 
 
-def _on_new_pool(work: Callable[[Executor, int], int], n: int) -> bool:
-    with taskgroup.ThreadPoolExecutor(2) as pool:
+def _on_new_pool(
+    executor: Callable[[int], Executor], workers: int, work: Callable[[Executor, int], int], n: int
+) -> bool:
+    # A hand-over costs two or three times as much between cores as on one, and threads tend to
+    # stay where they start. New threads for each round give both classes the same luck.
+    with executor(workers) as pool:
         return work(pool, n) == sum(range(n))
 
 
 def run(quick: bool) -> Iterator[Row]:
-    n, rounds = (2_000, 5) if quick else (10_000, 15)
+    n, rounds = (400, 3) if quick else (4_000, 41)
     flat = {
         "submit all, then each result": (_batch, n),
-        "submit and result, one by one": (_one_by_one, n // 4),
+        "submit and result, one by one": (_one_by_one, n // 8),
         "map": (_mapped, n),
         "as_completed": (_completed, n),
     }
     for name, (work, count) in flat.items():
-        with ExitStack() as stack:
-            pools: dict[str, Executor] = {
-                _OURS: stack.enter_context(taskgroup.ThreadPoolExecutor(_WORKERS)),
-                _STANDARD: stack.enter_context(concurrent.futures.ThreadPoolExecutor(_WORKERS)),
-            }
-            contenders = {who: partial(work, pool, count) for who, pool in pools.items()}
-            seconds = race(contenders, expected=sum(range(count)), rounds=rounds)
+        contenders = {
+            who: partial(_on_new_pool, executor, _WORKERS, work, count)
+            for who, executor in _EXECUTORS.items()
+        }
+        seconds = race(contenders, expected=True, rounds=rounds)
         ratio = seconds[_OURS] / seconds[_STANDARD]
         target = Target(f"{_OURS} / {_STANDARD}", ratio, "<=", _FLAT_BOUND)
         yield Row(f"{name}: {count:,} empty tasks, {_WORKERS} workers", seconds, [target])
 
     for name, work, small in [
-        ("a chain of nested tasks", _chain, n // 20),
-        ("as_completed inside a task", _fan_out, n // 2),
+        ("a chain of nested tasks", _chain, n // 16),
+        ("as_completed inside a task", _fan_out, n),
     ]:
         sizes = {f"{count:,} tasks": count for count in (small, 4 * small)}
-        by_size = {label: partial(_on_new_pool, work, size) for label, size in sizes.items()}
+        by_size = {
+            label: partial(_on_new_pool, _EXECUTORS[_OURS], 2, work, size)
+            for label, size in sizes.items()
+        }
         seconds = race(by_size, expected=True, rounds=3)
         few, many = seconds.values()
         target = Target("time per task, many / few", many / few / 4, "<=", _SCALING_BOUND)

@@ -30,13 +30,13 @@ def offer(wait: Wait) -> None:
 def offer_to_newcomer(task: Task) -> None:
     """Have the nearest ancestor with a slot to spare offer it, now that `task` is queued."""
     pool, ancestor = task.pool, task.parent
+    if not any(wait.local for wait in pool.spares):
+        return  # so that a deep chain through several pools is not climbed for nothing
     while ancestor:
-        # Above the nearest, most ancestors have lent their slots; `above` tells that cheaply.
-        worker = ancestor.worker
-        if worker and not worker.above and (wait := worker.wait):  # noqa: SIM102
-            if wait in pool.spares and wait not in pool.offers and _sure_of_a_slot(wait):
-                pool.offers[wait] = None
-                return
+        wait = ancestor.worker.wait if ancestor.worker else None
+        if wait and wait in pool.spares and wait not in pool.offers and _sure_of_a_slot(wait):
+            pool.offers[wait] = None
+            return
         ancestor = ancestor.parent
 
 

@@ -174,13 +174,6 @@ class Blob:
     pass
 
 
-@pytest.fixture
-def no_collector():
-    gc.disable()
-    yield
-    gc.enable()
-
-
 def freed_flag(thing):
     lock = threading.Lock()
     lock.acquire()
@@ -193,9 +186,11 @@ def wait_until(flag):
     assert any(flag.acquire(timeout=0.01) for _ in range(3000))
 
 
-@pytest.mark.usefixtures("no_collector")
 @pytest.mark.parametrize("fails", [False, True])
-def test_an_idle_pool_keeps_neither_arguments_nor_outcomes(fails):
+def test_an_idle_pool_keeps_neither_arguments_nor_outcomes(fails, request):
+    gc.disable()
+    request.addfinalizer(gc.enable)
+
     class Failure(Exception):
         pass
 
