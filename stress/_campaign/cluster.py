@@ -26,13 +26,14 @@ def connect(address: str) -> Iterator[Any]:
         raise InputError("--dask needs Dask: pip install 'taskgroup-threads[dask]'") from None
     if not address.strip():  # Dask would start a cluster of its own.
         raise InputError("--dask needs the address of a scheduler, such as tcp://HOST:8786")
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # We say it, in one line.
-    try:
-        client = distributed.Client(address, timeout=_CONNECT, set_as_default=False)
-    except Exception as error:  # Its address parsers and transports each have their own.
-        raise InputError(f"cannot reach a Dask scheduler at {address!r}: {error}") from None
-    with client:
-        yield client
+    with contextlib.ExitStack() as undo:
+        logging.disable(logging.ERROR)  # Dask logs tracebacks of what we say in one line.
+        undo.callback(logging.disable, logging.NOTSET)
+        try:
+            client = distributed.Client(address, timeout=_CONNECT, set_as_default=False)
+        except Exception as error:  # Its address parsers and transports each have their own.
+            raise InputError(f"cannot reach a Dask scheduler at {address!r}: {error}") from None
+        yield undo.enter_context(client)
 
 
 def run_on_cluster(

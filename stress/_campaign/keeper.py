@@ -34,6 +34,8 @@ def main() -> None:
             _serve(owner, wakeups, owner.recv(), Path(scratch))
         except InputError as error:
             owner.send(error)
+        except OSError as error:  # A full disk, or a limit on processes or open files.
+            owner.send(InputError(f"a job cannot go on: {error}"))
 
 
 def _serve(owner: Connection, wakeups: Wakeups, plan: Plan, scratch: Path) -> None:

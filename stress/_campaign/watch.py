@@ -19,7 +19,7 @@ _BUSY_GAP = 5.0
 # Seconds for which a deadlocked process is left to the others, such as a test that expects it.
 _SUPERVISED = 15.0
 # A longer gap between two polls means that we were suspended, and probably the run was too.
-_LONGEST_STEP = 2.0
+_LONGEST_STEP = 10.0
 
 
 @dataclass(frozen=True)

@@ -177,9 +177,13 @@ def exec_(command: tuple[str, ...], **given: Any) -> int:
     options = _Options(**given)
     runs = options.runs_or(1)
     watchdog = runs == 1 and options.dask is None and os.name == "posix"
+    try:
+        directory = os.getcwd()
+    except OSError as error:
+        raise InputError(f"cannot find the current folder: {error.strerror}") from None
     plan = CommandPlan(
         command=command,
-        directory=os.getcwd(),
+        directory=directory,
         passthrough=Passthrough(os.getpgrp(), options.as_json) if watchdog else None,
         **options.for_plan(),
     )

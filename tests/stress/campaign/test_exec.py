@@ -107,6 +107,26 @@ def test_slow_work_is_left_to_finish(stress, source):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs CPU affinity")
+def test_threads_that_get_almost_no_cpu_are_not_hung(stress):
+    pin = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+    turns = """
+    os.nice(19)
+    with ThreadPoolExecutor(1) as pool:
+        end = time.time() + 2
+        while time.time() < end:
+            pool.submit(sum, range(10_000)).result()
+    os._exit(0)
+    """
+    stress.customize(IMPATIENT.format(supervised=100))
+    with subprocess.Popen(program(pin, "while True: pass")) as hog:
+        try:
+            stress.json("exec", "--", *program(STARVES, THREADS, pin, turns), status=0)
+        finally:
+            hog.kill()
+
+
+@pytest.mark.slow
 def test_a_command_may_wait_for_its_input_and_be_stopped(stress):
     stress.customize(IMPATIENT.format(supervised=100))
     script = "(sleep 2; kill -CONT $$) & kill -STOP $$; echo woken; exec cat"
