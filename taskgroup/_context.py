@@ -1,6 +1,7 @@
 """The context: the owner of a pool."""
 
 import concurrent.futures
+import itertools
 import os
 from dataclasses import dataclass
 from types import TracebackType
@@ -26,7 +27,7 @@ class Statistics:
     active: int  # loops and groups that have begun and not ended
     loops: int  # loops begun, in all
     groups: int  # groups begun, in all
-    tasks: int  # tasks of the groups that have ended
+    tasks: int  # tasks spawned, in all
 
 
 class Context:
@@ -61,16 +62,15 @@ class Context:
     def statistics(self) -> Statistics:
         """What the context is doing now, and has done so far. It does not wait for any work."""
         pool = self._pool
-        with pool.lock:
-            return Statistics(
-                workers=pool.size,
-                threads=len(pool.workers),
-                idle=len(pool.idle),
-                active=len(pool.open),
-                loops=pool.loops,
-                groups=pool.groups,
-                tasks=pool.tasks,
-            )
+        return Statistics(
+            workers=pool.size,
+            threads=len(pool.workers),
+            idle=len(pool.idle),
+            active=len(pool.open),
+            loops=_peek(pool.loops),
+            groups=_peek(pool.groups),
+            tasks=_peek(pool.tasks),
+        )
 
     def close(self) -> None:
         """Refuse new loops and groups, and wait for the context's threads to end.
@@ -125,6 +125,10 @@ class Context:
                 "this taskgroup.Context is closed (a `with` block closes it at its end): "
                 "make a new one"
             )
+
+
+def _peek(counter: "itertools.count[int]") -> int:
+    return int(repr(counter).removeprefix("count(").removesuffix(")"))  # it has no other window
 
 
 def _default_size(executor: concurrent.futures.Executor | None) -> int:

@@ -14,6 +14,7 @@ from taskgroup._context import Context
 from taskgroup._diagnostics import flush
 from taskgroup._errors import CancelledError, describe
 from taskgroup._notes import note, note_others
+from taskgroup._parking import locked
 from taskgroup._scope import Frame, Scope, here
 
 P = ParamSpec("P")
@@ -99,19 +100,25 @@ class _Group(Scope):
         return bool(self.pending)
 
     def finished(self) -> bool:
-        with self.lock:  # one step, so that no task is accepted and then left behind
-            if not self.pending and not self.inside:
-                self.ended = True
-            return self.ended
+        return locked(self.lock, self._end_if_empty)
+
+    def _end_if_empty(self) -> bool:
+        """One step under `lock`, so that no task is accepted and then left behind."""
+        if not self.pending and not self.inside:
+            self.ended = True
+        return self.ended
 
     def add(self, task: Task[Any]) -> None:
-        with self.lock:
-            if self.ended:
-                raise RuntimeError("this TaskGroup has ended: spawn inside its `with` block")
-            task._index = self.count
-            self.count += 1
-            self.pending[task] = None
+        locked(self.lock, self._accept, task)
+        next(self.pool.tasks)
         self.offer()
+
+    def _accept(self, task: Task[Any]) -> None:
+        if self.ended:
+            raise RuntimeError("this TaskGroup has ended: spawn inside its `with` block")
+        task._index = self.count
+        self.count += 1
+        self.pending[task] = None
 
     def finish(self, task: Task[Any]) -> None:
         if task._runner is None:
@@ -121,7 +128,7 @@ class _Group(Scope):
 
     def work(self, frame: Frame, only: Task[Any] | None) -> None:
         first = only is None
-        while (task := self._claim(frame, only)) is not None:
+        while (task := locked(self.lock, self._claim, frame, only)) is not None:
             frame.offset = task._index
             if first:
                 first = False
@@ -144,17 +151,16 @@ class _Group(Scope):
                 return
 
     def _claim(self, frame: Frame, only: Task[Any] | None) -> Task[Any] | None:
-        with self.lock:
-            while only is not None or self.pending:
-                task = only or next(iter(self.pending))
-                if task._runner is None:
-                    frame.task = task  # first, so that `leave` knows of it after Ctrl-C
-                    task._runner = frame
-                self.pending.pop(task, None)
-                if task._runner is frame:
-                    return task
-                if only is not None:
-                    break
+        while only is not None or self.pending:
+            task = only or next(iter(self.pending))
+            if task._runner is None:
+                frame.task = task  # first, so that `leave` knows of it after Ctrl-C
+                task._runner = frame
+            self.pending.pop(task, None)
+            if task._runner is frame:
+                return task
+            if only is not None:
+                break
         return None
 
     def _fail(self, task: Task[Any], error: BaseException) -> None:
@@ -173,8 +179,6 @@ class _Group(Scope):
 
     def conclude(self, error: BaseException | None) -> BaseException | None:
         """Once the waiting is over: what the block should raise, given that `error` ended it."""
-        with self.pool.lock:
-            self.pool.tasks += self.count
         if self.diagnostics:
             flush(self)
         try:
@@ -233,8 +237,7 @@ class TaskGroup:
             group.cancel()
         pool = group.pool
         try:
-            with pool.lock:
-                pool.groups += 1
+            next(pool.groups)
             pool.open[group] = None
         except BaseException:
             pool.open.pop(group, None)

@@ -15,7 +15,7 @@ from taskgroup._stream import AHEAD_PER_WORKER, StreamLoop
 
 R_co = TypeVar("R_co", covariant=True)
 
-_IN_MEMORY = {type(iter(items)) for items in ([], (), range(0))}  # iterators that never block
+_IN_MEMORY = {type(iter([])), type(iter(())), type(iter(range(0)))}  # iterators that never block
 
 
 class _Window(StreamLoop):

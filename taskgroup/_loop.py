@@ -11,6 +11,7 @@ from taskgroup._context import Context
 from taskgroup._diagnostics import flush
 from taskgroup._errors import CancelledError, describe
 from taskgroup._notes import note, note_others
+from taskgroup._parking import locked
 from taskgroup._progress import Progress, count_one
 from taskgroup._scope import Frame, Scope
 
@@ -150,18 +151,18 @@ class Loop(Scope):
             self.collected[index] = error
             return True
         self.failures[index] = error
-        with self.pool.lock:
-            self.bound = min(self.bound, index)
+        locked(self.pool.lock, self._lower_bound, index)
         self.tree.announce()
         return True
+
+    def _lower_bound(self, index: int) -> None:
+        self.bound = min(self.bound, index)
 
     # Beginning and ending.
 
     def begin(self) -> None:
-        pool = self.pool
-        with pool.lock:
-            pool.loops += 1
-        pool.open[self] = None
+        next(self.pool.loops)
+        self.pool.open[self] = None
 
     def run(self) -> None:
         try:

@@ -1,4 +1,4 @@
-"""Putting a thread to sleep, and waking it.
+"""Putting a thread to sleep, waking it, and holding a lock, in ways that Ctrl-C cannot break.
 
 A bell is a plain lock that starts out held and serves for one sleep. The sleeper hangs it where
 wakers will look, checks its condition *again*, and only then parks. A waker changes the state
@@ -10,8 +10,14 @@ Ringing is one call into C and may be repeated, so an interrupted waker just rin
 
 import threading
 from _thread import LockType as Bell
+from _thread import RLock
+from collections.abc import Callable
+from typing import TypeVar, TypeVarTuple
 
-__all__ = ["Bell", "new_bell", "park", "ring"]
+__all__ = ["Bell", "locked", "new_bell", "park", "ring"]
+
+R = TypeVar("R")
+Ts = TypeVarTuple("Ts")
 
 # Python runs signal handlers on the main thread, but does not wake it for a signal that the system
 # gave to another thread, for `_thread.interrupt_main`, or on Windows. So it looks up this often.
@@ -38,4 +44,20 @@ def ring(bell: Bell) -> None:
         try:  # noqa: SIM105 - a hot path
             bell.release()
         except RuntimeError:  # another waker came first
+            pass
+
+
+def locked(lock: RLock, fn: Callable[[*Ts], R], *args: *Ts) -> R:
+    """`with lock: return fn(*args)`, for code that the main thread runs.
+
+    CPython 3.14 handles signals between a `with` statement's `__enter__` and its body, where an
+    exception leaves the lock held for good (python/cpython#148874).
+    """
+    try:
+        lock.acquire()
+        return fn(*args)
+    finally:
+        try:  # noqa: SIM105 - a call before the release could be interrupted too
+            lock.release()
+        except RuntimeError:  # interrupted while it waited for the lock
             pass

@@ -5,6 +5,7 @@ refused, late or busy delays nothing for good. docs/pool.md has the whole protoc
 """
 
 import contextvars
+import itertools
 import os
 import sys
 import threading
@@ -14,7 +15,7 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from typing import Protocol
 
-from taskgroup._parking import Bell, new_bell, park, ring
+from taskgroup._parking import Bell, locked, new_bell, park, ring
 
 _SECONDS_AFTER_REFUSAL = 1.0
 
@@ -41,7 +42,8 @@ class Pool:
         self.size = size  # counts the caller, so there are at most size - 1 workers
         self.closed = False  # only ever turns true
         self.forks = 0  # how many forks lie between this process and the pool's first
-        self.loops = self.groups = self.tasks = 0  # guarded by `lock`
+        # For statistics. `next` is atomic.
+        self.loops, self.groups, self.tasks = (itertools.count() for _ in range(3))
         self._reset(executor)
         _pools.add(self)
 
@@ -93,12 +95,9 @@ class Pool:
         worker = _Worker()
         handling = sys.exception()
         try:
-            with self.lock:
-                if self.closed or self._starting or len(self.workers) >= self.size - 1:
-                    return
-                self._starting = worker
-                self.workers[worker] = None
-                name = f"taskgroup-worker-{len(self.workers)}"
+            name = locked(self.lock, self._enlist, worker)
+            if name is None:
+                return
             if self._executor is not None:
                 self._executor.submit(self._serve, worker)
                 return
@@ -115,13 +114,24 @@ class Pool:
                 raise
             self._retry_at = time.monotonic() + _SECONDS_AFTER_REFUSAL
 
+    def _enlist(self, worker: _Worker) -> str | None:
+        """Count on a worker that is about to be asked for, and name it, if it is needed."""
+        if self.closed or self._starting or len(self.workers) >= self.size - 1:
+            return None
+        self._starting = worker
+        self.workers[worker] = None
+        return f"taskgroup-worker-{len(self.workers)}"
+
     def _revoke(self, worker: _Worker) -> None:
         """Stop counting on a worker, unless it has arrived. If it still comes, it turns back."""
-        with self.lock:
+
+        def strike_off() -> None:
             if self._starting is worker:
                 self.workers.pop(worker, None)
                 self._starting = None
                 ring(worker.gone)
+
+        locked(self.lock, strike_off)
         self._ring_standby()
 
     def _serve(self, worker: _Worker) -> None:
@@ -171,9 +181,11 @@ class Pool:
             ring(bell)
 
     def close(self, *, wait: bool) -> None:
-        self.abandon()
-        with self.lock:
-            workers = list(self.workers)
+        def dismiss() -> list[_Worker]:  # in one step, or a quick worker would not be joined
+            self.abandon()
+            return list(self.workers)
+
+        workers = locked(self.lock, dismiss)
         for worker in workers:
             self._revoke(worker)
         if not wait or sys.is_finalizing():

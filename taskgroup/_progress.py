@@ -5,6 +5,8 @@ import threading
 from _thread import RLock
 from typing import Protocol
 
+from taskgroup._parking import locked
+
 
 class Progress(Protocol):
     def update(self, n: int, /) -> object: ...
@@ -20,8 +22,8 @@ def count_one(bar: Progress) -> None:
     with mine:
         try:
             while (other := _turns.setdefault(key, mine)) is not mine:
-                with other:
-                    _end_turn(key, other)  # does nothing, unless Ctrl-C kept its owner from it
+                # Wait. Its turn has then ended, unless Ctrl-C kept its owner from ending it.
+                locked(other, _end_turn, key, other)
             bar.update(1)
         finally:
             _end_turn(key, mine)

@@ -77,9 +77,11 @@ class StreamLoop(Loop):
             if self.source is None:
                 return
             try:
-                self.wait(lambda: is_low() or self.should_run(), standby=True)
+                self.wait(lambda: is_low() or self.should_run() or self.stopped, standby=True)
             except StrandedError as error:
                 self.abort(error)
+            if self.stopped:  # a thread that Ctrl-C struck may have left with the only seat
+                return
             if not is_low():
                 self.help(itertools.islice(self.candidates(), max(1, ahead // 2)))
             # Read further ahead only for a reason, as items may be large: the workers ran dry,
