@@ -8,9 +8,11 @@ import time
 from collections.abc import Generator, Iterator
 from multiprocessing.connection import Connection
 
+import psutil
+
 from repro._errors import InputError
 from stress._campaign.plans import CommandPlan, Plan, Result
-from stress._campaign.processes import module_command
+from stress._campaign.processes import adopt_orphans, kill_orphans, module_command
 from stress._campaign.seeds import Seeds
 from stress._campaign.wakeups import Wakeups
 
@@ -62,6 +64,11 @@ class Keeper:
             raise message
         return message
 
+    @property
+    def was_killed(self) -> bool:
+        """So that it could not clear up: by the kernel, say, when memory ran out."""
+        return (self._process.returncode or 0) < 0
+
     def hang_up(self) -> None:
         self._connection.close()
 
@@ -76,6 +83,9 @@ def run_locally(
 ) -> Generator[Result, None, None]:
     """Results as they come, and a 0 now and then when none does. Closing it ends every process."""
     keepers: list[Keeper] = []
+    # Children that we inherited, such as the shell's `>(tee log)`.
+    spared = psutil.Process().children(recursive=True)
+    adopt_orphans()
     try:
         while len(keepers) < jobs and not wakeups.stop and (batch := seeds.take(jobs)):
             try:
@@ -89,6 +99,8 @@ def run_locally(
             keeper.hang_up()
         for keeper in keepers:
             keeper.close()
+        if any(keeper.was_killed for keeper in keepers):
+            kill_orphans(spared)
 
 
 def _collect(busy: dict[int, Keeper], seeds: Seeds, wakeups: Wakeups) -> Iterator[Result]:

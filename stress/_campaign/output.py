@@ -4,16 +4,16 @@ import os
 import re
 import threading
 
+from stress._diagnosis import report
+
 KEPT_BYTES = 32 * 1024
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
-# What a terminal would obey or XML forbids: controls but for tab and newline, and non-characters.
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
 def printable(text: str) -> str:
-    """`text` with each unsafe character spelled as an escape, such as \\x1b."""
-    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    """Lines that are safe for a terminal and for XML."""
+    return report.printable(text, keep="\t\n")
 
 
 class Tail:

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Collection
 from pathlib import Path
 
 import psutil
@@ -14,9 +15,9 @@ import psutil
 _PR_SET_CHILD_SUBREAPER = 36
 # Seconds from SIGTERM to SIGKILL.
 _GRACE = 1.0
-# Seconds after which a process that SIGKILL does not end (another user's, or one stuck in a
-# driver) is left where it is.
-_GIVE_UP = 5.0
+# Rounds of SIGKILL, 20 ms apart, after which a process that they do not end (another user's, or
+# one stuck in a driver) is left where it is.
+_KILLS = 200
 
 
 def module_command(module: str) -> list[str]:
@@ -38,6 +39,18 @@ def adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
+def kill_orphans(spared: Collection[psutil.Process]) -> None:
+    """Kill our children but for `spared`, and then theirs, which we adopt in turn."""
+    for _ in range(_KILLS):
+        orphans = [child for child in psutil.Process().children() if child not in spared]
+        if not orphans:
+            return
+        for orphan in orphans:
+            with contextlib.suppress(psutil.Error):
+                orphan.kill()
+        psutil.wait_procs(orphans, timeout=0.02)
+
+
 class Tree:
     """`root` and everything else beneath this process, which has no other use for children."""
 
@@ -56,11 +69,14 @@ class Tree:
         """End every process: by itself within `wait` seconds, else by SIGTERM, else by SIGKILL."""
         start = time.monotonic() + wait
         asked: set[psutil.Process] = set()
+        kills = 0  # Rounds, not seconds: we may be suspended ourselves, and must not skip them.
         # A process can fork between the listing and the signal, so list until none is left.
-        while self._may_have_members() and (late := time.monotonic() - start) < _GIVE_UP:
+        while self._may_have_members() and kills < _KILLS:
+            late = time.monotonic() - start
+            kills += late > _GRACE
             for process in self.members():
                 with contextlib.suppress(psutil.Error):
-                    if late > _GRACE:
+                    if kills:
                         process.kill()
                     elif late >= 0 and process not in asked:
                         asked.add(process)

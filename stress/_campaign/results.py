@@ -7,8 +7,9 @@ from typing import Any
 
 from stress._campaign.plans import Incident, Kind, Plan
 from stress._campaign.rate import interval
+from stress._diagnosis.evidence import REPORT_FORMAT
 
-FORMAT = "taskgroup-stress-report"
+FORMAT = REPORT_FORMAT
 VERSION = 1
 
 _SEEDS_KEPT = 1000

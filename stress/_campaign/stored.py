@@ -6,6 +6,7 @@ from typing import Any
 
 from repro._errors import InputError
 from stress._campaign.results import FORMAT, VERSION, Group, Report, Tally
+from stress._diagnosis import evidence
 
 _MAX_BYTES = 256 * 2**20
 
@@ -23,6 +24,8 @@ def load(path: Path) -> Report:
         document = json.loads(content)  # From bytes it also reads UTF-16, as PowerShell writes it.
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name} is not a campaign's JSON report: {error}") from None
+    if isinstance(document, dict) and document.get("format") == evidence.FORMAT:
+        raise InputError(f"{name} is one run's evidence: read it with `taskgroup-stress diagnose`")
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise InputError(f'{name} is not a campaign\'s JSON report: its "format" is not {FORMAT}')
     try:

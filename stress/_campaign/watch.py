@@ -5,9 +5,9 @@ prints too. A run is a hang when the state of its threads says that it cannot go
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from stress._campaign import kernel
+from stress._campaign import stillness
 from stress._campaign.plans import Kind
 from stress._campaign.processes import Tree
 from stress._diagnosis import Diagnosis, all_blocked, examine
@@ -16,7 +16,8 @@ from stress._diagnosis import Diagnosis, all_blocked, examine
 _QUIET = 0.1
 # Seconds between looks at a busy tree, where a spinning thread may hide a deadlock.
 _BUSY_GAP = 5.0
-# Seconds for which a deadlocked process is left to the others, such as a test that expects it.
+# Seconds for which a deadlock is left to whatever may be meant to end it: a test that expects it
+# of a child, a main thread that is still free, or an alarm.
 _SUPERVISED = 15.0
 # A longer gap between two polls means that we were suspended, and probably the run was too.
 _LONGEST_STEP = 10.0
@@ -27,7 +28,7 @@ class Patience:
     """All in seconds without progress."""
 
     first_look: float
-    # How long everything must stay blocked, if no cycle is proved. A signal may yet end such waits.
+    # How long a hang must last, unless a cycle is proved and nothing else moves.
     blocked: float
     # When to call it a hang whatever the threads do: a livelock. Only where progress is counted.
     livelock: float | None = None
@@ -54,7 +55,7 @@ class Watch:
         """The run is known to have moved."""
         self._moved = self._looked = self._sampled = self._age
         self._cpu: dict[int, float] | None = None
-        self._blocked, self._stuck = _Spell(), _Spell()
+        self._blocked, self._stuck, self._cycle = _Spell(), _Spell(), _Spell()
 
     def poll(self) -> Verdict | None:
         """Why the run must end, if it must. Blocks for as long as a look at its threads takes."""
@@ -63,20 +64,21 @@ class Watch:
         self._polled = now
         still = self._age - self._moved
         if self._timeout is not None and self._age >= self._timeout:
-            diagnosis = examine(self._pids(), self._probes)
+            diagnosis = self._diagnose()
             if _looks_hung(diagnosis):
                 return Verdict("hang", diagnosis)
             return Verdict("timeout", diagnosis, f"still running after {self._timeout:g} s")
         if self._patience.livelock is not None and still >= self._patience.livelock:
             remark = f"no item started for {self._patience.livelock:g} s"
-            return Verdict("hang", examine(self._pids(), self._probes), remark)
+            return Verdict("hang", self._diagnose(), remark)
         # The longer it has been in order, the less often it is disturbed.
         gap = max(self._patience.first_look / 2, min(still / 8, 2.0))
         if self._age - self._sampled < gap:
             return None
         if self._is_quiet() or self._age - self._looked >= max(_BUSY_GAP, min(still / 8, 30.0)):
             self._looked = self._age
-            return self._look()
+            if self._is_deadlocked(self._pids()):
+                return Verdict("hang", self._diagnose())
         return None
 
     def _pids(self) -> list[int]:
@@ -84,7 +86,7 @@ class Watch:
 
     def _is_quiet(self) -> bool:
         """A starved machine is quiet as well: this only says when to look."""
-        before, self._cpu = self._cpu, kernel.cpu_seconds(self._tree.members())
+        before, self._cpu = self._cpu, stillness.cpu_seconds(self._tree.members())
         allowed, self._sampled = _QUIET * (self._age - self._sampled), self._age
         quiet = (
             before is not None
@@ -92,34 +94,38 @@ class Watch:
             and sum(self._cpu.values()) - sum(before.values()) <= allowed
         )
         # Where C code is stuck with the GIL, the probe burns CPU in asking for it.
-        quiet = quiet or kernel.all_wait_for_ever(list(self._cpu))
+        quiet = quiet or bool(stillness.standstill(list(self._cpu)))
         if not quiet:
-            self._blocked = _Spell()
+            self._blocked, self._cycle = _Spell(), _Spell()
         return quiet
-
-    def _look(self) -> Verdict | None:
-        pids = self._pids()
-        if self._is_deadlocked(pids):
-            return Verdict("hang", examine(pids, self._probes))
-        return None
 
     def _is_deadlocked(self, pids: list[int]) -> bool:
         # The kernel sees programs of any language; the probe sees where the kernel will not tell.
-        blocked = kernel.all_wait_for_ever(pids) or all_blocked(pids, self._probes)
-        if self._blocked.lasted(pids if blocked else None, self._age, self._patience.blocked):
+        blocked = stillness.standstill(pids) or (all_blocked(pids, self._probes) and pids)
+        if blocked and not self._patience.blocked:
             return True
-        quick = examine(pids, self._probes, py_spy=False)
-        proved = quick.certainty == "proved" and quick.cause != "running"
-        # While the main thread is free it may yet end the deadlock, as by cancelling the tasks.
-        if proved and (blocked or (quick.main_is_stuck and len(pids) == 1)):
+        seen = examine(pids, self._probes, py_spy=False)
+        if blocked and seen.stuck_threads:
             return True
-        # One process is stuck for good, but another goes on, and may be about to kill it.
-        stuck = {
-            thread["pid"]
-            for thread in quick.to_json()["threads"]
-            if quick.main_is_stuck and thread["id"] in quick.stuck_threads
-        }
-        return self._stuck.lasted(stuck, self._age, _SUPERVISED)
+        # Anything less may yet be ended: by a signal, or by a thread or process that goes on.
+        short, long = self._patience.blocked, _SUPERVISED
+        alarm, alone = any(dump.alarm for dump in seen.dumps), len(pids) == 1
+        stuck = seen.main_is_stuck and seen.pid
+        lasted = [  # Each spell must hear of each look.
+            self._blocked.lasted(blocked, self._age, long if alarm else short),
+            self._stuck.lasted(stuck, self._age, short if alone else long),
+            self._cycle.lasted(seen.cycle_that_bars_exit, self._age, long),
+        ]
+        return any(lasted)
+
+    def _diagnose(self) -> Diagnosis:
+        pids = self._pids()
+        still = stillness.standstill(pids)  # Before py-spy, whose pause wakes every thread.
+        diagnosis = examine(pids, self._probes)
+        # Stacks show a wait for a pipe or a child, but not that nothing outside can end it.
+        if still and diagnosis.cause == "running":
+            return Diagnosis([replace(dump, standstill=True) for dump in diagnosis.dumps])
+        return diagnosis
 
 
 class _Spell:
@@ -137,5 +143,5 @@ class _Spell:
 
 def _looks_hung(diagnosis: Diagnosis) -> bool:
     if diagnosis.cause == "exit-join":  # Exit may be waiting for a thread that is hard at work.
-        return all(thread["state"] != "running" for thread in diagnosis.to_json()["threads"])
+        return not diagnosis.at_work
     return diagnosis.cause != "running"

@@ -41,7 +41,12 @@ BLOCKED_CURE = (
     "Find what should have ended each wait above. Often it is a thread that died of an exception"
     " before it could set the result."
 )
+PIPE_CURE = (
+    "Read a child's output while it runs, and close its input before waiting for it."
+    " `Popen.communicate()` does both."
+)
 
+BY_DESIGN = "The program may be waiting, as designed, for a signal or a timeout."
 NOT_THE_QUEUED = "The workers may wait for something that the queued tasks would not do either."
 HOLDER = (
     "A plain Lock has no owner, so who holds which is read from the code. Another thread may hold"
@@ -99,7 +104,7 @@ def instead_of_blocked(
         found.append("It may be starvation, if the workers wait for something a queued task does.")
     if any(s.state is State.LOOP for s in stances):
         found.append("The event loop may have a timer set, or get input, and then wake the rest.")
-    found.append("The program may be waiting, as designed, for a signal or a timeout.")
+    found.append(BY_DESIGN)
     return found
 
 

@@ -29,6 +29,7 @@ class Finding:
     alternatives: Sequence[str] = ()  # empty only if the cause is proved
     cure: str | None = None
     stuck: frozenset[int] = frozenset()  # the threads proved never to go on
+    lasting: bool = False  # the probe saw a cycle, proved or not, that no timeout will end
 
 
 class Process:
@@ -62,6 +63,7 @@ class Process:
             or self._shared_locks()
             or self._exit_join()
             or self._blocked()
+            or self._standstill()
             or self._running()
         )
 
@@ -83,15 +85,17 @@ class Process:
             else advice.doubts([s for s in self.stances if s.thread.id in deadlock.stuck])
         )
         stuck = deadlock.stuck if strict else frozenset()
+        lasting = not any(s.timed for s in culprits)
         if starved := [s for s in culprits if s.thread.pool in deadlock.pools]:
             summary = f"{_workers(starved)} for tasks that no other thread can run"
-            return Finding("pool-starvation", summary, culprits, doubts, _cure(starved), stuck)
+            cure = _cure(starved)
+            return Finding("pool-starvation", summary, culprits, doubts, cure, stuck, lasting)
         if all(s.awaits == "lock" for s in culprits):
             cause, cure = "lock-cycle", advice.LOCK_CURE
         else:
             cause, cure = "wait-cycle", advice.CYCLE_CURE
         whom = "waits for itself" if len(culprits) == 1 else "wait for each other"
-        return Finding(cause, f"{names(culprits)} {whom}", culprits, doubts, cure, stuck)
+        return Finding(cause, f"{names(culprits)} {whom}", culprits, doubts, cure, stuck, lasting)
 
     def _backlog(self) -> Finding | None:
         """A full pool has tasks queued, and its workers wait for something that those may do."""
@@ -209,6 +213,12 @@ class Process:
             summary = "no thread is seen to run"
         alternatives = advice.instead_of_blocked(self.dump, self.stances, self._pools())
         return Finding("blocked", summary, culprits, alternatives, advice.BLOCKED_CURE)
+
+    def _standstill(self) -> Finding | None:
+        if not self.dump.standstill:
+            return None
+        summary = "every process waits for another, or on a pipe that only they hold"
+        return Finding("blocked", summary, self.stances, [advice.BY_DESIGN], advice.PIPE_CURE)
 
     def _running(self) -> Finding:
         busy = [s for s in self.stances if s.state is State.RUNNING]

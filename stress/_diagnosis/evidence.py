@@ -11,6 +11,7 @@ from stress._diagnosis.model import Dump, Local
 
 FORMAT = "taskgroup-evidence"
 VERSION = 1
+REPORT_FORMAT = "taskgroup-stress-report"  # a campaign's other file, easily given in its place
 
 _T = TypeVar("_T")
 _hints = functools.cache(get_type_hints)

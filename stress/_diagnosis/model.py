@@ -78,3 +78,5 @@ class Dump:
     pools: tuple[Pool, ...] = ()
     native_busy: bool = False  # a thread that runs no Python is on a processor
     notes: tuple[str, ...] = ()
+    alarm: bool = False  # SIGALRM is on its way
+    standstill: bool = False  # a campaign saw all its processes wait, on nothing outside them

@@ -51,6 +51,28 @@ class Diagnosis:
         return self._finding.stuck
 
     @property
+    def pid(self) -> int | None:
+        """The process in which the cause lies."""
+        return self._process.dump.pid
+
+    @property
+    def at_work(self) -> bool:
+        """Whether any thread is on a processor."""
+        return any(s.state is State.RUNNING for p in self._processes for s in p.stances)
+
+    @property
+    def cycle_that_bars_exit(self) -> object:
+        """True if the probe saw threads that exit needs wait in a cycle, with no timeout.
+
+        The value stays equal while the same threads do, and the main one stays in its function.
+        """
+        culprits = self._finding.culprits
+        if not self._finding.lasting or all(s.thread.daemon for s in culprits):
+            return None
+        main = [s.site.function for s in self._process.stances if s.thread.main and s.site]
+        return self.pid, [s.thread.id for s in culprits], main
+
+    @property
     def signature(self) -> str:
         """Equal for hangs with the same cause at the same lines, whichever threads got there."""
         sites = {
@@ -121,11 +143,14 @@ class Diagnosis:
         return evidence.save(self.dumps, keep_locals)
 
 
-def printable(text: str) -> str:
-    """`text` on one line, with nothing in it that a terminal or XML would take for markup."""
+def printable(text: str, keep: str = "") -> str:
+    """`text` with whatever a terminal would obey or XML forbids spelled as an escape, as \\x1b.
+
+    That includes line ends and tabs, unless they are in `keep`.
+    """
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
 
 
 def _rank(pair: tuple[Process, Finding]) -> tuple[int, bool]:

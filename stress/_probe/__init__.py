@@ -5,8 +5,7 @@ name and on any Python from 3.7. So they use relative imports, and import nothin
 interpreter lacks: a program may shadow or patch any other module, `threading` included.
 """
 
-from .agent import arm
 from .client import ask, environment
 from .snapshot import THREAD_NAME
 
-__all__ = ["THREAD_NAME", "arm", "ask", "environment"]
+__all__ = ["THREAD_NAME", "ask", "environment"]

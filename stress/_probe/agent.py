@@ -107,12 +107,9 @@ class _Agent:
             replace(self._path("part"), self._path(token))
 
 
-def arm(directory: str | os.PathLike[str]) -> None:
-    """Start this process's probe, unless it has one. Forked children get their own."""
-    package = sys.modules.setdefault("_taskgroup_probe", type(sys)("_taskgroup_probe"))
-    agent = _Agent(os.path.abspath(directory))
-    if vars(package).setdefault("armed", agent) is not agent:
-        return
+def arm(directory: str) -> None:
+    """Start this process's probe. The hook calls it, once. Forked children get their own."""
+    agent = _Agent(directory)
     agent.start()
     atexit.register(agent.at_exit)  # the first registered runs last, after any that may hang
     if hasattr(os, "register_at_fork"):

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 from os import close as _close  # bound now: tests patch `os` and `open`
-from os import listdir
+from os import listdir, readlink
 from os import open as _open
 from os import read as _read
 from os import write as _write
 
 # System call numbers: futex; the sleeps, with restart_syscall, which resumes only timed calls;
-# wait4 and waitid.
+# wait4 and waitid; read, write, readv and writev.
 _CALLS = {
-    "x86_64": ("202", ("35", "230", "219"), ("61", "247")),
-    "aarch64": ("98", ("101", "115", "128"), ("260", "95")),
+    "x86_64": ("202", ("35", "230", "219"), ("61", "247"), ("0", "1", "19", "20")),
+    "aarch64": ("98", ("101", "115", "128"), ("260", "95"), ("63", "64", "65", "66")),
 }.get(os.uname().machine if hasattr(os, "uname") else "")
 
 
@@ -42,27 +42,47 @@ def tasks(pid: int | str) -> list[int]:
         return []
 
 
-def activity(pid: int | str, task: int | None) -> str | None:
-    """One of "cpu", "lock" (with no timeout), "sleep", "child", "io", "asleep"; None if unknown."""
-    folder = f"/proc/{pid}/task/{task}"
+def state(pid: int | str, task: int | None) -> str | None:
+    """The letter that `ps` shows."""
     try:
-        state = read(folder + "/stat").rpartition(")")[2].split()[0]
+        return read(f"/proc/{pid}/task/{task}/stat").rpartition(")")[2].split()[0]
     except (OSError, IndexError):
         return None
-    if state in "RD":
-        return "cpu"
+
+
+def _call(pid: int | str, task: int | None) -> list[str]:
+    """The system call in which a thread stands: its number, and then its arguments."""
     try:
-        call = read(folder + "/syscall").split()
+        return read(f"/proc/{pid}/task/{task}/syscall").split()
     except OSError:  # another process's needs the right to trace it
-        return "asleep"
-    if call[:1] == ["running"]:
+        return []
+
+
+def activity(pid: int | str, task: int | None) -> str | None:
+    """One of "cpu", "lock" (with no timeout), "sleep", "child", "io", "asleep"; None if unknown."""
+    letter = state(pid, task)
+    if letter is None:
+        return None
+    call = _call(pid, task)
+    if letter in "RD" or call[:1] == ["running"]:
         return "cpu"
     if _CALLS is None or len(call) < 5:
         return "asleep"
-    futex, sleeps, child_waits = _CALLS
+    futex, sleeps, child_waits, _ = _CALLS
     if call[0] == futex:
         return "lock" if call[4] == "0x0" else "sleep"
     return "sleep" if call[0] in sleeps else "child" if call[0] in child_waits else "io"
+
+
+def file_in_use(pid: int | str, task: int) -> str | None:
+    """What a thread is blocked in reading or writing, as /proc names it."""
+    call = _call(pid, task)
+    if _CALLS is None or len(call) < 2 or call[0] not in _CALLS[3]:
+        return None
+    try:
+        return readlink(f"/proc/{pid}/task/{task}/fd/{int(call[1], 16)}")
+    except OSError:
+        return None
 
 
 def name(pid: int | str, task: int) -> str | None:

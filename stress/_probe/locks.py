@@ -60,13 +60,19 @@ def _source(path: str) -> str:
     return "\\\n".join(part.replace("\\", "_") for part in text.split("\\\n"))
 
 
+def _blocks(call: Any) -> bool:
+    """False if a call of `acquire` only tries the lock."""
+    given = call.args[:1] + [key.value for key in call.keywords if key.arg == "blocking"]
+    return not any(isinstance(node, _ast.Constant) and not node.value for node in given)
+
+
 def _owner(lock: Any) -> int:
     return int(repr(lock).split("owner=")[1].split()[0])
 
 
 class LockReader:
-    def __init__(self, candidates: set[int]) -> None:
-        self._candidates = candidates  # the threads that may be waiting for a lock
+    def __init__(self, candidates: dict[int, str | None]) -> None:
+        self._candidates = candidates  # the activity of each thread that may wait for a lock
         self._trees: dict[str, Any] = {}
 
     def wait_of(self, ident: int, still: dict[int, list[FrameType]]) -> dict[str, Any] | None:
@@ -74,16 +80,22 @@ class LockReader:
         package = str(where(top)[0]).partition(".")[0]
         if ident not in self._candidates or package in ("threading", "taskgroup"):
             return None
-        wanted = []
+        wanted, other_calls = [], False
         for node in self._nodes(top):
             if isinstance(node, _ast.With) and not self._inside(node, top):
                 wanted += [(_value(item.context_expr, top), False) for item in node.items]
-            elif isinstance(node, _ast.Call) and getattr(node.func, "attr", "") == "acquire":
+            elif isinstance(node, _ast.Call) and getattr(node.func, "attr", "") != "acquire":
+                other_calls = True
+            elif isinstance(node, _ast.Call) and _blocks(node):
                 timed = len(node.args) > 1 or any(key.arg != "blocking" for key in node.keywords)
                 wanted.append((_value(node.func.value, top), timed))  # type: ignore[attr-defined]
+        if self._candidates[ident] == "sleep":  # whatever it stands in has a timeout
+            wanted = [(lock, timed) for lock, timed in wanted if timed]
+        # The thread may stand in any call on its line.
+        certain = len(wanted) == 1 and not other_calls
         for lock, timed in wanted:
             if type(lock) is RLock and _owner(lock) not in (0, ident):
-                return wait("all", [{"thread": _owner(lock)}], timed, certain=len(wanted) == 1)
+                return wait("all", [{"thread": _owner(lock)}], timed, certain)
             if type(lock) is LockType and lock.locked():
                 holders = [other for other, stack in still.items() if self._holds(stack, lock)]
                 if holders or len(wanted) == 1:

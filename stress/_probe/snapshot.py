@@ -27,6 +27,7 @@ THREAD_NAME = "taskgroup-probe"  # as the kernel shows it
 _SETTLE_SECONDS = 0.02
 _MAX_FRAMES = 2000
 _native_id = getattr(_thread, "get_native_id", lambda: 0)
+_getitimer = getattr(sys.modules.get("_signal"), "getitimer", lambda _: (0, 0))
 
 
 def take(own_frame: FrameType | None = None) -> dict[str, Any]:
@@ -66,10 +67,10 @@ def take(own_frame: FrameType | None = None) -> dict[str, Any]:
     # Finding a lock means parsing source, so spare the threads that plainly wait for none.
     locks = LockReader(
         {
-            ident
+            ident: activity.get(ident)
             for ident, stack in still.items()
             if activity.get(ident) not in ("sleep", "io", "child")
-            or "acquire" in stack[0].f_code.co_names
+            or (activity[ident] == "sleep" and "acquire" in stack[0].f_code.co_names)
         }
     )
     _, first = _look(still, locks)
@@ -101,6 +102,7 @@ def take(own_frame: FrameType | None = None) -> dict[str, Any]:
         "pid": getpid(),
         "threads": described,
         "pools": pools.described,
+        "alarm": _getitimer(0)[0] > 0,  # ITIMER_REAL, which `signal.alarm` sets too
         "native_busy": any(
             kernel.activity("self", task) == "cpu" and kernel.name("self", task) != THREAD_NAME
             for task in others
@@ -128,10 +130,7 @@ def _look(still: dict[int, list[FrameType]], locks: LockReader) -> tuple[Pools, 
 
 
 def _is_probe(top: FrameType) -> bool:
-    return top.f_code.co_name == "_serve" and top.f_globals.get("__package__") in (
-        __package__,
-        "_taskgroup_probe",
-    )
+    return top.f_code.co_name == "_serve" and top.f_globals.get("__package__") == "_taskgroup_probe"
 
 
 def _stack(top: FrameType | None) -> list[FrameType]:

@@ -45,6 +45,8 @@ def read(data: bytes) -> list[Dump]:
     for document in json_documents(text):
         if isinstance(document, dict) and document.get("format") == evidence.FORMAT:
             return evidence.load(document)
+        if isinstance(document, dict) and document.get("format") == evidence.REPORT_FORMAT:
+            raise InputError("this is a campaign's report: show it with `taskgroup-stress report`")
         if pyspy_json.recognises(document):
             found += pyspy_json.read(document)
     lines = text.split("\n")

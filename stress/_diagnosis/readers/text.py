@@ -17,8 +17,9 @@ _MARKS = [
     (codecs.BOM_UTF16_BE, "utf-16"),
 ]
 # Colours, also where the escape character was itself spelled out; links and window titles.
+# After a second backslash it is part of a string in JSON, which cutting it out would break.
 _ESCAPES = re.compile(
-    r"\x1b\[[0-?]*[ -/]*[@-~]|(?:\^\[|␛|\ufffd|#x1B|\\033|\\x1b|\\e)\[[\d;]*[mK]"
+    r"\x1b\[[0-?]*[ -/]*[@-~]|(?:\^\[|␛|\ufffd|#x1B|(?<!\\)\\(?:033|x1b|e))\[[\d;]*[mK]"
     r"|\x1b[\]_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b\(B|[\ufeff\u200b\x00\x1a]"
 )
 _JSON_START = re.compile(
@@ -61,7 +62,8 @@ def json_documents(text: str) -> Iterator[Any]:
             tries += 1
             if tries > _MAX_JSON_TRIES:
                 return
-            if parsed := _parse(text, opening.end() - len(opening[0].lstrip())):
+            parsed = _parse(text, opening.end() - len(opening[0].lstrip()))
+            if parsed and parsed[1] > marker:  # else it was a line of a log in JSON
                 document, done = parsed
                 yield document
                 break

@@ -57,7 +57,7 @@ def test_a_cluster_runs_the_same_seeds(stress, address):
 
 @pytest.mark.slow
 def test_a_hang_on_a_worker_is_diagnosed_and_its_evidence_comes_home(stress, address):
-    options = ["--runtime", "stdlib", "--runs", 2, "--evidence", "ev", "--dask", address]
+    options = ["--runtime=stdlib", "--workers=1", "--runs=2", "--evidence=ev", "--dask", address]
     (group,) = groups(stress.json("run", *options, status=1))
     assert (group["seeds"], group["summary"]) == ([0, 1], "pool-starvation (proved)")
     assert len(list((stress.folder / "ev").iterdir())) == 2

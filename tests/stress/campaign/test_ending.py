@@ -66,6 +66,7 @@ def test_even_sigkill_leaves_nothing(stress):
 @pytest.mark.slow
 def test_ctrl_c_reaches_the_watched_command_and_is_not_its_failure(stress):
     source = "import time\ntry: print('go'); time.sleep(1000)\nfinally: print('bye')"
+    stress.customize("from stress._campaign import runners; runners._LAST_WORDS = 40")
     process = stress.start("exec", "--report", "r.json", "--", *program(source))
     assert process.stdout.readline() == b"go\n"
     os.killpg(process.pid, signal.SIGINT)
@@ -87,8 +88,9 @@ def test_ctrl_c_while_jobs_and_children_start(stress, processes):
 
 
 @pytest.mark.slow
-def test_a_job_that_is_stopped_from_outside_is_an_error_that_keeps_the_results(stress):
-    script = '[ "$TASKGROUP_STRESS_SEED" != 2 ] || { kill $PPID; sleep 1000; }'
+@pytest.mark.parametrize("name", ["TERM", "KILL"])
+def test_a_job_that_is_ended_from_outside_is_an_error_that_keeps_the_results(stress, name):
+    script = f'[ "$TASKGROUP_STRESS_SEED" != 2 ] || {{ sleep 1000 & kill -{name} $PPID; wait; }}'
     done = stress("exec", "--runs", 9, "--json", "sh", "-c", script)
     assert (done.returncode, json.loads(done.stdout)["runs"]) == (2, 2)
     assert "ended unexpectedly" in done.stderr

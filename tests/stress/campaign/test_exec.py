@@ -3,17 +3,21 @@
 import json
 import os
 import shlex
+import signal
 import subprocess
 import sys
 
 import pytest
 
 from stress._campaign.jitter import switch_interval
+from stress._campaign.stillness import standstill
+from stress._probe.kernel import activity
 from tests.stress.campaign.conftest import STARVES, groups, program
-from tests.support import assert_refused
+from tests.stress.diagnosis.support import started, until
+from tests.support import ROOT, assert_refused
 
 THREADS = """
-    import itertools, os, subprocess, sys, threading, time
+    import itertools, os, signal, subprocess, sys, threading, time
     from concurrent.futures import Future
 
     def background(step):
@@ -22,6 +26,8 @@ THREADS = """
     def heartbeat():
         background(lambda: (print("alive"), time.sleep(0.05)))
 """
+POLLS = "threading.Thread(target=starve).start()\nwhile True: time.sleep(0.1)"
+PROGRAMS = f"sys.path.append({str(ROOT)!r}); from tests.stress.diagnosis.programs import *"
 # So that a test need not wait for seconds to see that a slow run is left alone.
 IMPATIENT = """
     import sys
@@ -52,6 +58,7 @@ def test_json_has_standard_output_to_itself(stress):
 
 
 def test_the_watchdog_diagnoses_a_hang_behind_a_heartbeat(stress):
+    stress.customize(IMPATIENT.format(supervised=100))
     source = "print('before'); heartbeat(); starve()"
     done = stress("exec", "--", *program(STARVES, THREADS, source))
     assert done.returncode == 1
@@ -97,6 +104,8 @@ def test_a_command_that_cannot_run_is_refused(stress, command):
         "threading.Thread(target=time.sleep, args=[1.5]).start()",
         "a, b = ThreadPoolExecutor(1), ThreadPoolExecutor(1)\n"
         "a.submit(lambda: b.submit(time.sleep, 1.5).result()).result()",
+        "done = threading.Event(); signal.signal(signal.SIGALRM, lambda *_: done.set())\n"
+        "signal.alarm(2); done.wait()",
         "background(starve); time.sleep(1.5); os._exit(0)",
         "if not (pid := os.fork()): starve()\ntime.sleep(1.5); os.kill(pid, 9)",
     ],
@@ -104,6 +113,31 @@ def test_a_command_that_cannot_run_is_refused(stress, command):
 def test_slow_work_is_left_to_finish(stress, source):
     stress.customize(IMPATIENT.format(supervised=100))
     stress.json("exec", "--", *program(STARVES, THREADS, source), status=0)
+
+
+@pytest.mark.slow
+def test_a_thread_that_is_still_free_is_given_time_to_end_a_deadlock(stress):
+    stress.customize(IMPATIENT.format(supervised=100).replace("blocked=0.2", "blocked=100"))
+    source = "threading.Timer(1.5, os._exit, [0]).start(); starve()"
+    stress.json("exec", "--", *program(STARVES, THREADS, source), status=0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
+def test_a_process_that_woke_between_two_looks_has_not_stood_still():
+    source = """
+    import signal, threading
+    signal.signal(signal.SIGUSR1, lambda *_: print(flush=True))
+    print(flush=True)
+    threading.Event().wait()
+    """
+    with started(*program(source)[1:]) as process:
+        if until(lambda: {"lock", "asleep"} & {activity(process.pid, process.pid)}) != {"lock"}:
+            pytest.skip("system calls may not be read here")
+        before = until(lambda: standstill([process.pid]))
+        assert standstill([process.pid]) == before
+        process.send_signal(signal.SIGUSR1)
+        process.stdout.readline()
+        assert until(lambda: standstill([process.pid])) != before
 
 
 @pytest.mark.slow
@@ -147,6 +181,11 @@ def test_a_command_may_wait_for_its_input_and_be_stopped(stress):
         ("{} | cat", "heartbeat(); starve()", "pool-starvation"),
         ("unset PYTHONPATH; {}", "Future().result()", "blocked"),
         ("{}", "threading.Thread(target=threading.Event().wait).start()", "exit-join"),
+        ("{}", POLLS, "pool-starvation"),
+        ("{}", f"{PROGRAMS}; starved_through_event_loop()", "pool-starvation"),
+        ("{}", f"{PROGRAMS}; heartbeat(); lock_cycle()", "lock-cycle"),
+        ("{}", "subprocess.Popen('yes', stdout=subprocess.PIPE).wait()", "blocked"),
+        ("{}", "subprocess.Popen('cat', stdin=subprocess.PIPE).wait()", "blocked"),
     ],
 )
 def test_a_hang_needs_no_timeout(stress, template, source, cause):

@@ -89,6 +89,7 @@ def test_a_version_1_report_opens(stress):
     [
         ({"version": 2}, "version 2.*upgrade"),
         ({"format": "other"}, "not a campaign"),
+        ({"format": "taskgroup-evidence"}, "taskgroup-stress diagnose"),
         ({"campaigns": [{"title": 1}]}, 'damaged: "title"'),
     ],
 )

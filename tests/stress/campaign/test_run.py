@@ -59,7 +59,7 @@ def test_buggy_never_hangs_on_two_by_two(stress):
 
 
 def test_runtimes_stand_side_by_side(stress):
-    done = stress("run", "--runtime", "stdlib", "--runtime", "context", "--runs", 1)
+    done = stress("run", "--runtime=stdlib", "--runtime=context", "--workers", 1, "--runs", 1)
     assert done.returncode == 1
     rows = [line.split()[:4] for line in done.stdout.splitlines()]
     assert ["stdlib", "1", "1", "0"] in rows
@@ -79,7 +79,9 @@ def test_the_healthy_runtimes_pass(stress, workload):
 def test_a_file_is_the_workload(stress):
     (stress.folder / "my ir.mlir").write_text(generate((3, 2), 0))
     options = ["--runtime", "stdlib", "--workload", "verify", "--input", "my ir.mlir"]
-    (group,) = groups(stress.json("run", *options, "--shape", 1, "--runs", 1, status=1))
+    (group,) = groups(
+        stress.json("run", *options, "--workers", 1, "--shape", 1, "--runs", 1, status=1)
+    )
     assert "--input 'my ir.mlir'" in group["repeat"]
 
 
@@ -128,7 +130,7 @@ def test_slow_runs_livelocks_and_lost_wakeups_are_told_apart(stress, fault, opti
     from stress._campaign import runners, watch
     runners._WORKLOAD = watch.Patience(first_look=0.04, blocked=0, livelock=2)
     """
-    stress.customize(RUNTIME.format(fault=fault) + shorter)
+    stress.customize(RUNTIME.format(fault=fault) + (shorter if "while" in fault else ""))
     options = ["--runtime", "fixed", "--runs", 2, *options]
     report = stress.json("run", *options, status=1 if expected else 0)
     assert report["runs"] == 2

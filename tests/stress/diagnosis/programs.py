@@ -258,6 +258,31 @@ def rlock_cycle():
     cross(threading.RLock(), threading.RLock())
 
 
+def back_off(attempt):
+    """Two threads each hold the RLock that the other tries, and neither waits for it."""
+    a, b, gate = threading.RLock(), threading.RLock(), together()
+
+    def move(first, second):
+        with first:
+            gate.wait()
+            attempt(second)
+
+    start(move, a, b)
+    start(move, b, a).join()
+
+
+@program("running")
+def tries_a_lock_and_sleeps():
+    back_off(lambda lock: lock.acquire(blocking=False) or time.sleep(FOREVER))
+
+
+@program("lock-cycle")
+def waits_beside_a_lock():
+    from queue import SimpleQueue
+
+    back_off(lambda lock: SimpleQueue().get() and lock.acquire())
+
+
 @program("running")
 def lock_holder_sleeps():
     lock = threading.Lock()

@@ -82,15 +82,8 @@ def test_a_python_without_our_package_is_armed(probes):
 
 
 @needs_proc
-@pytest.mark.parametrize("hooked", [False, True])
-def test_arm_starts_one_probe(hooked, probes):
-    source = f"""if True:
-        import threading
-        from stress._probe import arm
-        arm({str(probes)!r}), arm({str(probes)!r})
-        print(flush=True)
-        threading.Event().wait()
-    """
-    with started("-c", source, probes=probes if hooked else None) as process:
+def test_a_campaign_inside_another_starts_one_probe(tmp_path, probes):
+    source = "import threading; print(flush=True); threading.Event().wait()"
+    with started("-c", source, probes=probes, env=environment(tmp_path)) as process:
         assert at_rest(process, probes).dumps[0].source == "probe"
         assert len(os.listdir(f"/proc/{process.pid}/task")) == 2

@@ -14,16 +14,16 @@ PRELUDE = """
 import atexit, signal, threading, time
 from concurrent.futures import ThreadPoolExecutor
 import pytest
-from stress._probe import kernel
+from stress._diagnosis.leftovers import Leftovers
 
 atexit.register(print, "exit handlers ran")
 
 def time_out_once_blocked(threads):
     '''Bring the timeout forward, so that the test depends on no clock.'''
     def watch():
-        while any(kernel.activity("self", t.native_id) not in ("lock", None) for t in threads):
-            time.sleep(0.005)
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        while not Leftovers().look(None).stuck_threads >= {t.ident for t in threads}:
+            pass
+        signal.setitimer(signal.ITIMER_REAL, 0.001)
     threading.Thread(target=watch, daemon=True).start()
 
 def starve(pool):

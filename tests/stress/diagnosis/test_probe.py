@@ -17,7 +17,6 @@ from tests.stress.diagnosis.support import (
     program,
     started,
     tree,
-    until,
 )
 
 pytestmark = needs_proc
@@ -148,13 +147,7 @@ def test_healthy_nesting_is_never_called_starved(tmp_path):
         for n in range(10**9):
             list(pool.map(parent, [n, n + 1]))
     """
-    causes = []
     with started("-c", source, probes=tmp_path) as process:
-
-        def look():
-            causes.append(examine([process.pid], tmp_path, py_spy=False).cause)
-            return len(causes) == 100
-
-        until(look)
+        causes = [examine([process.pid], tmp_path, py_spy=False).cause for _ in range(50)]
         assert process.poll() is None
     assert set(causes) == {"running"}

@@ -151,6 +151,12 @@ def test_compact_json_inside_a_log_line():
     assert diagnose(logged).to_json() == diagnose(text).to_json()
 
 
+def test_a_colour_code_quoted_inside_json_does_not_break_it():
+    evidence = json.loads((SAMPLES / "evidence-v1.json").read_text())
+    evidence["command"] = ["printf", r"\033[31m \x1b[1m \e[0m"]
+    assert diagnose(json.dumps(evidence)).certainty == "proved"
+
+
 def test_gdb_frames_wrapped_by_the_terminal():
     text = text_of("llvm12-gdb.txt")
     assert diagnose(text.replace(") at ", ")\n    at ")).to_json() == diagnose(text).to_json()
@@ -215,6 +221,7 @@ def test_a_threads_name_stays_text():
         (b'[{"pid": 1, "os_thread_id": 2, "frames": [{"na', "cut short"),
         (b'[{"thread_id": 2, "frames": [{"name": 3}]}]', "thread[0].frames[0].name"),
         (b"[" * 100_000 + b'"os_thread_id"', "cut short"),
+        (b'{"format": "taskgroup-stress-report"}', "taskgroup-stress report"),
         (b'{"format": "taskgroup-evidence", "version": 2}', "format version 2"),
         (b'{"format": "taskgroup-evidence", "version": 1, "processes": [{}]}', "processes[0]"),
         (b'{"format": "taskgroup-evidence", "version": 1, "processes": []}', "no process"),
