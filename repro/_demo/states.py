@@ -16,7 +16,7 @@ _PORT = os.path.dirname(llvm.__file__)
 
 # What a thread is about to do, by the function whose mutex it is about to take.
 _ACTIONS = {
-    "Counted.enter": "open",
+    "Counted.increment": "open",
     "Latch.inc": "queue",
     "Executor.add": "push",  # the second half of "queue"
     "Counted.decrement": "decrement",

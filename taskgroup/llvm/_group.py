@@ -24,7 +24,7 @@ class TaskGroup:
     def __init__(self) -> None:
         self._latch = Latch()
         self._mutex = threading.Lock()
-        # Added to under _mutex. The owner reads it after the latch's sync, when no task is left.
+        # Changed under _mutex. A task adds its error before its latch drops, so a sync sees it.
         self._errors: list[tuple[int, BaseException]] = []
         # Only the owner writes these, before the first task and after the last.
         self._entered = self._open = self._parallel = False
@@ -102,10 +102,13 @@ class TaskGroup:
             self._errors.append((number, error))
 
     def _raise_earliest(self, own: BaseException | None) -> None:
-        if not self._errors:
+        if not self._errors:  # the usual case, kept free of a step that the explorer must try
             return
-        first, *rest = (error for _, error in sorted(self._errors, key=lambda pair: pair[0]))
-        self._errors = []
+        with self._mutex:  # another thread may be in sync() too, or have spawned since
+            errors, self._errors = self._errors, []
+        if not errors:
+            return
+        first, *rest = (error for _, error in sorted(errors, key=lambda pair: pair[0]))
         if own is not None:
             rest.append(own)
         if rest:

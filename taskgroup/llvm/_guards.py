@@ -47,10 +47,14 @@ class Counted(Guard):
     _counted = False  # whether the counter includes this group; guarded by the counter's mutex
 
     def enter(self) -> bool:
+        # A call as deep as `leave`'s, so a group with no stack left to leave is never counted.
+        return self.increment() == 1
+
+    def increment(self) -> int:
         with self._counter.mutex:
             self._counted = True
             self._counter.value += 1
-            return self._counter.value == 1
+            return self._counter.value
 
     def decrement(self) -> None:
         with self._counter.mutex:

@@ -127,6 +127,20 @@ def test_an_error_climbs_out_of_nested_loops():
         assert_still_parallel()
 
 
+@pytest.mark.parametrize("spare_frames", range(6))
+def test_runaway_recursion_leaves_the_counter_right(spare_frames):
+    def recurse():
+        llvm.parallel_for_each_n(0, 2, lambda i: i and recurse())
+
+    def descend(frames):  # so that the stack runs out at each call of the cycle in turn
+        return descend(frames - 1) if frames else recurse()
+
+    with llvm.configure(workers=2):
+        with pytest.raises(RecursionError):
+            descend(spare_frames)
+        assert_still_parallel()
+
+
 def test_a_worker_that_cannot_start_is_an_error_not_a_hang(monkeypatch):
     with llvm.configure(workers=2):
         with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="can't start"):
