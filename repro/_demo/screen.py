@@ -22,7 +22,9 @@ _HALF = 49
 def lines() -> Iterator[Text]:
     """The whole demo. Each part is run as it is reached."""
     found = find_hang()
-    yield from _introduction(found)
+    yield from introduction("1. The hang.")
+    tried = count(found.result.schedules, "thread schedule")
+    yield Text(f"A search just ran {tried} on the real code (runtime buggy), and this one hangs:")
     yield from picture(found)
     yield from _fix(found)
     yield from _cures()
@@ -40,21 +42,20 @@ def _heading(title: str, rest: str) -> Text:
     return Text.assemble((title, "bold reverse"), " ", rest)
 
 
-def _introduction(found: Found) -> Iterator[Text]:
+def introduction(title: str) -> Iterator[Text]:
     outer = wording.listed([item_name((index,)) for index in range(SHAPE[0])])
     yield _heading(
-        "1. The hang.",
-        f"LLVM 13.0.0's parallel-for (buggy) on {WORKERS} workers. {outer} each run a loop of "
+        title,
+        f"LLVM 13.0.0's parallel-for on {WORKERS} workers. Items {outer} each run a loop of "
         f"{SHAPE[1]}.",
     )
     yield Text(
-        "Workers must never wait, so a loop is parallel only if a counter of open loops is 0."
+        "A parallel loop queues its items, runs the last, and waits. If every worker waits, "
+        "nothing runs."
     )
     yield Text(
-        f"The explorer ran {count(found.result.schedules, 'schedule')} of the real code, and "
-        "found this one:"
+        "So inner loops must be serial: a loop is parallel only if the counter of open loops is 0."
     )
-    yield Text()
 
 
 def _row(step: str, cells: list[Text], counter: Text, queued: str) -> Text:
@@ -81,7 +82,7 @@ def picture(found: Found) -> Iterator[Text]:
         if move is first_wrong:
             yield Text(
                 f"     ^^^ The bug: the counter is 0, but {wording.listed(move.after.unfinished)} "
-                "have not finished. Their loops will be parallel.",
+                "have not finished. Their loops can be parallel.",
                 "bold red",
             )
     end = found.moves[-1].after
@@ -93,9 +94,11 @@ def picture(found: Found) -> Iterator[Text]:
 
 def _fix(found: Found) -> Iterator[Text]:
     yield Text()
-    yield _heading("2. The fix.", "Wait first, so that a loop is counted until its tasks finish.")
+    yield _heading(
+        "2. The fix.", "On leaving a loop, wait first: it stays counted until its tasks finish."
+    )
     for line in the_fix():
-        yield Text(f"  {line}", {"-": "red", "+": "green"}.get(line[0], ""))
+        yield Text(f"  {line[0]} {line[1:].strip()}", {"-": "red", "+": "green"}.get(line[0], ""))
     move = found.fixed[found.parting]
     later = [each for each in found.fixed[found.parting :] if wording.opens_serial(each)]
     serial = wording.listed([each.before.lanes[each.thread].subject for each in later])
@@ -109,8 +112,7 @@ def _cures() -> Iterator[Text]:
     yield Text()
     yield _heading(
         "3. Two cures.",
-        f"Each on {format_shape(SHAPE)} as above, then timed on {UNEVEN[0]} items with loops of "
-        f"{UNEVEN[1]}, a tick apiece.",
+        "That fix, or a pool whose waiters run the work they wait for. On the same loops:",
     )
     for left, right in zip_longest(_cure("fixed"), _cure("context"), fillvalue=Text()):
         row = Text.assemble("  ", left, " " * max(1, _HALF - len(left)), right)
@@ -124,6 +126,7 @@ def _cure(runtime: str) -> Iterator[Text]:
     yield Text.assemble((runtime, "bold"), f" ({RUNTIMES[runtime].summary})")
     bound = count(PREEMPTIONS, "preemption")
     yield Text(f"all {result.schedules:,} schedules finish (up to {bound})", "green")
+    yield Text(f"timed on {UNEVEN[0]} loops of {UNEVEN[1]}, a tick an item:")
     for thread in _THREADS:
         yield Text(f"  {thread_name(thread):<9}{_track(run, thread)}", _COLOURS[thread])
     style = "bold green" if run.inner_loops == "parallel" else "bold yellow"

@@ -49,6 +49,6 @@ def leave_source(guard: str) -> tuple[int, list[str]]:
 
 
 def the_fix() -> list[str]:
-    """A diff from the buggy `leave` to the fixed one. Each line starts with -, + or a space."""
-    before, after = leave_source("buggy")[1], leave_source("fixed")[1]
+    """A diff from the buggy `leave`'s body to the fixed one's. Lines start with -, + or a space."""
+    before, after = leave_source("buggy")[1][1:], leave_source("fixed")[1][1:]
     return list(difflib.unified_diff(before, after, lineterm=""))[3:]

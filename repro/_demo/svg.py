@@ -9,17 +9,31 @@ from html import escape
 from pathlib import Path
 
 from rich.console import Console
+from rich.text import Text
 
-from repro._demo.screen import picture
+from repro._demo.screen import introduction, picture
 from repro._demo.story import find_hang
 
 _CELL, _ROW, _MARGIN = 8.4, 20, 18
-_INK, _DIM = "#e8e9ec", "#7d8492"
+_INK, _DIM, _LINE = "#e8e9ec", "#9aa1ae", "#454b57"
 _COLOURS = {"blue": "#8db4ff", "magenta": "#d5a6f7", "cyan": "#6dd4d6", "red": "#ff9a90"}
 
 
+def _rule(phrase: str, x: float, bottom: int) -> str:
+    """The table's own characters as unbroken lines, or "" for anything else."""
+    if phrase == "|":
+        path = f"M{x + _CELL / 2:.1f} {bottom}v-{_ROW}"
+    elif phrase.startswith("---"):
+        crossings = (x + (cross.start() + 0.5) * _CELL for cross in re.finditer(r"\+", phrase))
+        path = f"M{x:.1f} {bottom - _ROW // 2}h{len(phrase) * _CELL:.1f}"
+        path += "".join(f"M{at:.1f} {bottom}v-{_ROW}" for at in crossings)
+    else:
+        return ""
+    return f'<path d="{path}" stroke="{_LINE}"/>'
+
+
 def render() -> str:
-    lines = list(picture(find_hang()))
+    lines = [*introduction("The hang."), Text(), *picture(find_hang())]
     console = Console()
     texts = []
     for row, line in enumerate(lines, 1):
@@ -30,9 +44,11 @@ def render() -> str:
             weight = ' font-weight="bold"' if style.bold else ""
             # Each phrase is placed and sized, so that columns line up in any monospace font.
             for phrase in re.finditer(r"\S+(?: \S+)*", segment.text):
+                x, y = _MARGIN + (column + phrase.start()) * _CELL, _MARGIN + row * _ROW
+                length = len(phrase[0]) * _CELL
                 texts.append(
-                    f'<text x="{_MARGIN + (column + phrase.start()) * _CELL:.1f}" '
-                    f'y="{_MARGIN - 5 + row * _ROW}" textLength="{len(phrase[0]) * _CELL:.1f}" '
+                    _rule(phrase[0], x, y)
+                    or f'<text x="{x:.1f}" y="{y - 5}" textLength="{length:.1f}" '
                     f'fill="{fill}"{weight}>{escape(phrase[0])}</text>'
                 )
             column += len(segment.text)

@@ -28,6 +28,12 @@ def opens_serial(move: Move) -> bool:
     return opens and move.after.lanes[move.thread].groups[-1][1] is None
 
 
+def opens_on_worker(move: Move) -> bool:
+    """A worker opens a parallel loop, which is what the counter is there to prevent."""
+    opens = move.before.lanes[move.thread].action == "open"
+    return opens and move.thread > 0 and not opens_serial(move)
+
+
 def brief(move: Move) -> str:
     """A cell of the table: what the thread did."""
     return _words(move)[0]
@@ -44,7 +50,7 @@ def _words(move: Move) -> tuple[str, str]:
         found = f"opens {_the(name)}. The counter was {move.before.counter}, so it is"
         if opens_serial(move):
             return f"opens {name}: serial", f"{found} serial: it runs {listed(move.ran)} itself."
-        trap = " Now a worker will have to wait." if move.thread else ""
+        trap = " On a worker, that should never happen." if move.thread else ""
         return f"opens {name}: parallel", f"{found} parallel.{trap}"
     if was.action == "queue":
         pushes = f"pushes task {name} on the stack, and the latch counts it."
@@ -55,8 +61,8 @@ def _words(move: Move) -> tuple[str, str]:
     if was.action == "decrement":
         leaves = f"leaves {_the(name)} and decrements the counter to {counter}."
         if move.after.wrong:
-            leaves += f" That means no loop is open, yet {_be(move.after.unfinished)} unfinished."
-        return f"decrements for {name.removeprefix('loop ').removesuffix(' loop')}", leaves
+            leaves += f" That says no loop is open, yet {_be(move.after.unfinished)} unfinished."
+        return f"leaves {name.removeprefix('loop ').removesuffix(' loop')}: decrements", leaves
     if was.action == "wait":
         if now.status != "waiting":
             return "need not wait", f"finds the latch of {_the(name)} at 0, and need not wait."
@@ -90,8 +96,10 @@ def next_move(lane: Lane, state: State) -> str:
         return doing(lane)
     if lane.action == "take":
         return f"take {state.stack[-1]}" if state.stack else "look for a task"
-    if lane.action in ("decrement", "wait"):
-        return f"{lane.action} ({lane.subject})"
+    if lane.action == "decrement":
+        return "decrement the counter"
+    if lane.action == "wait":
+        return "wait on the latch"
     return f"{lane.action} {lane.subject}"
 
 

@@ -32,8 +32,6 @@ def render_lesson() -> str:
     recording.sources[0].update(first=first, lines=[line.removeprefix("    ") for line in before])
     words = {
         "workers": WORKERS,
-        "outer": SHAPE[0],
-        "inner": SHAPE[1],
         "parting": found.parting + 1,
         "uneven_outer": UNEVEN[0],
         "uneven_inner": UNEVEN[1],
@@ -43,6 +41,10 @@ def render_lesson() -> str:
         "cured": f"{cured.schedules:,}",
     }
     data = {
+        "items": [
+            [item_name((outer,)), [item_name((outer, inner)) for inner in range(SHAPE[1])]]
+            for outer in range(SHAPE[0])
+        ],
         "port": [
             record_port("buggy", found.moves, found.parting),
             record_port("fixed", found.fixed, found.parting),

@@ -18,10 +18,12 @@ def record_port(runtime: str, path: list[Move], parting: int) -> dict[str, objec
     recording = Recording(
         [thread_name(thread) for thread in range(WORKERS + 1)],
         "The main thread is about to start the outer loop. The workers start at the first push.",
+        "Parting",
     )
 
     def edge(move: Move, marked: bool) -> tuple[int, int]:
-        event = Event(move.thread, wording.brief(move), wording.sentence(move), marked)
+        alarming = wording.goes_wrong(move) or wording.opens_on_worker(move)
+        event = Event(move.thread, wording.brief(move), wording.sentence(move), marked, alarming)
         return recording.events[event], numbers[move.after]
 
     for state, moves in graph.items():
@@ -38,15 +40,19 @@ def record_port(runtime: str, path: list[Move], parting: int) -> dict[str, objec
             }
         )
     recording.path = [edge(move, index == parting) for index, move in enumerate(path)]
+    parted = path[parting]
+    if parted.after.lanes[parted.thread].status == "waiting":
+        # The other run needs one more step to reach this wait. Rest, to keep like beside like.
+        name = thread_name(parted.thread)
+        rest = Event(parted.thread, "(still waits)", f"Nothing moves: {name} is already waiting.")
+        recording.path.insert(parting + 1, (recording.events[rest], numbers[parted.after]))
     first, lines = leave_source(runtime)
     recording.sources = [{"file": "taskgroup/llvm/_guards.py", "first": first, "lines": lines}]
     return {
         **recording.as_json(),
         "name": runtime,
         "about": RUNTIMES[runtime].summary,
-        "hopeless": f"There is no way: this game has {len(graph):,} states, and none is a deadlock."
-        if not hints
-        else "",
+        "hopeless": "" if hints else f"Of this game's {len(graph):,} states, none is a deadlock.",
     }
 
 

@@ -25,7 +25,8 @@ class Event(NamedTuple):
     thread: int
     text: str  # for the table
     sentence: str
-    marked: bool = False
+    marked: bool = False  # starred in the table, and the mark's button jumps to it
+    alarming: bool = False  # its sentence stands out
 
 
 class Table(Generic[T]):
@@ -42,6 +43,7 @@ class Table(Generic[T]):
 class Recording:
     threads: list[str]
     opening: str  # said before the first move
+    mark: str  # what a marked event is
     lanes: Table[Lane] = field(default_factory=Table)
     events: Table[Event] = field(default_factory=Table)
     # Each has "lanes", and may have "outcome" and "summary". The first is the start.

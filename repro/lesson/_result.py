@@ -49,6 +49,7 @@ def render_result(result: Result, title: str = "A schedule") -> str:
         "verdict": result.verdict,
         "reason": visible(result.reason, 2000),
         "schedule": visible(f"Schedule {result.schedule}", 2000) if result.schedule else "",
+        "open": "" if result._trace else "open",
         "report": "\n".join(map(visible, report[:_MAX_STEPS])),
     }
     trace = result._trace
@@ -90,8 +91,10 @@ class _Reader:
     def event(self, steps: Sequence[Step], name: str) -> Event:
         before = steps[0].before
         frame, call = self.place(before)
-        if call:
-            text = f"in {call if call.endswith('__') else call.rpartition('.')[2]}()"
+        if call.endswith("__"):  # its line, such as a `with`, would not say which call this is
+            text = f"in {call}()"
+        elif call:
+            text = frame.source if frame and frame.source else f"in {call}()"
         elif frame is None and before.op not in ("begin", "end", "settle", "exit"):
             text = "runs library code"
         elif before.op == "line" and frame is not None:
@@ -105,7 +108,8 @@ class _Reader:
             text += f", then waits for {after.target}" if after.target else ", then waits"
         at = f" ({self._label(frame.file)}:{frame.line})" if frame else ""
         text = visible(text, 120)
-        return Event(before.index, text, f"{name}{at}: {text}")
+        cuts_in = any(step.preempts for step in steps)
+        return Event(before.index, text, f"{name}{at}{' cuts in' * cuts_in}: {text}", cuts_in)
 
     def lane(self, thread: ThreadState, wait: Wait | None) -> Lane:
         if thread.state == "finished":
@@ -136,8 +140,11 @@ class _Reader:
             self._labels[file] = visible(file) if name in self._labels.values() else name
         return self._labels[file]
 
-    def excerpts(self) -> list[dict[str, object]]:
-        found: list[dict[str, object]] = []
+    def excerpts(self, last: Sequence[ThreadState]) -> list[dict[str, object]]:
+        """The source around each place seen. Where the `last` threads stand comes first."""
+        ends = [frame for thread in last if (frame := self.place(thread).frame)]
+        final: list[dict[str, object]] = []
+        earlier: list[dict[str, object]] = []
         for file, numbers in self._seen.items():
             lines = linecache.getlines(file)
             spans: list[list[int]] = []
@@ -149,8 +156,10 @@ class _Reader:
             for low, high in spans:
                 first = max(1, low - _CONTEXT)
                 shown = [visible(line.rstrip(), 160) for line in lines[first - 1 : high + _CONTEXT]]
+                at_end = any(end.file == file and low <= end.line <= high for end in ends)
+                found = final if at_end else earlier
                 found.append({"file": self._label(file), "first": first, "lines": shown[:400]})
-        return found[:_MAX_EXCERPTS]
+        return (final + earlier)[:_MAX_EXCERPTS]
 
 
 def _at_the_end(trace: Trace) -> list[ThreadState]:
@@ -169,7 +178,7 @@ def record_trace(trace: Trace) -> Recording:
     moves = [list(steps) for _, steps in groupby(trace.steps, reader.same_move)]
     skipped = max(0, len(moves) - min(_MAX_STEPS, max(1, _MAX_CELLS // len(names))))
     opening = f"The first {skipped:,} steps are left out." if skipped else "The program starts."
-    recording = Recording(names, opening, skipped=skipped)
+    recording = Recording(names, opening, "Preemption", skipped=skipped)
 
     def add_state(threads: Sequence[ThreadState], waits: Sequence[Wait] = ()) -> None:
         wait_of = {wait.thread: wait for wait in waits}
@@ -193,5 +202,5 @@ def record_trace(trace: Trace) -> Recording:
     else:
         summary = "Finished." if trace.outcome == "finished" else "The run was stopped here."
     recording.states[-1].update(outcome=trace.outcome, summary=visible(summary, 600))
-    recording.sources = reader.excerpts()
+    recording.sources = reader.excerpts(_at_the_end(trace))
     return recording

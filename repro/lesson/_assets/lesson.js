@@ -4,6 +4,9 @@ function game(root, recordings) {
   let recording, view, moves, runButtons;
   const stage = el("div", "pair");
   const log = el("div");
+  const coach = el("p", "coach");
+  coach.setAttribute("role", "status");
+  const plural = (n) => `${n} move${n === 1 ? "" : "s"}`;
   const stateAfter = (count) => (count ? moves[count - 1][1] : 0);
   const now = () => recording.states[stateAfter(moves.length)];
   const moveOf = (thread) => now().moves.find(([id]) => recording.events[id].thread === thread);
@@ -17,6 +20,7 @@ function game(root, recordings) {
       enable(node, Boolean(moveOf(thread)));
     });
     enable(undoButton, moves.length > 0);
+    tell(progress(), !now().hint && (!recording.hopeless || now().outcome));
     const table = traceTable(recording, moves);
     log.replaceChildren(table.node);
     table.select(moves.length);
@@ -31,21 +35,28 @@ function game(root, recordings) {
     moves.pop();
     draw();
   }
-  function hint() {
-    if (now().outcome === "deadlock") return;
-    let count = moves.length;
-    while (count >= 0 && !recording.states[stateAfter(count)].hint) count--;
-    const plural = (n) => `${n} move${n === 1 ? "" : "s"}`;
-    view.say.className = "say marked";
-    if (count < 0) {
-      view.say.textContent = recording.hopeless;
-    } else if (count < moves.length) {
-      view.say.textContent = `No hang can be reached from here. Undo ${plural(moves.length - count)}.`;
-    } else {
-      const [thread, distance] = now().hint;
-      runButtons[thread].classList.add("hinted");
-      view.say.textContent = `Run ${recording.threads[thread]}. The hang is ${plural(distance)} away.`;
+  function tell(text, loud) {
+    coach.textContent = text;
+    coach.classList.toggle("loud", Boolean(loud));
+  }
+  function progress() {
+    const { outcome, hint, lanes } = now();
+    if (outcome === "deadlock") return `You hung it, in ${plural(moves.length)}. Now try ${recordings[1].name}.`;
+    if (recording.hopeless && outcome) return `No order can hang it. ${recording.hopeless}`;
+    if (!recording.hopeless && !hint) {
+      let back = 1;
+      while (!recording.states[stateAfter(moves.length - back)].hint) back++;
+      const { text } = recording.events[moves.at(-back)[0]];
+      return `It cannot hang after “${text}”. Undo ${plural(back)}.`;
     }
+    const waiting = lanes.filter((id) => recording.lanes[id].status === "waiting");
+    return `Threads waiting: ${waiting.length} of ${lanes.length}`;
+  }
+  function hint() {
+    if (!now().hint) return tell(recording.hopeless || progress(), true);
+    const [thread, distance] = now().hint;
+    runButtons[thread].classList.add("hinted");
+    tell(`Run ${recording.threads[thread]}. The hang is ${plural(distance)} away.`, true);
   }
   function choose(chosen) {
     recording = chosen;
@@ -54,7 +65,7 @@ function game(root, recordings) {
     runButtons = recording.threads.map((_, i) => button("", () => run(i), colour(i)));
     tabs.forEach((tab, i) => tab.setAttribute("aria-pressed", String(recordings[i] === chosen)));
     stage.replaceChildren(
-      panel(recording, el("div", "moves", ...runButtons), view.say, view.picture),
+      panel(recording, coach, el("div", "moves", ...runButtons), view.picture, view.say),
       panel(recording, heading(recording), ...view.sources, log),
     );
     draw();
@@ -73,11 +84,12 @@ function timelines(root, runs) {
   for (const run of runs) {
     const rows = run.threads.map((name, thread) => {
       const items = run.items.filter((item) => item.thread === thread).map((item) => {
-        const bar = el("span", colour(item.loop), item.name);
+        const bar = el("span", `item ${colour(item.loop + 3)}`, item.name);
         bar.style.gridColumn = item.start + 1;
         return bar;
       });
-      return el("div", "row", name, el("div", "track", ...items));
+      const idle = Array.from({ length: run.ticks - items.length }, () => el("span", "gap", "idle"));
+      return el("div", "row", name, el("div", "track", ...items, ...idle)); // gaps fill what is left
     });
     const numbers = Array.from({ length: ticks }, (_, i) => el("div", "", i + 1));
     const axis = el("div", "row soft", "ticks", el("div", "track axis", ...numbers));
@@ -87,6 +99,12 @@ function timelines(root, runs) {
   }
 }
 
+function program(root, items) {
+  const loop = ([name, inner]) => el("div", "loop", `${name} runs loop\u00a0${name}`, el("div", "", ...inner.map((each) => el("span", "chip", each))));
+  root.append(el("div", "", ...items.map(loop)));
+}
+
+program(document.getElementById("program"), data.items);
 player(document.getElementById("watch"), data.port);
 game(document.getElementById("game"), data.port);
 timelines(document.getElementById("timelines"), data.timelines);

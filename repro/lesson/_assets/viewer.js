@@ -20,7 +20,7 @@ function button(label, action, classes) {
 
 // Not `disabled`, which would take the keyboard's focus away.
 const enable = (node, on) => node.setAttribute("aria-disabled", String(!on));
-const colour = (thread) => `t${thread % 4}`;
+const colour = (thread) => `t${thread % 6}`;
 
 function scroller(classes, label, content, tag = "div") {
   const node = el(tag, classes, content);
@@ -36,15 +36,31 @@ function reveal(box, node) {
   box.scrollTop += offset - box.clientHeight / 2;
 }
 
-function onKeys(node, actions) {
-  node.addEventListener("keydown", (event) => {
-    const action = actions[event.key.toLowerCase()];
-    if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.target.matches("input, [role=group]")) return; // these use the arrows themselves
-    event.preventDefault();
-    action();
-  });
+// A key goes to the part of the page that has the focus or, if that is out of sight, to the one in
+// view. Home and End keep their usual meaning until a part has the focus.
+const keyed = [];
+const onKeys = (node, actions) => keyed.push({ node, actions });
+
+function heightInView(node) {
+  const { top, bottom } = node.getBoundingClientRect();
+  return Math.min(bottom, innerHeight) - Math.max(top, 0);
 }
+
+document.addEventListener("keydown", (event) => {
+  const key = event.key.toLowerCase();
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const parts = keyed.filter(({ node, actions }) => actions[key] && heightInView(node) > 0);
+  parts.sort((a, b) => heightInView(b.node) - heightInView(a.node));
+  const focused = parts.find(({ node }) => node.contains(event.target));
+  const part = focused || (key !== "home" && key !== "end" && parts[0]);
+  const scrollsSideways = event.target.scrollWidth > event.target.clientWidth;
+  if (!part || (key.startsWith("arrow") && scrollsSideways)) return;
+  event.preventDefault();
+  part.actions[key]();
+});
+
+// In a narrow lane, let code wrap after a dot or a bracket rather than inside a name.
+const breakable = (code) => code.split(/(?<=[.(])(?!\))/).flatMap((part) => [part, el("wbr")]);
 
 function drawLane(name, lane, thread, moved) {
   return el(
@@ -52,7 +68,7 @@ function drawLane(name, lane, thread, moved) {
     `lane ${colour(thread)} ${lane.status}${moved ? " moved" : ""}`,
     el("b", "", name),
     el("div", "doing", lane.doing),
-    lane.code && el("code", "", lane.code),
+    lane.code && el("code", "", ...breakable(lane.code)),
     lane.code && el("div", "where", `${lane.file.split(/[\\/]/).pop()}:${lane.line}`),
     ...lane.groups.map(([loop, count]) =>
       count === null
@@ -62,16 +78,32 @@ function drawLane(name, lane, thread, moved) {
   );
 }
 
-function drawArc(from, to, names) {
-  const arc = el("div", `arc ${colour(from)} ${to > from ? "rightward" : "leftward"}`);
-  // Start a little to one side of the middle, so that two threads in a ring show two arrows.
-  const [start, end] = [from + 0.3, to + 0.55 + 0.08 * (from % 4)];
-  arc.style.left = `${(100 * Math.min(start, end)) / names.length}%`;
-  arc.style.width = `${(100 * Math.abs(end - start)) / names.length}%`;
-  arc.style.height = `${Math.min(27, 7 + 8 * Math.abs(to - from) + (to < from ? 5 : 0))}px`;
-  arc.setAttribute("role", "img");
-  arc.setAttribute("aria-label", `${names[from]} waits for ${names[to]}`);
-  return arc;
+// Each arrow leaves and lands at its own place on a lane, and arches over the shorter ones it spans.
+function drawArcs(lanes, names) {
+  const arcs = lanes.flatMap((lane, from) =>
+    lane.waits.map((to) => {
+      const [left, right] = to > from ? [from + 0.8, to + 0.2] : [to + 0.6, from + 0.4];
+      return { from, to, left: Math.min(left, right), right: Math.max(left, right), level: 0 };
+    }),
+  );
+  arcs.sort((a, b) => a.right - a.left - (b.right - b.left));
+  const node = el("div", "arcs");
+  let tallest = 0;
+  arcs.forEach((arc, index) => {
+    const below = arcs.slice(0, index).filter((other) => other.left <= arc.right && arc.left <= other.right);
+    arc.level = Math.min(8, Math.max(-1, ...below.map((other) => other.level)) + 1);
+    const height = 16 + 8 * arc.level;
+    tallest = Math.max(tallest, height);
+    const line = el("div", `arc ${colour(arc.from)} ${arc.to > arc.from ? "rightward" : "leftward"}`);
+    line.style.left = `${(100 * arc.left) / names.length}%`;
+    line.style.width = `${(100 * (arc.right - arc.left)) / names.length}%`;
+    line.style.height = `${height}px`;
+    line.setAttribute("role", "img");
+    line.setAttribute("aria-label", `${names[arc.from]} waits for ${names[arc.to]}`);
+    node.append(line);
+  });
+  node.style.minHeight = `${tallest + 4}px`;
+  return node;
 }
 
 function drawShared(state, lanes) {
@@ -125,7 +157,7 @@ function board(recording) {
     const lanes = state.lanes.map((id) => recording.lanes[id]);
     const event = move && recording.events[move[0]];
     picture.replaceChildren(
-      el("div", "arcs", ...lanes.flatMap((lane, i) => lane.waits.map((j) => drawArc(i, j, names)))),
+      drawArcs(lanes, names),
       el("div", "lanes", ...lanes.map((lane, i) => drawLane(names[i], lane, i, event?.thread === i))),
       ...drawShared(state, lanes),
     );
@@ -135,7 +167,7 @@ function board(recording) {
       const moved = sources[i].children[lanes[event?.thread]?.line - source.first];
       if (lines.length) reveal(sources[i], [...lines].includes(moved) ? moved : lines[0]);
     });
-    say.className = `say ${state.outcome || (event?.marked ? "marked" : "")}`;
+    say.className = `say ${state.outcome || (event?.marked || event?.alarming ? "marked" : "")}`;
     say.textContent = state.summary || (event ? event.sentence : recording.opening);
   }
   return { say, sources, picture: el("div", "scroll", picture), show };
@@ -156,6 +188,7 @@ function traceTable(recording, moves, jump) {
 
   function select(step) {
     node.querySelector("[aria-current]")?.removeAttribute("aria-current");
+    node.classList.toggle("unstarted", !step);
     if (!step) return void (node.scrollTop = 0);
     rows[step - 1].setAttribute("aria-current", "step");
     reveal(node, rows[step - 1]);
@@ -189,10 +222,13 @@ function player(root, recordings) {
   slider.addEventListener("input", () => seek(Number(slider.value)));
   const position = el("output");
   position.setAttribute("aria-live", "off");
+  const first = button("Start", () => seek(0));
+  const end = button("End", () => seek(last));
   const back = button("Back", () => seek(step - 1));
   const forward = button("Step", () => seek(step + 1), "primary");
   const play = button("Play", () => (timer ? pause() : start()), "play");
-  const marked = recordings[0].path.findIndex(([id]) => recordings[0].events[id].marked) + 1;
+  const { path, events, mark } = recordings[0];
+  const marks = path.flatMap(([id], index) => (events[id].marked ? [index + 1] : []));
 
   function draw(wanted) {
     step = Math.max(0, Math.min(last, wanted));
@@ -204,8 +240,8 @@ function player(root, recordings) {
     }
     slider.value = step;
     position.textContent = `step ${step + skipped} of ${last + skipped}`;
-    enable(back, step > 0);
-    enable(forward, step < last);
+    for (const node of [first, back]) enable(node, step > 0);
+    for (const node of [forward, end]) enable(node, step < last);
   }
   function seek(wanted) {
     pause();
@@ -217,7 +253,7 @@ function player(root, recordings) {
     play.textContent = "Play";
   }
   function start() {
-    timer = setInterval(advance, 1600);
+    timer = setInterval(advance, 2500);
     play.textContent = "Pause";
     if (step === last) draw(0);
     else advance();
@@ -227,22 +263,24 @@ function player(root, recordings) {
     if (step === last) pause();
   }
 
-  const toMark = marked > 0 && button("★ Parting", () => seek(marked));
+  const toMark = marks.length > 0 && button(`★ ${mark}`, () => seek(marks.find((at) => at > step) ?? marks[0]));
   const panels =
     views.length > 1
       ? views.map(({ recording, board, table }) =>
           panel(recording, heading(recording), ...board.sources, board.say, board.picture, table.node),
         )
       : views.flatMap(({ recording, board, table }) => [
-          panel(recording, board.say, board.picture, table.node),
+          panel(recording, board.say, board.picture),
           panel(recording, ...recording.sources.flatMap((source, i) => [
             el("div", "where", source.file),
             board.sources[i],
           ])),
+          panel(recording, table.node),
         ]);
-  root.classList.add("player");
+  root.classList.add("player", views.length > 1 ? "compare" : "single");
+  root.classList.toggle("crowded", recordings[0].threads.length > 4);
   root.append(
-    el("div", "controls", back, forward, play, toMark, button("End", () => seek(last)), slider, position),
+    el("div", "controls", first, back, forward, play, end, toMark, slider, position),
     el("div", "pair", ...panels),
   );
   onKeys(root, {

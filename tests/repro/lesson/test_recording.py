@@ -1,3 +1,4 @@
+import json
 import random
 import re
 import threading
@@ -8,6 +9,7 @@ import pytest
 import repro
 from repro._demo import wording
 from repro._demo.moves import follow
+from repro._demo.program import nested_loops
 from repro.lesson import render_result
 from repro.lesson._page import visible
 from tests.support import assert_refused, python
@@ -83,6 +85,13 @@ def test_a_long_run_keeps_its_last_steps():
     assert re.search(r"The first 2,\d{3} steps are left out", text)
     assert '"outcome":"deadlock"' in text
     assert len(text) < 2_000_000
+
+
+def test_the_source_where_threads_hang_comes_first():
+    text = render_result(repro.explore(nested_loops("buggy")))
+    sources = json.loads(re.search(r'id="data">(.*?)</script>', text)[1])["sources"]
+    assert len(sources) > 1
+    assert any("def sync" in line for line in sources[0]["lines"])
 
 
 def test_what_cannot_be_seen_is_spelt_out():
