@@ -23,7 +23,11 @@ def eldest(pool: Pool) -> Worker:
 
 def rouse(pool: Pool) -> None:
     """Have a worker searching for each task that could start. Repeatable."""
-    while pool.queue and len(pool.searching) < demand(pool):
+    if not (pool.queue and (pool.free > 0 or pool.offers)):
+        return
+    wanted = demand(pool)
+    # While a worker is idle, no task is left to one that is still starting.
+    while len(pool.searching) - (len(pool.starting) if pool.idle else 0) < wanted:
         if pool.idle:
             worker = next(reversed(pool.idle))
             if pool.size == 1 and eldest(pool) in pool.idle:
@@ -44,7 +48,7 @@ def rouse(pool: Pool) -> None:
 def arrive(worker: Worker, thread: threading.Thread, won: list[bool]) -> None:
     """A thread asks to be this worker. An interrupted start is repeated, so two may ask."""
     if not worker.arrived:
-        worker.arrived, worker.pool.refused = True, False
+        worker.arrived = True
         _enrol(worker)
         worker.pool.threads[thread] = None
         won.append(True)
@@ -62,8 +66,21 @@ def give_up(worker: Worker, stranded: list[Task]) -> None:
         pool.scheduler.break_jam()
 
 
+def excuse(worker: Worker, news: list[bool]) -> None:
+    """The worker's initializer has failed. If the worker is surplus, that counts as a refusal.
+
+    The standard class would not have started it, and an initializer may have only `max_workers`
+    of something to hand out.
+    """
+    pool = worker.pool
+    if len(pool.workers) > pool.size:
+        news.append(not pool.refused)
+        worker.dismissed = True
+        give_up(worker, [])
+
+
 def resign(worker: Worker) -> None:
-    """The worker's initializer has failed."""
+    """The worker's initializer has broken the pool."""
     pool = worker.pool
     _remove(worker)
     rouse(pool)
@@ -74,7 +91,7 @@ def resign(worker: Worker) -> None:
 def make_idle(worker: Worker) -> None:
     pool = worker.pool
     pool.idle[worker] = None
-    worker.lingers = len(pool.workers) > pool.size and worker is not eldest(pool)
+    worker.lingers = _has_surplus(pool) and worker is not eldest(pool)
     dismiss_if_drained(pool)
 
 
@@ -82,7 +99,7 @@ def retire(worker: Worker) -> None:
     """A worker that was surplus has been idle for long enough."""
     pool = worker.pool
     worker.lingers = False
-    if worker in pool.idle and len(pool.workers) > pool.size:
+    if worker in pool.idle and _has_surplus(pool):
         _remove(worker)
         if len(pool.threads) > 2 * len(pool.workers):
             for thread in pool.threads.copy():
@@ -107,9 +124,14 @@ def ring_when_empty(pool: Pool, bell: threading.Lock) -> None:
         ring(bell)
 
 
+def _has_surplus(pool: Pool) -> bool:
+    return len(pool.workers) - len(pool.starting) > pool.size
+
+
 def _enrol(worker: Worker) -> None:
     pool = worker.pool
-    pool.scheduler.pools[pool] = pool.workers[worker] = pool.searching[worker] = None
+    pool.scheduler.pools[pool] = pool.workers[worker] = None
+    pool.searching[worker] = pool.starting[worker] = None
 
 
 def _remove(worker: Worker) -> None:
@@ -117,6 +139,7 @@ def _remove(worker: Worker) -> None:
     worker.dismissed = True
     ring(worker.bell)
     pool.workers.pop(worker, None)
+    pool.starting.pop(worker, None)
     pool.searching.pop(worker, None)
     if not pool.workers:
         pool.scheduler.pools.pop(pool, None)

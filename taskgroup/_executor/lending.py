@@ -27,6 +27,16 @@ def offer(wait: Wait) -> None:
         pool.offers[wait] = None
 
 
+def offer_rivals(wait: Wait) -> None:
+    """`wait` has its slot back, so others that wait for the same tasks may be sure of one now."""
+    pool = waiter(wait).pool
+    if pool.queue and wait not in pool.offers:
+        for task in wait.started:
+            for other in task.waits or ():
+                if other is not wait and other in pool.spares:
+                    offer(other)
+
+
 def offer_to_newcomer(task: Task) -> None:
     """Have the nearest ancestor with a slot to spare offer it, now that `task` is queued."""
     pool, ancestor = task.pool, task.parent

@@ -76,8 +76,7 @@ class Scheduler:
             family.adopt(task, submitter)
             if pool.spares:
                 lending.offer_to_newcomer(task)
-        if len(pool.searching) < pool.free or pool.offers:
-            crew.rouse(pool)
+        crew.rouse(pool)
 
     def withdraw(self, task: Task) -> None:
         """Someone other than its worker has completed or cancelled a task's future. Repeatable."""
@@ -92,7 +91,7 @@ class Scheduler:
         crew.dismiss_if_drained(task.pool)
 
     def finish(self, worker: Worker, keep_slot: bool) -> None:
-        """The worker's task has its outcome. Unless it has callbacks to run, it takes the next."""
+        """The worker's task has its outcome. Unless it keeps the slot, it takes the next."""
         task = worker.task
         assert task is not None
         task.done, task.worker = True, None
@@ -230,9 +229,13 @@ class Scheduler:
 
     def search(self, worker: Worker) -> None:
         """A worker has just started, or woken."""
+        pool = worker.pool
         if not worker.dismissed:
-            worker.pool.searching.pop(worker, None)
-            worker.pool.idle.pop(worker, None)
+            if worker in pool.starting:
+                del pool.starting[worker]
+                pool.refused = False
+            pool.searching.pop(worker, None)
+            pool.idle.pop(worker, None)
             self._seek(worker)
 
     def _seek(self, worker: Worker) -> None:
@@ -252,8 +255,7 @@ class Scheduler:
             crew.make_idle(worker)
         if pool.offers and not pool.queue:
             pool.offers.clear()
-        if len(pool.searching) < pool.free or pool.offers:
-            crew.rouse(pool)
+        crew.rouse(pool)
         if self.wanted:
             self.break_jam()
 

@@ -109,6 +109,7 @@ def _spare(wait: Wait) -> None:
         wake(next(iter(pool.ready)), urgent=False)
     else:
         lending.offer(wait)
+        lending.offer_rivals(wait)
 
 
 def _may_write_off(wait: Wait, borrower: Worker) -> bool:

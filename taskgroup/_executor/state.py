@@ -61,8 +61,10 @@ class Pool:
         # Workers that have been woken or started and will look for a task. There are as many as
         # there are tasks that could start, unless the system has refused a thread.
         self.searching: dict[Worker, None] = {}
+        # Those of them that are new, and not yet past the initializer, which may take for ever.
+        self.starting: dict[Worker, None] = {}
         self.threads.clear()
-        self.refused = False  # the latest attempt to start a thread failed
+        self.refused = False  # the latest attempt to get a thread failed
         self.emptied: list[threading.Lock] = []  # bells to ring when the last worker leaves
 
 
@@ -75,6 +77,7 @@ class Task:
     # The future has its outcome, and the worker is about to tell the scheduler. Set without the
     # lock, before any waiter is signalled.
     settled = False
+    awaited = False  # a task has begun to wait for it, though `waits` may not say so yet; no lock
     worker: Worker | None = None
     waits: list[Wait] | None = None
     accepted = False

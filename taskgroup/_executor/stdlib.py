@@ -8,54 +8,19 @@ futures have a list that swaps the event for one that tells the scheduler.
 import concurrent.futures
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import _base
-from operator import attrgetter
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from taskgroup._executor import waiting
+from taskgroup._executor.condition import Condition
 from taskgroup._executor.state import Pool, Task
-from taskgroup._parking import Bell, new_bell, park, ring
 
 T = TypeVar("T")
 
 LOGGER = _base.LOGGER
 _DONE = frozenset({_base.FINISHED, _base.CANCELLED, _base.CANCELLED_AND_NOTIFIED})
-
-
-class _Condition:
-    """As much of `threading.Condition` as a future needs, cheaper, and safe against Ctrl-C.
-
-    `with` goes straight to the lock. In the standard class it goes through Python code, where an
-    interrupt can leave the lock held, and the future's worker would then hang.
-    """
-
-    __slots__ = ("__enter__", "__exit__", "bells", "lock")
-    acquire = property(attrgetter("lock.acquire"))
-    release = property(attrgetter("lock.release"))
-
-    def __init__(self) -> None:
-        self.lock = lock = threading.RLock()
-        self.__enter__, self.__exit__ = lock.__enter__, lock.__exit__
-        self.bells: tuple[Bell, ...] = ()  # of the threads asleep outside any pool
-
-    def notify_all(self) -> None:
-        for bell in self.bells:
-            ring(bell)
-
-    def wait(self, timeout: float | None = None) -> None:
-        """For those who call the base class's methods directly."""
-        bell = new_bell()
-        self.bells += (bell,)
-        self.lock.release()
-        try:
-            bell.acquire(timeout=-1 if timeout is None else max(timeout, 0))
-        finally:
-            self.lock.acquire()
-            self.take_down(bell)
-
-    def take_down(self, bell: Bell) -> None:
-        self.bells = tuple(each for each in self.bells if each is not bell)
 
 
 class _Waiters(list[Any]):
@@ -87,14 +52,14 @@ class Future(concurrent.futures.Future[T]):
 
     def __init__(self, task: Task) -> None:
         super().__init__()
-        self._condition = _Condition()
+        self._condition = Condition()
         self._waiters = _Waiters()
         self._waiters.task = task
 
     def result(self, timeout: float | None = None) -> T:
         try:
             if self._state not in _DONE:
-                self._wait(timeout)
+                waiting.wait_for_one(self._waiters.task, self._condition, self._is_done, timeout)
             # No lock: the state is written last, and never changes again.
             if self._state == _base.FINISHED and self._exception is None:
                 return self._result  # type: ignore[return-value]
@@ -104,34 +69,11 @@ class Future(concurrent.futures.Future[T]):
 
     def exception(self, timeout: float | None = None) -> BaseException | None:
         if self._state not in _DONE:
-            self._wait(timeout)
+            waiting.wait_for_one(self._waiters.task, self._condition, self._is_done, timeout)
         return super().exception(0)
 
-    def _wait(self, timeout: float | None) -> None:
-        task = self._waiters.task
-        if worker := waiting.able_to_lend(task.pool.scheduler, timeout):
-            if waiting.wait_for([task], worker, timeout) and self._state not in _DONE:
-                self._sleep(timeout)  # Its task forked this process, and is still running.
-        elif timeout is None or timeout > 0:
-            self._sleep(timeout)
-        if self._state not in _DONE:
-            raise TimeoutError
-
-    def _sleep(self, timeout: float | None) -> None:
-        bell, condition = new_bell(), self._condition
-        try:
-            with condition:
-                if self._state in _DONE:
-                    return
-                condition.bells += (bell,)
-            if timeout is None:
-                park(bell)
-            else:
-                bell.acquire(timeout=timeout)
-        finally:
-            if self._state not in _DONE:
-                with condition:
-                    condition.take_down(bell)
+    def _is_done(self) -> bool:
+        return self._state in _DONE
 
     def _invoke_callbacks(self) -> None:
         """Reached from `cancel`, `set_result` and `set_exception`, which workers do not use."""
@@ -156,20 +98,18 @@ def begin(future: Future[Any]) -> bool:
         return False
 
 
-def settle(
-    future: Future[T], result: T, error: BaseException | None
-) -> tuple[Sequence[Bell], bool]:
-    """Give a future its outcome. Returns the bells to ring, and whether it has callbacks to run."""
-    condition = future._condition
-    with condition:
+def settle(future: Future[T], result: T, error: BaseException | None) -> bool:
+    """Give a future its outcome. Returns whether it has callbacks to run."""
+    with future._condition:
         future._waiters.task.settled = True
         if future._state in _DONE:  # The user did, and so has run the callbacks.
-            return (), False
+            return False
         future._result, future._exception = result, error
         future._state = _base.FINISHED
         for waiter in future._waiters:
             (waiter.add_result if error is None else waiter.add_exception)(future)
-        return condition.bells, bool(future._done_callbacks)
+        future._condition.notify_all()
+        return bool(future._done_callbacks)
 
 
 def run_callbacks(future: Future[Any]) -> None:
@@ -182,7 +122,7 @@ def locked_by_this_thread(future: Future[Any]) -> bool:
 
 def fail_after_fork(future: Future[Any], error: BaseException) -> None:
     """Fail a future whose locks may be held by threads that did not survive the fork."""
-    future._condition = _Condition()
+    future._condition = Condition()
     for waiter in future._waiters:
         if hasattr(waiter, "lock"):
             waiter.lock = threading.Lock()
@@ -192,12 +132,6 @@ def fail_after_fork(future: Future[Any], error: BaseException) -> None:
 def before_threads_are_joined(function: Callable[[], None]) -> None:
     """Call `function` at exit. `atexit` would be too late: idle workers would be joined first."""
     threading._register_atexit(function)  # type: ignore[attr-defined]
-
-
-class _QueueView:
-    def __init__(self, pool: Pool) -> None:
-        self.qsize = lambda: len(pool.queue)
-        self.empty = lambda: not pool.queue
 
 
 class _BrokenView:
@@ -211,8 +145,10 @@ class _BrokenView:
 def take_over(executor: Any, make_pool: Callable[[int, str], Pool]) -> Pool:
     """Make the pool, and point the attributes that monitoring code is known to read at it."""
     pool = make_pool(executor._max_workers, executor._thread_name_prefix)
-    executor._threads, executor._work_queue = pool.threads.keys(), _QueueView(pool)
-    executor._broken = _BrokenView(pool)
+    executor._threads, executor._broken = pool.threads.keys(), _BrokenView(pool)
+    executor._work_queue = SimpleNamespace(
+        qsize=lambda: len(pool.queue), empty=lambda: not pool.queue
+    )
     return pool
 
 

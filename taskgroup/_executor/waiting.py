@@ -1,8 +1,10 @@
 """The waiting thread's side of a wait."""
 
 import time
+from collections.abc import Callable
 
 from taskgroup._errors import DeadlockError, describe, ring_error
+from taskgroup._executor.condition import Condition
 from taskgroup._executor.monitor import need_stack
 from taskgroup._executor.scheduler import Scheduler
 from taskgroup._executor.state import Task, Wait, Worker
@@ -25,6 +27,20 @@ def able_to_lend(scheduler: Scheduler, timeout: float | None) -> Worker | None:
     if worker and worker.task and not worker.wait and (timeout is None or timeout > 0):
         return worker
     return None
+
+
+def wait_for_one(
+    task: Task, condition: Condition, done: Callable[[], bool], timeout: float | None
+) -> None:
+    """Block any thread until a task's future is `done()`, or raise `TimeoutError`."""
+    if worker := able_to_lend(task.pool.scheduler, timeout):
+        task.awaited = True  # before the look: either its worker sees this, or we see the outcome
+        if not done() and wait_for([task], worker, timeout) and not done():
+            condition.sleep(done, timeout)  # The task forked this process, and is still running.
+    elif timeout is None or timeout > 0:
+        condition.sleep(done, timeout)
+    if not done():
+        raise TimeoutError
 
 
 def wait_for(tasks: list[Task], worker: Worker, timeout: float | None) -> bool:
@@ -59,7 +75,8 @@ def block(wait: Wait, worker: Worker, timeout: float | None) -> None:
         wait.threadless = False
         raise RuntimeError(
             "can't start new thread, and every thread that the executor has is waiting for a "
-            "queued task. Nest less deeply, or raise the system's limit on threads."
+            "queued task. Nest less deeply, raise the system's limit on threads, or let the "
+            "initializer succeed on more threads."
         )
 
 

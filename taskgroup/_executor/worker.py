@@ -2,13 +2,12 @@
 
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures.thread import BrokenThreadPool
 
 from taskgroup._executor import crew, stdlib
 from taskgroup._executor.scheduler import BROKEN
 from taskgroup._executor.state import Task, Worker
-from taskgroup._parking import Bell, ring
 
 # How long a thread beyond `max_workers` stays idle before it ends. No scheduling depends on it.
 LINGER_SECONDS = 2.0
@@ -76,6 +75,12 @@ def _initialize(worker: Worker) -> bool:
         if pool.setup:
             pool.setup[0](*pool.setup[1])
     except BaseException:
+        news: list[bool] = []
+        pool.scheduler.monitor.run(crew.excuse, worker, news)
+        if any(news):
+            stdlib.LOGGER.warning("Exception in an extra thread's initializer:", exc_info=True)
+        if worker.dismissed:
+            return False
         stdlib.LOGGER.critical("Exception in initializer:", exc_info=True)
         pool.broken = True
         queued: list[Task] = []
@@ -100,7 +105,6 @@ def _run_task(worker: Worker, task: Task) -> None:
     pool = worker.pool
     scheduler = pool.scheduler
     future, call = task.future, task.call
-    bells: Sequence[Bell] = ()
     has_callbacks = False
     if pool.cancelling and future:  # `shutdown` has not got this far down the queue yet.
         _guarded(future.cancel)
@@ -110,24 +114,23 @@ def _run_task(worker: Worker, task: Task) -> None:
                 raise BrokenThreadPool(BROKEN)
             result = call[0](*call[1], **call[2])
         except BaseException as error:
-            bells, has_callbacks = stdlib.settle(future, None, error)
+            has_callbacks = stdlib.settle(future, None, error)
         else:
-            bells, has_callbacks = stdlib.settle(future, result, None)
+            has_callbacks = stdlib.settle(future, result, None)
             del result
-    if not has_callbacks:
-        future = None
-    # The user's objects go now, so that their finalizers run while this thread still has a slot.
-    task.future = task.call = call = None
-    if not worker.forked:
-        scheduler.monitor.run(scheduler.finish, worker, has_callbacks)
-    # Only now, so that a caller who submits again at once finds this worker idle.
-    for bell in bells:
-        ring(bell)
-    if future:
+    # Callbacks and finalizers run while this thread still has a slot. They may need a lock that a
+    # waiting task holds, so any such task goes on first.
+    in_two_steps = has_callbacks or task.awaited or bool(task.waits)
+    if in_two_steps and not worker.forked:
+        scheduler.monitor.run(scheduler.finish, worker, True)
+    if has_callbacks:
         _guarded(stdlib.run_callbacks, future)
-        future = None  # Also, a traceback that the future holds includes this frame.
-        if not worker.forked:
-            scheduler.monitor.run(scheduler.move_on, worker)
+    # The locals too: a traceback that the future holds includes this frame.
+    task.future = task.call = future = call = None
+    if in_two_steps and not worker.forked:
+        scheduler.monitor.run(scheduler.move_on, worker)
+    elif not worker.forked:
+        scheduler.monitor.run(scheduler.finish, worker, False)
     if worker.forked:  # The only thread of a forked child has run out of program.
         worker.dismissed = True
         scheduler.exiting = True

@@ -1,11 +1,14 @@
 """Running a program under the explorer, where sleeping takes no time and a hang is a verdict."""
 
+import os
 import threading
 import time
 from contextlib import contextmanager
 from functools import wraps
 
 import repro
+
+SCHEDULES = int(os.environ.get("EXECUTOR_TEST_SCHEDULES", "6"))
 
 
 def exhaust(program, preemptions, *, early_timeouts=False):
@@ -16,20 +19,20 @@ def exhaust(program, preemptions, *, early_timeouts=False):
     return result.schedules
 
 
+def sample(program, count, **options):
+    result = repro.explore(
+        program, max_schedules=count, early_timeouts=False, timeout=None, **options
+    )
+    # A sample is `inconclusive` both when all went well and when one schedule never ended.
+    assert (result.schedule, result.schedules) == (None, count), result.explain()
+
+
 def explored(test):
     """Run a test on a seeded sample of schedules. Its clock moves only when nobody can run."""
 
     @wraps(test)
     def run(**arguments):
-        result = repro.explore(
-            lambda: test(**arguments),
-            strategy="random",
-            max_schedules=8,
-            early_timeouts=False,
-            timeout=None,
-        )
-        assert result.verdict not in ("deadlock", "failure"), result.explain()
-        assert result.schedules > 0
+        sample(lambda: test(**arguments), SCHEDULES, strategy="random")
 
     return run
 

@@ -1,15 +1,18 @@
 """What worked with the standard class works the same."""
 
+import ast
 import asyncio
 import concurrent.futures
 import gc
 import inspect
 import itertools
+import re
 import sys
 import threading
 import time
 import weakref
 from concurrent.futures import CancelledError, as_completed, wait
+from pathlib import Path
 
 import pytest
 
@@ -30,6 +33,19 @@ def test_the_signatures_are_the_standard_ones():
         )
         later = {"buffersize", "ctxkwargs"}
         assert [p for p in ours if p[0] not in later] == [p for p in standard if p[0] not in later]
+
+
+def test_one_file_uses_the_standard_librarys_private_names():
+    def names(path):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") != "self":
+                yield node.attr
+            elif isinstance(node, ast.alias):
+                yield from node.name.split(".")
+
+    files = Path(executor.__file__).parent.glob("*.py")
+    prying = [path.name for path in files if any(re.match("_[^_]", name) for name in names(path))]
+    assert prying == ["stdlib.py"]
 
 
 def test_bad_arguments_are_refused():
@@ -209,6 +225,27 @@ def test_an_idle_pool_keeps_neither_arguments_nor_outcomes(fails, request):
         wait_until(argument_freed)
         del future
         wait_until(outcome_freed)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("join", [lambda future: future.result(), lambda future: wait([future])])
+@explored
+def test_an_arguments_finalizer_may_need_a_lock_that_the_waiter_holds(join, nested):
+    lock, in_time = threading.Lock(), []
+
+    class Lease:
+        def __del__(self):
+            in_time.append(lock.acquire(timeout=100))
+
+    def borrow():
+        with lock:
+            future = pool.submit(lambda _: time.sleep(1), leases.pop())
+            join(future)
+
+    leases = [Lease()]
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(borrow).result() if nested else borrow()
+    assert in_time == [True]
 
 
 def count(kind):

@@ -89,9 +89,10 @@ def test_a_waiter_goes_on_in_the_slot_of_the_task_that_ended_its_wait():
 
 @explored
 def test_two_waiters_woken_by_one_task_take_turns():
-    running = Gauge()
+    running, both = Gauge(), threading.Barrier(2)
 
     def waiter():
+        both.wait()
         wait([pool.submit(running.sleep, 10), shared], return_when=FIRST_COMPLETED)
         running.sleep(1)
         return time.monotonic() - began
@@ -234,6 +235,37 @@ def test_an_initializer_that_blocks_on_an_extra_thread_holds_up_no_task():
         pool.submit(time.sleep, 1)
         assert pool.submit(lambda: pool.submit(int, 7).result()).result() == 7
         devices.release(5)
+
+
+@explored
+def test_an_idle_worker_takes_a_task_while_another_thread_is_still_in_the_initializer():
+    devices = threading.Semaphore(1)
+    with ThreadPoolExecutor(2, initializer=devices.acquire) as pool:
+        list(pool.map(time.sleep, [1, 1]))
+        quiesce()
+        assert pool.submit(int, 7).result() == 7
+        devices.release()
+
+
+@explored
+def test_threads_that_are_still_in_the_initializer_make_no_other_surplus():
+    devices, together = threading.Semaphore(2), threading.Barrier(2)
+    with ThreadPoolExecutor(2, initializer=devices.acquire) as pool:
+        pool.submit(time.sleep, 1)
+        pool.submit(lambda: pool.submit(int).result()).result()
+        time.sleep(60)
+        assert sorted(pool.map(together.wait, [None, None])) == [0, 1]
+        devices.release(5)
+
+
+@explored
+def test_an_initializer_may_have_only_max_workers_of_something_to_hand_out(caplog):
+    devices = [0, 1]
+    with ThreadPoolExecutor(2, initializer=devices.pop) as pool:
+        pool.submit(time.sleep, 1)
+        assert pool.submit(lambda: list(pool.map(abs, [-1, -2]))).result() == [1, 2]
+        assert pool.submit(int, 7).result() == 7
+    assert "extra thread's initializer" in caplog.text
 
 
 @pytest.mark.parametrize("io_workers", [2, 3])

@@ -14,7 +14,7 @@ from concurrent.futures import (
 
 import pytest
 
-from taskgroup import ThreadPoolExecutor, parallel_map
+from taskgroup import Context, ThreadPoolExecutor, parallel_map
 from tests.taskgroup.executor.support import explored, quiesce
 
 JOINS = {
@@ -172,6 +172,25 @@ def test_a_slot_goes_to_a_descendant_that_the_awaited_task_needs(starter):
 
 
 @explored
+def test_a_waiter_lends_to_a_descendant_once_its_rival_has_a_slot_of_its_own_again():
+    release = threading.Event()
+
+    def rival():
+        pool.submit(time.sleep, 2)
+        shared.result()
+
+    def releaser():
+        time.sleep(1)
+        pool.submit(release.set)
+        shared.result()
+
+    with ThreadPoolExecutor(3) as pool:
+        shared = pool.submit(release.wait)
+        futures = [pool.submit(releaser), pool.submit(rival)]
+        assert not wait(futures).not_done
+
+
+@explored
 def test_first_completed_sees_the_quick_one_while_the_other_is_stuck():
     release = threading.Event()
 
@@ -261,6 +280,20 @@ def test_an_as_completed_iterator_can_be_handed_to_a_task():
         assert next(completed) is first
         gate.set()
         assert consumer.result() == 2
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@explored
+def test_the_items_of_a_context_that_borrows_the_pools_threads_lend_like_tasks(workers):
+    def item(n):
+        quiesce()
+        return pool.submit(abs, n).result()
+
+    def task(_):
+        return parallel_map(item, [-1, -2, -3], context=context)
+
+    with ThreadPoolExecutor(workers) as pool, Context(executor=pool) as context:
+        assert list(pool.map(task, range(3))) == [[1, 2, 3]] * 3
 
 
 def test_a_loop_whose_items_wait_for_the_pool_is_fine_with_a_slot_to_spare():

@@ -140,12 +140,23 @@ def test_a_failing_initializer_breaks_the_pool(good_threads, caplog):
         quiesce()
         assert next(tickets) < good_threads
 
-    with ThreadPoolExecutor(1, initializer=setup) as pool:
-        futures = [pool.submit(lambda: pool.submit(int).result()), pool.submit(int)]
+    def parent():
+        return pool.submit(int).result()
+
+    with ThreadPoolExecutor(1 + good_threads, initializer=setup) as pool:
+        futures = [pool.submit(parent) for _ in range(2 - good_threads)]
         assert all(isinstance(future.exception(), BrokenThreadPool) for future in futures)
         with pytest.raises(BrokenThreadPool):
             pool.submit(int)
     assert "Exception in initializer" in caplog.text
+
+
+@explored
+def test_a_child_that_no_initialized_thread_can_ever_run_is_an_error_for_the_waiter():
+    with ThreadPoolExecutor(1, initializer=[0].pop) as pool:
+        with pytest.raises(RuntimeError, match="initializer succeed on more threads"):
+            pool.submit(lambda: pool.submit(int).result()).result()
+        assert pool.submit(int, 7).result() == 7
 
 
 @contextmanager

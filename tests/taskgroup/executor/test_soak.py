@@ -2,9 +2,9 @@
 
 import pytest
 
-import repro
 from tests.support import ROOT, python
 from tests.taskgroup.executor.soak import Graph
+from tests.taskgroup.executor.support import sample
 
 
 @pytest.mark.timeout(300)
@@ -19,7 +19,5 @@ def test_random_graphs_on_real_threads(count):
 def test_random_graphs_on_random_schedules(count):
     for seed in range(count):
         graph = Graph(seed, max_depth=3, max_roots=4)
-        result = repro.explore(
-            graph.run, strategy="pct", seed=seed, max_schedules=5, early_timeouts=False
-        )
-        assert result.verdict not in ("deadlock", "failure"), f"{seed=}\n{result.explain()}"
+        print(f"{seed=}")
+        sample(graph.run, 5, strategy="pct", seed=seed)
