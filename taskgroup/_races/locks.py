@@ -4,7 +4,7 @@ import re
 import threading
 
 from taskgroup._races import indexes, peek
-from taskgroup._races.values import UNKNOWN, Atom, Guard, Live, Lock, Shared, Term
+from taskgroup._races.values import UNKNOWN, Atom, Guard, Live, Lock, Shared, Term, Value
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+")
 _LOCK_WORDS = frozenset(
@@ -25,14 +25,20 @@ def locks_of(atom: Atom) -> frozenset[Lock]:
     """The locks that `with atom:` or `atom.acquire()` takes, short of following any code."""
     if isinstance(atom, Guard):
         return atom.locks
-    if isinstance(atom, Term) and atom.spread == indexes.PART:
-        return frozenset({Lock("item")})  # `job, lock = item`: handed to each so that all share it
     if not isinstance(atom, Shared) or _admits_several(atom.sample.object):
         return frozenset()
     # What is not there yet gets the benefit of the doubt: a lock made on first use, for one.
     if is_lock(atom.kind) or atom.kind in (UNKNOWN, Live(type(None))):
         return frozenset({named_after(atom)})
     return frozenset()
+
+
+def going_by(name: str, value: Value) -> Value:
+    """`job, lock = item` hands one lock to every item. Only its name tells it from a file."""
+    match value:
+        case (Term(indexes.PART),) if sounds_like_a_lock(name):
+            return (Guard(frozenset({Lock(name)})),)
+    return value
 
 
 def named_after(atom: Shared) -> Lock:

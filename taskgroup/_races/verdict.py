@@ -170,18 +170,20 @@ def _fixed_message(write: Access, name: str) -> str:
 
 def _may_share(write: Access, spread: Spread, alike: list[Access]) -> bool:
     cls = write.container.object
-    if spread == OWN:
+    if any(isinstance(key, Term) and key.spread == OWN for key in write.keys):
         # Adding once to a slot that starts from nothing makes sense only if items repeat.
         tally = cls is not peek.MISSING and issubclass(cls, (Counter, defaultdict))
         tally |= write.written is Written.COUNT and any(o.action is Action.PROBE for o in alike)
         tally &= not any(isinstance(k, Term) and indexes.same(k, THREAD) for k in write.keys)
         return tally and write.action is Action.STORE and write.updates and not write.in_loop
-    if spread == PART and cls is not peek.MISSING and not issubclass(cls, dict):
-        # `i, x = item` and `out[i] += x`, as over `enumerate`.
+    if spread == OWN and any(isinstance(key, Term) and key.spread == FOLDED for key in write.keys):
+        return False  # `grid[i // width][i % width]`
+    if spread >= PART and cls is not peek.MISSING and not issubclass(cls, dict):
+        # `i, x = item` and `out[i] += x`, as over `enumerate`; or `grid[i][j] *= 2`, over cells.
         first = any(
             isinstance(k, Term) and k.symbol == indexes.FIRST_PART.symbol for k in write.keys
         )
-        return not first or write.written is Written.COUNT
+        return not (first or spread == OWN) or write.written is Written.COUNT
     return True
 
 

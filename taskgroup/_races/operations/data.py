@@ -86,11 +86,11 @@ def _binary(frame: Frame, symbol: str) -> None:
 def _compare(frame: Frame, symbol: str) -> None:
     left, right = frame.pop_many(2)
     a, b = indexes.term(left), indexes.term(right)
+    slots = [atom for atom in left + right if isinstance(atom, Shared) and atom.keys]
     if symbol not in ("==", "!="):
-        for atom in left + right:
-            if isinstance(atom, Shared) and atom.keys:
-                objects.note(frame, Action.RANK, atom)
-    elif min(a.spread, b.spread) == EVERY < max(a.spread, b.spread):
+        for atom in slots:
+            objects.note(frame, Action.RANK, atom)
+    elif slots and min(a.spread, b.spread) == EVERY < max(a.spread, b.spread):
         frame.record(Access(Action.SEARCH, "", None, (), frame.where()))
     result = indexes.computed(symbol, a, b)
     if any(isinstance(atom, Shared) and objects.is_array(atom) for atom in left + right):

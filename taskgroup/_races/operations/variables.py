@@ -5,7 +5,7 @@ from dataclasses import replace
 from types import CodeType
 from typing import Any
 
-from taskgroup._races import indexes, library, objects, peek, writes
+from taskgroup._races import indexes, library, locks, objects, peek, writes
 from taskgroup._races.frame import Frame
 from taskgroup._races.heap import SHARED, VALUE
 from taskgroup._races.indexes import FIXED, VARIES
@@ -75,7 +75,7 @@ def _swap(frame: Frame, depth: int) -> None:
 
 @operation
 def _load(frame: Frame, name: str) -> None:
-    frame.push(frame.state.names.get(name) or (OPAQUE,))
+    frame.push(locks.going_by(name, frame.state.names.get(name) or (OPAQUE,)))
 
 
 @operation
@@ -103,7 +103,7 @@ def _load_cell(frame: Frame, name: str) -> None:
         elif isinstance(cell, Live):
             origin = (id(cell.object), (name,))
             found.append((share(name, peek.contents(cell.object), origin),))
-    frame.push(union(found) or (OPAQUE,))
+    frame.push(locks.going_by(name, union(found) or (OPAQUE,)))
 
 
 @operation

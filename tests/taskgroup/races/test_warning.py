@@ -62,6 +62,20 @@ def test_every_kind_of_loop_checks_its_body(loop, seen):
     assert [line for *_, line in seen] == [3]
 
 
+def test_a_task_is_checked_only_as_part_of_a_loops_body(seen):
+    task = racy()
+
+    def spawn(x):
+        with taskgroup.TaskGroup() as group:
+            group.spawn(task, x)
+
+    with Context(workers=1, check_races=True):
+        spawn(1)
+        assert seen == []
+        parallel_for(spawn, [1, 2])
+    assert [line for *_, line in seen] == [3]
+
+
 def test_the_environment_turns_it_on():
     program = RACY + "import taskgroup\nprint(taskgroup.parallel_map(body, [7]))"
     done = python("-c", program, env={"TASKGROUP_CHECK_RACES": "1"})
