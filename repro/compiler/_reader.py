@@ -177,7 +177,11 @@ class _Reader(Scanner):
                 self.attribute()
             self.expect(">", "to close properties")
             properties = self.text[start : self.end]
-        regions = self.listed(self._region, ")", "region list") if self.take("(") else ()
+        regions: tuple[Region, ...] = ()
+        if self.take("("):
+            regions = self.listed(self._region, ")", "region list")
+            if not regions:
+                fail(self.end - 1, "expected '{' to begin a region")
         if self.sees("{"):
             opened = self.at
             named = self.dictionary() | named

@@ -27,7 +27,8 @@ _NUMBER = token(r"-?[ ]*(?:0x[0-9a-fA-F]+|[0-9]+(?:\.[0-9]*(?:[eE][-+]?[0-9]+)?)
 _SYMBOL = token(rf"@(?:[A-Za-z_][\w$.]*|{_STRING})")
 _DIALECT_ATTRIBUTE = token(f"#{SUFFIX}")
 _DIALECT_TYPE = token(f"!{SUFFIX}")
-_SCALAR = token(r"(?:[su]?i[0-9]+|[bt]?f[0-9]\w*|index|none)(?![\w$.])")
+_SCALAR = token(r"(?:[su]?i[0-9]+|f(?:16|32|64|80|128|[0-9]E\w+)|bf16|tf32|index|none)(?![\w$.])")
+_FLAG = token(r"(?:true|false|unit)(?![\w$.])")
 _CONTAINER = token(r"(?:tensor|memref|vector|tuple|complex)(?![\w$.])")
 _LOCATION = token(r"loc(?![\w$.])")
 
@@ -212,12 +213,15 @@ class Scanner:
                     self.expected("a nested symbol reference")
         elif name := self._dialect_symbol(_DIALECT_ATTRIBUTE if self.sees("#") else _DIALECT_TYPE):
             value = self._aliases.get(name)
-        elif not self.location():
+        elif not (self.location() or self.match(_SCALAR) or self.match(_FLAG)):
+            # Any other word leads brackets, as `dense` and `affine_map` do.
+            start = self.at
             word = self.match(WORD) or self.expected("an attribute value")
             if word == "distinct":
                 self.skip_brackets("[")
-            if self.sees("<"):
-                self.skip_brackets("<")
+            if not self.sees("<"):
+                fail(start, f"expected an attribute value, but found '{word[:80]}'")
+            self.skip_brackets("<")
         if self.take(":"):
             self.type()
             return value if isinstance(value, int) else None
@@ -229,6 +233,8 @@ class Scanner:
         def entry() -> None:
             start = self.at
             key = self.match(WORD) or unquote(self.match(STRING) or self.expected("attribute name"))
+            if not key:
+                fail(start, "expected valid attribute name")
             if key in entries:
                 fail(start, f"duplicate key '{key}' in dictionary attribute")
             entries[key] = self.attribute() if self.take("=") else None
@@ -246,8 +252,13 @@ class Scanner:
         name = self.match(pattern) or self.expected("an alias name")
         if name in self._aliases:
             fail(start, f"redefinition of {kind} alias id '{name[1:]}'")
+        if "." in name:
+            fail(start, f"{kind} names with a '.' are reserved for dialect-defined names")
         self.expect("=", f"in {kind} alias definition")
         body = self.at
+        if kind == "type":
+            self.type()  # Only to refuse what is none: `attribute` also understands a signature.
+            self.move_to(body)
         self._aliases[name] = self.attribute()
         if self.end - body <= _MAX_EXPANSION:
             expansion = self._key(self.text[body : self.end])

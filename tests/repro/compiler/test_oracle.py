@@ -129,8 +129,9 @@ def test_the_known_operations_and_the_corners_of_names():
         "-mlir-elide-elementsattrs-if-larger=3 -mlir-elide-resource-strings-if-larger=4",
     ],
 )
-def test_whatever_it_prints_is_accepted_and_printed_back(flags):
-    generic = mlir_opt((CASES / "dialects.mlir").read_text(encoding="utf-8"), *flags.split())
+@pytest.mark.parametrize("name", ["dialects.mlir", "targets.mlir"])
+def test_whatever_it_prints_is_accepted_and_printed_back(name, flags):
+    generic = mlir_opt((CASES / name).read_text(encoding="utf-8"), *flags.split())
     assert generic.returncode == 0, generic.stderr
     assert errors(generic.stdout) == []
     ours, theirs = (
