@@ -105,7 +105,8 @@ def fails():
 """
 
 
-@pytest.mark.parametrize("function", ["program", pytest.param("fails", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("function", ["program", "fails"])
 def test_a_users_source_and_thread_names_stay_text(visit, tmp_path, function):
     source, output = tmp_path / "<i>own&.py", tmp_path / "own.html"
     source.write_text(HOSTILE)

@@ -51,6 +51,7 @@ def test_every_hint_leads_one_move_nearer_the_deadlock(data):
             assert not any(to["hint"] or to["outcome"] == "deadlock" for _, to in moves.values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("index", [0, 1], ids=["buggy", "fixed"])
 def test_random_games_match_fresh_runs_of_the_real_code(data, index):
     # The graph merges runs that reach equal states. That is sound only if a state says it all.
