@@ -13,9 +13,10 @@ from taskgroup._async import run_async
 from taskgroup._context import Context
 from taskgroup._diagnostics import OrderedHandler, emit, ordered_diagnostics
 from taskgroup._errors import CancelledError, DeadlockError, ParallelSafetyWarning
-from taskgroup._group import Task, TaskGroup
+from taskgroup._group import TaskGroup
 from taskgroup._parallel import parallel_for, parallel_imap, parallel_map, parallel_reduce
 from taskgroup._scope import cancelled
+from taskgroup._tasks import Task
 
 __all__ = [
     "CancelledError",

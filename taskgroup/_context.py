@@ -3,6 +3,8 @@
 import concurrent.futures
 import itertools
 import os
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Self
@@ -105,8 +107,9 @@ class Context:
         blocks.exit(self._blocks.pop())
         self._close(wait=not (is_second_interrupt(error) or self._runs_here()))
 
-    def __del__(self) -> None:
-        if hasattr(self, "_pool"):  # not if the arguments were refused
+    def __del__(self, _is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # Not if the arguments were refused, nor at exit, where other finalizers may still use it.
+        if hasattr(self, "_pool") and not _is_finalizing():
             self._pool.abandon()
 
     def __repr__(self) -> str:

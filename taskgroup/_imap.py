@@ -1,6 +1,7 @@
 """A loop whose results are taken one at a time, while it runs."""
 
 import itertools
+import warnings
 from collections import deque
 from collections.abc import Generator, Iterator
 from types import TracebackType
@@ -55,13 +56,25 @@ class _Window(StreamLoop):
                     self.head += 1
                 if index in self.results and index < self.bound:
                     yield self.results.pop(index)
+            if self.exhausted and not self.owed:
+                self.deadline = None  # every result was in time, however slow the consumer was
             self.join()
             self.pool.open.pop(self, None)
         except GeneratorExit:
+            dropped = not self.stopped  # `close` cancels first
             # This may be the collector, on any thread and under any lock, so it must not wait.
             self.cancel()
             self.pool.open.pop(self, None)
+            self.source = self.reader = None
             self.waiting.clear()
+            self.results.clear()
+            if dropped and (failed := self.collected.copy().keys() - self.owed):
+                warnings.warn(
+                    f"{self._name(min(failed))} failed, but the parallel_imap was dropped before "
+                    "it could raise what it collected. Use it in a `with` block.",
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
             raise
         except BaseException as error:
             self.give_up(error)
@@ -73,8 +86,8 @@ class _Window(StreamLoop):
         before = self.count
 
         def wanted() -> bool:
-            # Two reads for each result fill the window in time, yet a slow input does not hold
-            # back a result that is ready.
+            # Two reads for each result fill the window in time, and a slow input holds back a
+            # result that is ready by no more than those two.
             fresh = self.count - before
             return len(self.owed) + fresh < self.size and (fresh < 2 or not self._ready())
 

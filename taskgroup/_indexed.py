@@ -38,23 +38,27 @@ class _Stride(NamedTuple):
 
 
 class IndexedLoop(Loop):
-    def __init__(self, plan: Plan, items: Sequence[Any], store: Store | None, keep: bool) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        given: Any,
+        items: Sequence[Any],  # `given` itself, or a copy
+        store: Store | None,
+        kept: dict[int, list[Any]] | None = None,  # takes the results, a stretch at a time
+    ) -> None:
         Loop.__init__(self, plan, store)
-        self.items = items
+        self.given, self.items = given, items
         self.size = size = len(items)
         # All four by first index. To pop a span or a stride is to own it.
         self.spans: dict[int, int] = {0: size} if size else {}
         self.blocks: dict[int, _Block] = {}
         self.strides: dict[int, _Stride] = {}
-        self.kept: dict[int, list[Any]] | None = {} if keep else None
+        self.kept = kept
 
     def unclaimed(self) -> bool:
         return bool(self.spans or self.blocks or self.strides)
 
-    def drive(self) -> None:
-        self.help()
-
-    def drain(self, frame: Frame, only: None) -> None:
+    def work(self, frame: Frame, only: None) -> None:
         plain = self.store is None and self.progress is None
         quick = False
         while self.spans or self.blocks or self.strides:
@@ -169,9 +173,18 @@ class IndexedLoop(Loop):
         if split < stride.end and stride.split.setdefault(None, split) == split:
             self.spans[split] = stride.end
 
+    def conclude(self) -> None:
+        kind, size = type(self.given), len(self.given)
+        Loop.conclude(self)
+        if size != self.size:
+            raise RuntimeError(
+                f"the {kind.__name__} changed size during the parallel loop. "
+                "For work that makes more work, use a TaskGroup."
+            )
+
     def release(self) -> None:
         Loop.release(self)
-        self.items = ()
+        self.given = self.items = ()
         self.kept = None
         self.spans.clear()
         self.blocks.clear()

@@ -2,7 +2,7 @@
 
 import contextvars
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from taskgroup import _arguments as check
@@ -13,7 +13,7 @@ from taskgroup._errors import CancelledError, describe
 from taskgroup._notes import note, note_others
 from taskgroup._parking import locked
 from taskgroup._progress import Progress, count_one
-from taskgroup._scope import Frame, Scope
+from taskgroup._scope import Scope
 
 Store = Callable[[int, Any], object]
 
@@ -54,6 +54,7 @@ class Loop(Scope):
     # Under a limit, a thread pops a seat before it claims an item, and returns it when it leaves.
     seats: list[None] | None = None
     input_failed_at = -1
+    discards = False  # whether `store` gets None for each result, so only exceptions stand out
 
     def __init__(self, plan: Plan, store: Store | None) -> None:
         Scope.__init__(self, plan.context, plan.deadline)
@@ -75,12 +76,9 @@ class Loop(Scope):
     def unclaimed(self) -> bool:
         raise NotImplementedError
 
-    def drain(self, frame: Frame, only: Any) -> None:
-        raise NotImplementedError
-
-    def drive(self) -> None:
-        """The owner's part, before it waits for the others."""
-        raise NotImplementedError
+    def turns(self) -> Iterable[Any]:
+        """The owner's part, before it waits for the others: an `only` for each time it helps."""
+        return (None,)
 
     # Running.
 
@@ -91,20 +89,21 @@ class Loop(Scope):
         # In this order: whoever claimed the last item was inside by then.
         return (not self.unclaimed() or self.cutoff() < 0) and not self.inside
 
-    def work(self, frame: Frame, only: Any) -> None:
-        seats = self.seats
-        if seats is not None:
+    def admit(self) -> Callable[..., object] | None:
+        if self.seats is not None:
             try:
-                seats.pop()
+                self.seats.pop()
             except IndexError:
-                return
+                return None
         thread = threading.get_ident()
         variables = self.copies.get(thread)
         if variables is None:
             variables = self.copies[thread] = self.variables.copy()
-        variables.run(self.drain, frame, only)
-        if seats is not None:  # an exception aborts the loop, so it need not return the seat
-            seats.append(None)
+        return variables.run
+
+    def make_room(self) -> None:
+        if self.seats is not None:
+            self.seats.append(None)
             if self.unclaimed():
                 self.offer()
 
@@ -118,6 +117,8 @@ class Loop(Scope):
         try:
             try:
                 result = self.fn(item)
+                if self.discards:
+                    result = None
             except Exception as error:
                 if self.errors != "return" or index > self.cutoff():
                     raise
@@ -167,7 +168,8 @@ class Loop(Scope):
     def run(self) -> None:
         try:
             self.begin()
-            self.drive()
+            for only in self.turns():
+                self.help(only)
             if not self.finished():
                 self.join()
             self.pool.open.pop(self, None)

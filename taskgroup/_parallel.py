@@ -1,20 +1,25 @@
 """The parallel loops."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 from taskgroup._arguments import check_count, check_function
 from taskgroup._context import Context
 from taskgroup._imap import ResultIterator
 from taskgroup._indexed import IndexedLoop
-from taskgroup._loop import Plan, Store
+from taskgroup._loop import Loop, Plan, Store
 from taskgroup._progress import Progress
 from taskgroup._reduce import Reduction
 from taskgroup._stream import StreamLoop
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+# Small ones are copied, so that a slow item on the calling thread does not stop their reading.
+_COLLECTIONS = {set, frozenset, deque, dict, type({}.keys()), type({}.values()), type({}.items())}
+_MOST_COPIED = 16_384
 
 _Raising = Literal["raise", "collect"]
 _Errors = Literal["raise", "collect", "return"]
@@ -65,14 +70,13 @@ def parallel_for(
     """
     plan = Plan(fn, items, context, limit, errors, timeout, progress)
     if errors != "return":
-        _run(plan, items)
+        _loop(plan, items).run()
         return None
-
-    def call(item: T) -> None:
-        fn(item)
-
-    plan.fn = call
-    return _run_in_order(plan, items)
+    outcomes: dict[int, Exception | None] = {}
+    loop = _loop(plan, items, outcomes.__setitem__)
+    loop.discards = True
+    loop.run()
+    return _in_order(outcomes)
 
 
 @overload
@@ -98,9 +102,17 @@ def parallel_map(
     With `errors="return"`, an item's exception takes the place of its result.
     """
     plan = Plan(fn, items, context, limit, errors, timeout, progress)
-    if errors == "return" or progress is not None:
-        return _run_in_order(plan, items)
-    return _run(plan, items, keep=True)
+    if errors == "return" or progress is not None or (sequence := _indexable(items)) is None:
+        by_index: dict[int, R] = {}
+        _loop(plan, items, by_index.__setitem__).run()
+        return _in_order(by_index)
+    stretches: dict[int, list[R]] = {}  # quicker than a call for each result
+    IndexedLoop(plan, items, sequence, None, stretches).run()
+    results = stretches.pop(0, [])
+    if stretches:
+        for start in sorted(stretches):
+            results += stretches.pop(start)
+    return results
 
 
 @overload
@@ -172,38 +184,28 @@ def parallel_reduce(
     plan = Plan(fn, items, context, limit, errors, timeout, progress)
     check_function(combine, "combine")
     reduction = Reduction(combine)
-    _run(plan, items, reduction.add)
+    _loop(plan, items, reduction.add).run()
     total: R = reduction.total(initial)
     return total
 
 
-def _run(plan: Plan, items: Any, store: Store | None = None, *, keep: bool = False) -> list[Any]:
-    """Run a loop to its end. With `keep`, return its results, by the quickest way there is."""
+def _loop(plan: Plan, items: Any, store: Store | None = None) -> Loop:
+    """The loop for this kind of input. The caller runs it, as a frame here would cost depth."""
+    if (sequence := _indexable(items)) is not None:
+        return IndexedLoop(plan, items, sequence, store)
+    return StreamLoop(plan, _iterate(items), store)
+
+
+def _indexable(items: Any) -> Sequence[Any] | None:
     kind = type(items)  # a subclass may iterate in a way of its own
-    if not (kind is list or kind is tuple or (kind is range and not items[sys.maxsize - 1 :])):
-        if keep:
-            return _run_in_order(plan, items)
-        StreamLoop(plan, _iterate(items), store).run()
-        return []
-    loop = IndexedLoop(plan, items, store, keep)
-    blocks = loop.kept
-    loop.run()
-    if len(items) != loop.size:
-        raise RuntimeError(
-            "the list changed size during the parallel loop. For work that makes more work, "
-            "use a TaskGroup."
-        )
-    if not blocks:
-        return []
-    results = blocks.pop(0)
-    for base in sorted(blocks):
-        results += blocks.pop(base)
-    return results
+    if kind is list or kind is tuple or (kind is range and not items[sys.maxsize - 1 :]):
+        return items  # type: ignore[no-any-return]
+    if kind in _COLLECTIONS and len(items) <= _MOST_COPIED:
+        return list(items)
+    return None
 
 
-def _run_in_order(plan: Plan, items: Any) -> list[Any]:
-    results: dict[int, Any] = {}
-    _run(plan, items, results.__setitem__)
+def _in_order(results: dict[int, R]) -> list[R]:
     return [results.pop(index) for index in range(len(results))]
 
 

@@ -8,6 +8,7 @@ first and rings second. So either the sleeper sees the change or the waker sees 
 Ringing is one call into C and may be repeated, so an interrupted waker just rings again.
 """
 
+import os
 import threading
 from _thread import LockType as Bell
 from _thread import RLock
@@ -22,6 +23,8 @@ Ts = TypeVarTuple("Ts")
 # Python runs signal handlers on the main thread, but does not wake it for a signal that the system
 # gave to another thread, for `_thread.interrupt_main`, or on Windows. So it looks up this often.
 _SIGNAL_CHECK_SECONDS = 0.05
+# The real one: an explorer's stand-in for it gets no signal, and must not poll.
+_main_ident = threading.main_thread().ident
 
 
 def new_bell() -> Bell:
@@ -32,7 +35,7 @@ def new_bell() -> Bell:
 
 def park(bell: Bell) -> None:
     """Sleep until `bell` is rung."""
-    if threading.get_ident() != threading.main_thread().ident:
+    if threading.get_ident() != _main_ident:
         bell.acquire()
         return
     while not bell.acquire(timeout=_SIGNAL_CHECK_SECONDS):
@@ -61,3 +64,12 @@ def locked(lock: RLock, fn: Callable[[*Ts], R], *args: *Ts) -> R:
             lock.release()
         except RuntimeError:  # interrupted while it waited for the lock
             pass
+
+
+def _after_fork() -> None:
+    global _main_ident
+    _main_ident = threading.get_ident()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -15,6 +15,7 @@ from concurrent.futures import Executor
 from contextlib import suppress
 from typing import Protocol
 
+from taskgroup._limits import refusal_of
 from taskgroup._parking import Bell, locked, new_bell, park, ring
 
 _SECONDS_AFTER_REFUSAL = 1.0
@@ -68,7 +69,8 @@ class Pool:
 
     def has_spare(self) -> bool:
         """Whether some worker has nothing to do, and is sure to come if it is woken."""
-        return bool(self.idle) or (self._starting is not None and self._executor is None)
+        coming = self._starting is not None and self._executor is None
+        return (coming or bool(self.idle)) and not sys.is_finalizing()
 
     def wake(self) -> None:
         """See to it that one worker is on its way. That one wakes the next, in `pass_on`."""
@@ -93,26 +95,22 @@ class Pool:
         if self.closed or sys.is_finalizing() or time.monotonic() < self._retry_at:
             return
         worker = _Worker()
-        handling = sys.exception()
         try:
             name = locked(self.lock, self._enlist, worker)
-            if name is None:
-                return
-            if self._executor is not None:
-                self._executor.submit(self._serve, worker)
-                return
-            worker.thread = threading.Thread(None, self._serve, name, (worker,), daemon=True)
-            # In an empty context, or the thread could inherit this caller's variables for life.
-            contextvars.Context().run(worker.thread.start)
-        except BaseException as error:
+            if name is not None and refusal_of(lambda: self._start(worker, name)) is not None:
+                self._retry_at = time.monotonic() + _SECONDS_AFTER_REFUSAL
+                self._revoke(worker)
+        except BaseException:
             self._revoke(worker)
-            cause = error.__context__
-            if isinstance(cause, KeyboardInterrupt) and cause is not handling:
-                # Ctrl-C inside `Thread.start` can come out as "release unlocked lock".
-                raise (error if isinstance(error, KeyboardInterrupt) else cause) from None
-            if not isinstance(error, RuntimeError | OSError | MemoryError):
-                raise
-            self._retry_at = time.monotonic() + _SECONDS_AFTER_REFUSAL
+            raise
+
+    def _start(self, worker: _Worker, name: str) -> None:
+        if self._executor is not None:
+            self._executor.submit(self._serve, worker)
+            return
+        worker.thread = threading.Thread(None, self._serve, name, (worker,), daemon=True)
+        # In an empty context, or the thread could inherit this caller's variables for life.
+        contextvars.Context().run(worker.thread.start)
 
     def _enlist(self, worker: _Worker) -> str | None:
         """Count on a worker that is about to be asked for, and name it, if it is needed."""

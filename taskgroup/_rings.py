@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from taskgroup._errors import ring_error
 
 if TYPE_CHECKING:
-    from taskgroup._group import Task
+    from taskgroup._tasks import Task
 
 
 @contextmanager

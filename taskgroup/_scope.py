@@ -9,6 +9,7 @@ is safe in a signal handler or a finalizer, and a timeout needs no timer thread.
 """
 
 import itertools
+import operator
 import os
 import sys
 import threading
@@ -17,11 +18,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from taskgroup._errors import CancelledError, is_second_interrupt
+from taskgroup._limits import need_stack
 from taskgroup._parking import Bell, new_bell, park, ring
 
 if TYPE_CHECKING:
     from taskgroup._context import Context
-    from taskgroup._group import Task
+    from taskgroup._tasks import Task
 
 UNBOUNDED = sys.maxsize
 
@@ -120,9 +122,16 @@ class Scope:
     def has_work(self) -> bool:
         return False
 
+    def admit(self) -> Callable[..., object] | None:
+        """What this thread should call `work` through, or None if there is no room for it."""
+        return operator.call
+
     def work(self, frame: Frame, only: Any) -> None:
         """Claim and run what there is, or the part that `only` picks."""
         raise NotImplementedError
+
+    def make_room(self) -> None:
+        """Undo `admit`. Not called after an exception, which aborts the scope."""
 
     def finished(self) -> bool:
         raise NotImplementedError
@@ -179,13 +188,16 @@ class Scope:
     # Helping and waiting.
 
     def help(self, only: Any = None) -> None:
-        _require_stack()
+        need_stack(3)  # for the way out
         frame = Frame(self)
         outer, sink = here.frame, here.sink
         try:
             self.inside[frame] = None
             here.frame = here.sink = frame
-            self.work(frame, only)
+            # Three calls in a row, not one inside another: each frame here costs nesting depth.
+            if (call := self.admit()) is not None:
+                call(self.work, frame, only)
+                self.make_room()
             here.frame, here.sink = outer, sink
             self.leave(frame)
         except BaseException as error:
@@ -283,12 +295,6 @@ class Scope:
                 self.join()
         finally:
             self.pool.open.pop(self, None)
-
-
-def _require_stack(frames: int = 3) -> None:
-    """Meet a RecursionError now, rather than on the way out, with others waiting for us."""
-    if frames:
-        _require_stack(frames - 1)
 
 
 def _after_fork() -> None:

@@ -10,12 +10,15 @@ from taskgroup._scope import Frame, StrandedError, here
 
 AHEAD_PER_WORKER = 4
 _MOST_AHEAD = 1024
-_QUICK_ITEM_SECONDS = 10e-6
+_QUICK_TURN_SECONDS = 1e-3
 _TAKEN = object()
 
 
 class StreamLoop(Loop):
     owners_share = 0  # if n, other threads take every n-th item only when there is no other
+    # Only the owner changes these two.
+    low = 0  # it wants to read again when only this many items wait
+    exhausted = False  # the input has ended by itself
 
     def __init__(self, plan: Plan, source: Iterator[Any], store: Store | None) -> None:
         Loop.__init__(self, plan, store)
@@ -47,7 +50,8 @@ class StreamLoop(Loop):
                     self.waiting[index] = next(source)
                 except BaseException as error:
                     self.source = None
-                    if not isinstance(error, StopIteration):
+                    self.exhausted = isinstance(error, StopIteration)
+                    if not self.exhausted:
                         self.input_failed_at = index
                         self.fail(index, error, stop=True)
                     return
@@ -61,39 +65,42 @@ class StreamLoop(Loop):
         """Whether the owner should take an item. While it runs one it cannot read or yield."""
         return self.has_work() and (self.width == 1 or not self.pool.has_spare())
 
-    def drive(self) -> None:
-        ahead = AHEAD_PER_WORKER * self.width if self.width > 1 else 1
+    def turns(self) -> Iterator[Iterable[int]]:
+        least = ahead = AHEAD_PER_WORKER * self.width if self.width > 1 else 1
         waiting = self.waiting
 
         def has_room() -> bool:
             return len(waiting) < ahead
 
-        def is_low() -> bool:
-            return len(waiting) <= ahead // 2
+        def has_plenty() -> bool:
+            return len(waiting) > self.low
 
         while True:
-            began, before = time.monotonic(), self.count
+            began, self.low = time.monotonic(), ahead // 2
             self.read(has_room, offer=self.width > 1)
             if self.source is None:
                 return
             try:
-                self.wait(lambda: is_low() or self.should_run() or self.stopped, standby=True)
+                self.wait(
+                    lambda: not has_plenty() or self.should_run() or self.stopped, standby=True
+                )
             except StrandedError as error:
                 self.abort(error)
             if self.stopped:  # a thread that Ctrl-C struck may have left with the only seat
                 return
-            if not is_low():
-                self.help(itertools.islice(self.candidates(), max(1, ahead // 2)))
-            # Read further ahead only for a reason, as items may be large: the workers ran dry,
-            # or the items are so quick that turning between reading and running is the main cost.
-            quick = time.monotonic() - began < _QUICK_ITEM_SECONDS * (self.count - before)
-            if self.width > 1 and (quick or not waiting) and 2 * ahead <= _MOST_AHEAD:
+            if has_plenty():
+                yield self.candidates(leave=self.low)
+            # Items may be large, so read further ahead only while they come and go so quickly
+            # that turning between reading and running is the main cost.
+            if time.monotonic() - began > _QUICK_TURN_SECONDS:
+                ahead = max(least, ahead // 2)
+            elif self.width > 1 and 2 * ahead <= _MOST_AHEAD:
                 ahead *= 2
 
-    def candidates(self, skip_every: int = 0) -> Iterator[int]:
+    def candidates(self, skip_every: int = 0, leave: int = 0) -> Iterator[int]:
         """The indexes worth trying to claim, lowest first, but each `skip_every`-th one last."""
         index = 0
-        while self.waiting:
+        while len(self.waiting) > leave:
             index = max(index, self.cursor)
             if index >= self.count:
                 yield from itertools.islice(self.waiting.copy(), 1)
@@ -103,7 +110,7 @@ class StreamLoop(Loop):
                 yield index
             index += 1
 
-    def drain(self, frame: Frame, only: Iterable[int] | None) -> None:
+    def work(self, frame: Frame, only: Iterable[int] | None) -> None:
         waiting, first = self.waiting, True
         for index in self.candidates(self.owners_share) if only is None else only:
             item = waiting.pop(index, _TAKEN)
@@ -112,7 +119,7 @@ class StreamLoop(Loop):
             if first:
                 first = False
                 self.tell_others()
-            if self.waiters and not waiting:
+            if self.waiters and len(waiting) <= self.low:
                 self.rouse(-1)  # the owner has more to read
             if index <= self.cutoff():
                 frame.offset = index

@@ -11,7 +11,7 @@ from taskgroup import (
     parallel_for,
     parallel_map,
 )
-from tests.taskgroup.loops.tools import Boom, boom, meeting, notes, reached, until_cancelled
+from tests.taskgroup.loops.tools import Boom, boom, meeting, notes, reached, until, until_cancelled
 
 
 def test_the_block_ends_after_its_tasks():
@@ -210,3 +210,33 @@ def test_a_diamond_of_results_is_no_ring():
         for _ in range(30):
             tasks.append(group.spawn(lambda a, b: a.result() + b.result(), *tasks[-2:]))
         assert tasks[-1].result() == 2178309
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_long_chain_of_results_does_not_overflow_the_stack(workers):
+    with Context(workers), TaskGroup() as group:
+        task = group.spawn(int)
+        for _ in range(2000):
+            task = group.spawn(lambda before: before.result() + 1, task)
+        assert task.result() == 2000
+
+
+def test_a_failure_passed_along_a_chain_names_the_task_that_raised_it():
+    with pytest.raises(ExceptionGroup) as caught, Context(1), TaskGroup() as group:
+        first = group.spawn(boom)
+        group.spawn(first.result).result()
+    (error,) = caught.value.exceptions
+    assert notes(error) == "raised by task 0 (boom)"
+
+
+def test_a_caller_that_reads_results_in_order_runs_tasks_too():
+    started, meet = threading.Event(), meeting(2)
+
+    def first():
+        started.set()
+        until(lambda: group._group.waiters)
+
+    with Context(2), TaskGroup() as group:
+        tasks = [group.spawn(first), group.spawn(meet), group.spawn(meet)]
+        reached(started)
+        assert {task.result() for task in tasks} == {None, 0, 1}

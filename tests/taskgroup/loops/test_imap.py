@@ -1,5 +1,6 @@
 import itertools
 import threading
+import time
 
 import pytest
 
@@ -124,3 +125,18 @@ def test_failures_that_collect_passed_over_are_raised_on_closing():
         with parallel_imap(odd_fails, [1, 2], errors="collect") as results:
             raise KeyError(next(results))
     assert "Boom: 1" in notes(raised.value)
+
+
+def test_dropping_it_with_collected_failures_warns():
+    results = parallel_imap(lambda x: x or boom(), range(9), errors="collect")
+    assert next(results) == 1
+    with pytest.warns(RuntimeWarning, match="item 0 .* failed"):
+        del results
+
+
+def test_a_timeout_after_the_last_result_is_no_error(monkeypatch):
+    results = parallel_imap(abs, range(1), timeout=1000)
+    assert next(results) == 0
+    now = time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: now() + 2000)
+    assert list(results) == []

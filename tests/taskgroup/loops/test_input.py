@@ -1,12 +1,14 @@
 import itertools
 import sqlite3
 import threading
+import time
 import weakref
+from collections import deque
 
 import pytest
 
 from taskgroup import Context, parallel_for, parallel_imap, parallel_map, parallel_reduce
-from tests.taskgroup.loops.tools import Boom, boom, every_loop, notes, reached
+from tests.taskgroup.loops.tools import Boom, boom, every_loop, notes, reached, until
 
 
 class Backwards(list):
@@ -146,3 +148,33 @@ def test_a_list_that_changes_size_is_reported():
     items = [1, 2, 3]
     with pytest.raises(RuntimeError, match="changed size"):
         parallel_for(lambda x: x == 1 and items.append(4), items)
+
+
+def test_slow_items_are_read_only_a_few_ahead():
+    ended, ahead = [], []
+
+    def source():
+        for index in range(200):
+            ahead.append(index - len(ended))
+            yield index
+
+    with Context(2):
+        parallel_for(lambda index: time.sleep(0.002) or ended.append(index), source())
+    assert max(ahead) <= 64
+
+
+@pytest.mark.parametrize("kind", [set, frozenset, deque, dict.fromkeys])
+def test_a_slow_item_on_the_caller_holds_up_no_other_item_of_a_collection(kind):
+    ran, slow = [], []
+
+    def body(item):
+        if threading.current_thread() is not threading.main_thread():
+            until(lambda: slow)
+        elif not slow:
+            slow.append(item)
+            until(lambda: len(ran) == 499)
+        ran.append(item)
+        return item
+
+    items = kind(range(500))
+    assert parallel_map(body, items) == list(items)

@@ -1,12 +1,15 @@
 import contextvars
 import gc
+import itertools
+import operator
 import sys
 import threading
 import weakref
+from functools import partial
 
 import pytest
 
-from taskgroup import Context, TaskGroup, parallel_for, parallel_map
+from taskgroup import Context, TaskGroup, parallel_for, parallel_imap, parallel_map, parallel_reduce
 from tests.taskgroup.loops.tools import Boom, boom, every_loop, meeting, reached, until
 
 
@@ -42,21 +45,39 @@ def test_a_lock_held_across_an_inner_loop_is_safe(loop):
     assert loop(outer, range(50)) == [45] * 50
 
 
-@every_loop
 @pytest.mark.parametrize("workers", [1, 3])
-def test_nesting_a_hundred_deep(loop, workers):
-    def descend(depth):
-        return depth and 1 + sum(loop(descend, [0, depth - 1][depth == 1 :]))
+@pytest.mark.parametrize("given", [list, iter])
+@pytest.mark.parametrize(
+    "loop",
+    [
+        parallel_for,
+        parallel_map,
+        partial(parallel_for, errors="return"),
+        parallel_imap,
+        partial(parallel_reduce, combine=operator.or_, initial=0),
+    ],
+)
+def test_nesting_a_hundred_deep_within_the_default_recursion_limit(loop, given, workers):
+    bottom = []
 
-    # The default limit of 1,000 frames, beside the two or three that each of these wrappers adds.
+    def descend(depth):
+        if depth == 100:
+            bottom.append(depth)
+        elif depth is not None:
+            outcome = loop(lambda each: descend(each), given([None, depth + 1]))
+            if loop is parallel_imap:
+                list(outcome)
+        return 0
+
     limit = sys.getrecursionlimit()
-    sys.setrecursionlimit(1000 if loop is parallel_map else 1300)
+    sys.setrecursionlimit(1000)
     try:
         with Context(workers) as context:
-            assert descend(100) == 100
+            descend(0)
             assert context.statistics().threads < workers
     finally:
         sys.setrecursionlimit(limit)
+    assert bottom == [100]
 
 
 def test_many_outside_threads_share_a_context_and_each_runs_items():
@@ -146,6 +167,13 @@ def no_collector():
     gc.enable()
 
 
+def freed(*refs):
+    # Without the GIL, an object that a sleeping thread made waits for that thread or the collector.
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        gc.collect()
+    return not any(ref() for ref in refs)
+
+
 @every_loop
 def test_a_finished_loop_keeps_nothing_alive(loop, no_collector):
     meet, held, refs = meeting(4), contextvars.ContextVar("held"), []
@@ -163,7 +191,7 @@ def test_a_finished_loop_keeps_nothing_alive(loop, no_collector):
 
     contextvars.copy_context().run(use)
     assert len(refs) == 10
-    until(lambda: not any(ref() for ref in refs))
+    until(lambda: freed(*refs))
 
 
 def test_a_failed_loop_keeps_nothing_alive(no_collector):
@@ -173,7 +201,7 @@ def test_a_failed_loop_keeps_nothing_alive(no_collector):
         parallel_map(lambda _: boom(), [item] * 4)
     except Boom:
         del item
-    until(lambda: ref() is None)
+    until(lambda: freed(ref))
 
 
 def test_an_open_group_keeps_no_finished_task_alive(no_collector):
@@ -185,3 +213,17 @@ def test_an_open_group_keeps_no_finished_task_alive(no_collector):
         assert argument() is None
         del task
         assert result() is None
+
+
+def test_a_dropped_imap_lets_go_of_its_input_and_stops_the_stage_before_it(no_collector, context):
+    closed = []
+
+    def source():
+        try:
+            yield from itertools.count()
+        finally:
+            closed.append(True)
+
+    next(parallel_imap(str, parallel_imap(abs, source())))
+    until(lambda: closed)
+    assert context.statistics().active == 0

@@ -69,13 +69,14 @@ def test_loops_work_inside_atexit_and_in_the_last_finalizers(before):
 context = Context(4)
 set_default_context(context)
 {before}
-atexit.register(lambda: print(parallel_map(lambda n: sum(parallel_map(abs, range(n))), range(5))))
+atexit.register(lambda: print(parallel_map(lambda n: sum(parallel_map(abs, range(n))), range(5)),
+                              flush=True))
 class Last:
     def __del__(self, run=parallel_map, context=context, write=os.write):
-        write(2, bytes(run(abs, range(65, 68), context=context)))
+        write(1, bytes(run(abs, iter([65] * 40), context=context)))
 last = Last()
 """)
-    assert out == "[0, 0, 1, 3, 6]\n"
+    assert out == "[0, 0, 1, 3, 6]\n" + "A" * 40
 
 
 def test_a_signal_handler_may_run_a_loop_in_the_middle_of_another():

@@ -1,0 +1,24 @@
+"""Meeting the system's limits, on threads and on the stack, at a moment of our choosing."""
+
+import sys
+from collections.abc import Callable
+
+
+def refusal_of(start: Callable[[], object]) -> Exception | None:
+    """Call `start`, which starts a thread. Returns the error if the system refused, else None."""
+    handling = sys.exception()
+    try:
+        start()
+    except (RuntimeError, OSError, MemoryError) as error:
+        # Ctrl-C inside `Thread.start` can come out as "release unlocked lock".
+        cause = error.__context__
+        if isinstance(cause, KeyboardInterrupt | SystemExit) and cause is not handling:
+            raise cause from None
+        return error
+    return None
+
+
+def need_stack(frames: int) -> None:
+    """Meet a RecursionError now, rather than in the middle of a step that others depend on."""
+    if frames:
+        need_stack(frames - 1)
