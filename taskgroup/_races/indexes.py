@@ -105,8 +105,6 @@ def _term(atom: Atom) -> Term:
 def merge(terms: Sequence[Term], label: Hashable) -> Term:
     """One term for a value that may be any of `terms`."""
     first = terms[0]
-    if len(terms) == 1:
-        return first
     sources = first.sources.union(*(each.sources for each in terms))
     low, high = min(each.spread for each in terms), max(each.spread for each in terms)
     if low == high and all(same(each, first) for each in terms):

@@ -117,8 +117,6 @@ def call_function(frame: Frame, callee: Shared, arguments: Arguments) -> Value:
     if name and not arguments.rest and (result := _standard(frame, name, arguments)):
         return result
     result = call_unknown(frame, callee, arguments, name)
-    if name in _NEW_LOCK:
-        return (Made(frame.site()),)
     if peek.is_a(thing, type) and name not in ("str", "bytes") and not isinstance(result[0], Guard):
         return frame.heap.make(
             frame.site(), thing, {ANY: result} if any(arguments.values()) else {}
