@@ -1,3 +1,7 @@
+import os
+import sys
+
+import pytest
 from hypothesis import HealthCheck, settings
 
 # Seeded and quick. No deadline: a test's verdict must not depend on how busy the machine is.
@@ -10,3 +14,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def gil_stays_off_if_asked():
+    yield
+    if os.environ.get("TASKGROUP_TESTS_NEED_NO_GIL"):
+        assert not sys._is_gil_enabled(), "something turned the GIL on during the tests"
