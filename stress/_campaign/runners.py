@@ -132,7 +132,9 @@ class WorkloadRunner:
                 watch.progress()
             seen = now
             verdict = watch.poll()
-            # A run that ended while we looked was no hang, and we may have seen the next one.
+            # A run that moved while we looked was no hang. If it ended, we may have seen the next.
+            if verdict and verdict.kind == "hang" and process.counters[child.BEATS] != now[1]:
+                continue
             if verdict and seed in seeds and offset + process.counters[child.RUNS] == seed:
                 self.close()
                 yield _ended(verdict, seed, process.tail.text(), self._plan.keep_locals)

@@ -78,7 +78,9 @@ class Watch:
         if self._is_quiet() or self._age - self._looked >= max(_BUSY_GAP, min(still / 8, 30.0)):
             self._looked = self._age
             if self._is_deadlocked(self._pids()):
-                return Verdict("hang", self._diagnose())
+                diagnosis = self._diagnose()
+                if diagnosis.cause != "running":  # Else it has moved since, or as we looked.
+                    return Verdict("hang", diagnosis)
         return None
 
     def _pids(self) -> list[int]:

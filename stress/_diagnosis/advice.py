@@ -49,8 +49,8 @@ PIPE_CURE = (
 BY_DESIGN = "The program may be waiting, as designed, for a signal or a timeout."
 NOT_THE_QUEUED = "The workers may wait for something that the queued tasks would not do either."
 HOLDER = (
-    "A plain Lock has no owner, so who holds which is read from the code. Another thread may hold"
-    " or release one."
+    "Who wants which lock, and who holds a plain Lock, is read from the code. Another thread may"
+    " hold or release one, or a thread may stand in another call on its line."
 )
 WILL_FINISH = "The thread may only be slow. If it finishes, so does the process."
 MAY_BE_WOKEN = "A timeout, a signal or another thread may yet end the thread's wait."

@@ -169,6 +169,8 @@ def _with_locals(probed: Dump, spied: Dump) -> Dump:
     stacks = {thread.id: thread.frames for thread in spied.threads}
 
     def merged(ours: Sequence[Frame], theirs: Sequence[Frame]) -> tuple[Frame, ...]:
+        if not ours:  # the probe does not read a running thread when there is no GIL
+            return tuple(theirs)
         if [frame.file for frame in ours] != [frame.file for frame in theirs]:
             return tuple(ours)
         return tuple(replace(a, locals=b.locals) for a, b in zip(ours, theirs, strict=True))

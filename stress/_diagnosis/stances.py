@@ -67,7 +67,7 @@ _BLOCKERS = {
     ("threading", "_shutdown"): "exit",
     ("taskgroup.llvm._latch", "sync"): "latch",
     ("taskgroup._executor.waiting", "sleep"): "task",
-    ("taskgroup._executor.stdlib", "_sleep"): "task",
+    ("taskgroup._executor.condition", "sleep"): "task",
     ("taskgroup._parking", "park"): "items",
     ("multiprocessing.synchronize", "__enter__"): "lock",
     ("multiprocessing.synchronize", "wait"): "condition",

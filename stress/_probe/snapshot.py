@@ -27,6 +27,7 @@ THREAD_NAME = "taskgroup-probe"  # as the kernel shows it
 _SETTLE_SECONDS = 0.02
 _MAX_FRAMES = 2000
 _native_id = getattr(_thread, "get_native_id", lambda: 0)
+_has_gil = getattr(sys, "_is_gil_enabled", lambda: True)
 _getitimer = getattr(sys.modules.get("_signal"), "getitimer", lambda _: (0, 0))
 
 
@@ -44,25 +45,32 @@ def take(own_frame: FrameType | None = None) -> dict[str, Any]:
     if tasks.get(main) not in kernel.tasks("self"):  # unknown, or left over from before a fork
         tasks[main] = getpid()
 
-    def positions() -> dict[int, tuple[FrameType, int, str | None]]:
-        found = {
-            ident: (top, top.f_lasti, kernel.turns("self", tasks.get(ident)))
-            for ident, top in sys._current_frames().items()
-            if ident != me and not _is_probe(top)
-        }
+    def readable(ident: int) -> bool:
+        """Without the GIL, reading a frame as its thread leaves it can crash the interpreter."""
+        return _has_gil() or ident == me or kernel.activity("self", tasks.get(ident)) != "cpu"
+
+    def positions() -> dict[int, tuple[FrameType | None, int, str | None]]:
+        found: dict[int, tuple[FrameType | None, int, str | None]] = {}
+        for ident, top in sys._current_frames().items():
+            if not readable(ident):
+                found[ident] = None, 0, None
+            elif ident != me and not _is_probe(top):
+                found[ident] = top, top.f_lasti, kernel.turns("self", tasks.get(ident))
         return {**found, me: (own_frame, 0, None)} if own_frame else found
 
     before = positions()
     sleep(_SETTLE_SECONDS)
     settled = positions()
-    stacks = {ident: _stack(top) for ident, (top, _, _) in settled.items()}
-    frames = {ident: list(map(_describe, stack)) for ident, stack in stacks.items()}
+    stacks, frames = {}, {}
+    for ident, (top, _, _) in settled.items():
+        stacks[ident] = _stack(top) if readable(ident) else []
+        frames[ident] = list(map(_describe, stacks[ident]))
     activity = {ident: kernel.activity("self", tasks.get(ident)) for ident in stacks if ident != me}
-    # Without the GIL it is unsafe to read the variables of a frame that is running.
+    # Only these have their variables read.
     still = {
         ident: stack
         for ident, stack in stacks.items()
-        if before.get(ident) == settled[ident] and activity.get(ident) != "cpu"
+        if stack and before.get(ident) == settled[ident] and activity.get(ident) != "cpu"
     }
     # Finding a lock means parsing source, so spare the threads that plainly wait for none.
     locks = LockReader(

@@ -139,6 +139,16 @@ def test_slow_runs_livelocks_and_lost_wakeups_are_told_apart(stress, fault, opti
 
 
 @pytest.mark.slow
+def test_a_run_that_is_seen_to_move_on_a_second_look_is_no_hang(stress):
+    mistaken = """
+    from stress._campaign import watch
+    watch.all_blocked = lambda *_: True
+    """
+    stress.customize(RUNTIME.format(fault="n == 3 and time.sleep(1.5)") + mistaken)
+    stress.json("run", "--runtime", "fixed", "--runs", 1, status=0)
+
+
+@pytest.mark.slow
 def test_modules_in_the_current_folder_do_not_shadow_ours(stress):
     (stress.folder / "repro.py").write_text("raise SystemExit('shadowed')")
     stress.env["PYTHONSAFEPATH"] = "1"  # For the first process, as the installed command has it.

@@ -276,7 +276,6 @@ def tries_a_lock_and_sleeps():
     back_off(lambda lock: lock.acquire(blocking=False) or time.sleep(FOREVER))
 
 
-@program("lock-cycle")
 def waits_beside_a_lock():
     from queue import SimpleQueue
 

@@ -63,6 +63,9 @@ def at_rest(process, probes):
         top = thread.frames[0].function if thread.frames else None
         if top in ("spin", "beat"):
             return True
+        if top is None and thread.pool:  # Without the GIL a spinner shows only by its CPU time.
+            used = {each.id: each.user_time for each in psutil.Process(process.pid).threads()}
+            return used.get(thread.native_id, 0) > 0.2
         return thread.activity == "sleep" if top == "park" and thread.main else not thread.moved
 
     def look():

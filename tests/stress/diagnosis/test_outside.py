@@ -68,6 +68,18 @@ def test_evidence_drops_values_and_keeps_ids(tmp_path):
 
 
 @pytest.mark.slow
+def test_without_the_gil_a_running_threads_frames_are_left_to_py_spy(tmp_path):
+    def spinners(diagnosis):
+        return [f for t in diagnosis.dumps[0].threads for f in t.frames if f.function == "spin"]
+
+    with program("busy", probes=tmp_path) as process:
+        probed = at_rest(process, tmp_path)
+        assert len(spinners(probed)) == (2 if getattr(sys, "_is_gil_enabled", lambda: 1)() else 0)
+        skip_without_ptrace(process)
+        assert len(spinners(examine([process.pid], tmp_path))) == 2
+
+
+@pytest.mark.slow
 def test_the_command_uses_a_probe_that_it_finds(tmp_path):
     with program("nested_submit", probes=tmp_path) as process:
         at_rest(process, tmp_path)

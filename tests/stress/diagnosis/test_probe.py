@@ -78,6 +78,11 @@ def test_a_pool_that_can_still_grow_is_not_proved_starved(tmp_path):
     assert diagnosis.certainty == "inferred"
 
 
+def test_a_lock_is_no_proof_if_the_thread_may_stand_in_another_call_on_its_line(tmp_path):
+    with program("waits_beside_a_lock", probes=tmp_path) as process:
+        assert at_rest(process, tmp_path).certainty == "inferred"
+
+
 def test_a_forked_child_is_diagnosed_beneath_its_waiting_parent(tmp_path):
     source = """if True:
         import os
