@@ -4,14 +4,15 @@ import threading
 from collections.abc import Callable
 from operator import attrgetter
 
-from taskgroup._parking import Bell, new_bell, park, ring
+from taskgroup._parking import Bell, locked, new_bell, park, ring
 
 
 class Condition:
-    """As much of `threading.Condition` as a future needs, cheaper, and safe against Ctrl-C.
+    """As much of `threading.Condition` as a future needs, cheaper, and safer under Ctrl-C.
 
     `with` goes straight to the lock. In the standard class it goes through Python code, where an
-    interrupt can leave the lock held, and the future's worker would then hang.
+    interrupt can leave the lock held, and the future's worker would then hang. Python 3.14
+    can do that in any `with`, so what the main thread runs here goes through `locked`.
     """
 
     __slots__ = ("__enter__", "__exit__", "bells", "lock")
@@ -31,29 +32,30 @@ class Condition:
         """Sleep until notified, unless `done()`, which never turns false again. Hold no lock."""
         bell = new_bell()
         try:
-            with self.lock:
-                if done():
-                    return
-                self.bells += (bell,)
+            locked(self.lock, self._hang, bell)
+            if done():
+                return
             if timeout is None:
                 park(bell)
             else:
                 bell.acquire(timeout=timeout)
         finally:
             if not done():
-                with self.lock:
-                    self._take_down(bell)
+                locked(self.lock, self._take_down, bell)
 
     def wait(self, timeout: float | None = None) -> None:
         """For those who call the standard future's methods directly."""
         bell = new_bell()
-        self.bells += (bell,)
+        self._hang(bell)
         self.lock.release()
         try:
             bell.acquire(timeout=-1 if timeout is None else max(timeout, 0))
         finally:
             self.lock.acquire()
             self._take_down(bell)
+
+    def _hang(self, bell: Bell) -> None:
+        self.bells += (bell,)
 
     def _take_down(self, bell: Bell) -> None:
         self.bells = tuple(each for each in self.bells if each is not bell)

@@ -32,7 +32,7 @@ def rouse(pool: Pool) -> None:
             worker = next(reversed(pool.idle))
             if pool.size == 1 and eldest(pool) in pool.idle:
                 worker = eldest(pool)
-            ring(worker.bell)  # first: a repeat skips a worker that counts as searching
+            worker.calls.put(None)  # first: a repeat skips a worker that counts as searching
             pool.searching[worker] = None
             del pool.idle[worker]
         elif pool.refused and pool.searching:
@@ -137,7 +137,7 @@ def _enrol(worker: Worker) -> None:
 def _remove(worker: Worker) -> None:
     pool = worker.pool
     worker.dismissed = True
-    ring(worker.bell)
+    worker.calls.put(None)
     pool.workers.pop(worker, None)
     pool.starting.pop(worker, None)
     pool.searching.pop(worker, None)

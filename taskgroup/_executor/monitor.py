@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from taskgroup._parking import locked
+
 if TYPE_CHECKING:
     from taskgroup._executor.state import Worker
 
@@ -15,6 +17,14 @@ def need_stack(frames: int = 30) -> None:
     """Raise `RecursionError` now, if otherwise it could come in the middle of a step."""
     if frames:
         need_stack(frames - 1)
+
+
+def _repeat_if_interrupted(step: Callable[..., object], args: tuple[Any, ...]) -> None:
+    try:
+        step(*args)
+    except BaseException:
+        step(*args)
+        raise
 
 
 class Visitor:
@@ -44,7 +54,7 @@ class Monitor:
     """
 
     def __init__(self, launch: Callable[[Worker], None]) -> None:
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()  # never re-entered, but `locked` needs it to know its owner
         self.local = _PerThread()
         self._launch = launch
 
@@ -55,13 +65,11 @@ class Monitor:
             return
         try:
             visitor.inside = True
-            with self.lock:
-                try:
+            if visitor.worker:
+                with self.lock:
                     step(*args)
-                except BaseException:
-                    if visitor.worker is None:
-                        step(*args)
-                    raise
+            else:
+                locked(self.lock, _repeat_if_interrupted, step, args)
             visitor.inside = False
             if visitor.deferred or visitor.unborn:
                 self.catch_up(visitor)
@@ -78,11 +86,8 @@ class Monitor:
         while visitor.deferred:
             try:
                 visitor.inside = True
-                with self.lock:
-                    while visitor.deferred:
-                        step, args = visitor.deferred[0]
-                        step(*args)
-                        visitor.deferred.popleft()
+                locked(self.lock, _repeat_if_interrupted, *visitor.deferred[0])
+                visitor.deferred.popleft()
             finally:
                 visitor.inside = False
         # Not under the lock: `Thread.start` waits for the new thread, which may run a finalizer

@@ -111,7 +111,7 @@ def _after_fork() -> None:
     """Start afresh in the child, where no worker exists and any step may have been half done."""
     for scheduler in _schedulers:
         monitor = scheduler.monitor
-        monitor.lock = threading.Lock()
+        monitor.lock = threading.RLock()
         visitor = monitor.local.visitor
         forker, visitor.worker = visitor.worker, None
         if forker:

@@ -8,6 +8,7 @@ again, which in a plain `dict` costs time for every entry deleted there.
 
 from __future__ import annotations
 
+import queue
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -106,7 +107,8 @@ class Worker:
     def __init__(self, pool: Pool, name: str) -> None:
         self.pool = pool
         self.name = name
-        self.bell = new_bell()
+        # Each item wakes it once. Not a bell: without the GIL, a lock spins before it sleeps.
+        self.calls: queue.SimpleQueue[None] = queue.SimpleQueue()
         self.arrived = False  # a thread has taken on this worker, or none ever will
         self.dismissed = False
         self.lingers = False  # idle and surplus, so it leaves unless it is needed soon

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from taskgroup._executor import waiting
 from taskgroup._executor.condition import Condition
 from taskgroup._executor.state import Pool, Task
+from taskgroup._parking import locked
 
 T = TypeVar("T")
 
@@ -48,6 +49,8 @@ class Future(concurrent.futures.Future[T]):
 
     _condition: Any
     _done_callbacks: list[Any]
+    _result: Any
+    _exception: BaseException | None
     _waiters: _Waiters
 
     def __init__(self, task: Task) -> None:
@@ -62,7 +65,7 @@ class Future(concurrent.futures.Future[T]):
                 waiting.wait_for_one(self._waiters.task, self._condition, self._is_done, timeout)
             # No lock: the state is written last, and never changes again.
             if self._state == _base.FINISHED and self._exception is None:
-                return self._result  # type: ignore[return-value]
+                return self._result  # type: ignore[no-any-return]
             return super().result(0)
         finally:
             del self  # The exception's traceback must not lead back to the future that holds it.
@@ -78,9 +81,8 @@ class Future(concurrent.futures.Future[T]):
     def _invoke_callbacks(self) -> None:
         """Reached from `cancel`, `set_result` and `set_exception`, which workers do not use."""
         task = self._waiters.task
-        with self._condition:
-            if self._state == _base.CANCELLED:  # `wait` need not wait for its turn in the queue.
-                self.set_running_or_notify_cancel()
+        if self._state == _base.CANCELLED:  # `wait` need not wait for its turn in the queue.
+            begin(self)
         task.pool.scheduler.monitor.run(task.pool.scheduler.withdraw, task)
         task.future = task.call = None
         run_callbacks(self)
@@ -88,14 +90,17 @@ class Future(concurrent.futures.Future[T]):
 
 def begin(future: Future[Any]) -> bool:
     """Mark a future as running, unless it has been cancelled or completed."""
-    with future._condition:
-        if future._state == _base.PENDING:
-            future._state = _base.RUNNING
-            return True
-        if future._state == _base.CANCELLED:  # Ctrl-C may have cut `cancel` short.
-            future.set_running_or_notify_cancel()
-            future._condition.notify_all()
-        return False
+    return locked(future._condition.lock, _begin, future)
+
+
+def _begin(future: Future[Any]) -> bool:
+    if future._state == _base.PENDING:
+        future._state = _base.RUNNING
+        return True
+    if future._state == _base.CANCELLED:
+        future.set_running_or_notify_cancel()
+        future._condition.notify_all()  # Ctrl-C may have cut `cancel` short.
+    return False
 
 
 def settle(future: Future[T], result: T, error: BaseException | None) -> bool:

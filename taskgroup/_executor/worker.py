@@ -1,5 +1,6 @@
 """A worker's thread, from start to end."""
 
+import queue
 import sys
 import threading
 from collections.abc import Callable
@@ -55,18 +56,19 @@ def _worker(worker: Worker) -> None:
 
 
 def _rest(worker: Worker) -> bool:
-    """Sleep until rung. False if the worker is surplus and was not needed in time."""
-    if worker.lingers:
-        return worker.bell.acquire(timeout=LINGER_SECONDS)
-    if not worker.pool.scheduler.workers_stir:
-        return worker.bell.acquire()
+    """Sleep until called. False if the worker is surplus and was not needed in time."""
     # Without the GIL, an object that another thread drops last is not freed until the thread that
     # made it runs again, or the collector does. So stir now and then, ever more rarely, or an idle
     # pool would keep its tasks' results alive.
-    seconds = FIRST_STIR_SECONDS
-    while not worker.bell.acquire(timeout=seconds):
-        seconds *= 2
-    return True
+    seconds = FIRST_STIR_SECONDS if worker.pool.scheduler.workers_stir else None
+    while True:
+        try:
+            worker.calls.get(True, LINGER_SECONDS if worker.lingers else seconds)
+            return True
+        except queue.Empty:
+            if worker.lingers or seconds is None:
+                return False
+            seconds *= 2
 
 
 def _initialize(worker: Worker) -> bool:

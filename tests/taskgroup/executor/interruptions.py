@@ -63,8 +63,8 @@ def interrupt_at(point, action):
     """Returns False if the program has fewer points than that."""
     pool, accepted, events, fired = ThreadPoolExecutor(2), [], itertools.count(), []
 
-    def profile(frame, event, function):
-        real = event == "call" or (event == "c_return" and function.__name__ != "__enter__")
+    def profile(frame, event, _):
+        real = event in ("call", "c_return")
         code = frame.f_code
         # The interpreter drops whatever `__del__` raises.
         inside = code.co_filename.startswith(LIBRARY) and code.co_name != "__del__"

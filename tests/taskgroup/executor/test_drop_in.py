@@ -48,6 +48,11 @@ def test_one_file_uses_the_standard_librarys_private_names():
     assert prying == ["stdlib.py"]
 
 
+def test_a_future_has_the_attributes_of_a_standard_one():
+    with ThreadPoolExecutor(1) as pool:
+        assert vars(pool.submit(int)).keys() == vars(concurrent.futures.Future()).keys()
+
+
 def test_bad_arguments_are_refused():
     with pytest.raises(ValueError, match="max_workers"):
         ThreadPoolExecutor(0)
@@ -231,7 +236,8 @@ def test_an_idle_pool_keeps_neither_arguments_nor_outcomes(fails, request):
 @pytest.mark.parametrize("join", [lambda future: future.result(), lambda future: wait([future])])
 @explored
 def test_an_arguments_finalizer_may_need_a_lock_that_the_waiter_holds(join, nested):
-    lock, in_time = threading.Lock(), []
+    # Re-entrant, since without the GIL the finalizer may run on the thread that made the object.
+    lock, in_time = threading.RLock(), []
 
     class Lease:
         def __del__(self):

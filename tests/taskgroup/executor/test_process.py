@@ -149,6 +149,30 @@ def test_a_real_signal_may_shut_down_a_pool_that_is_being_fed():
     )
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs interval timers")
+def test_a_real_ctrl_c_leaves_no_lock_held():
+    assert run("""
+        import random, signal
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        rng = random.Random(0)
+
+        def feed(waits):
+            signal.setitimer(signal.ITIMER_REAL, rng.uniform(2e-5, 4e-4))
+            for _ in range(10_000):  # A weak reference's callback may swallow the interrupt.
+                future = pool.submit(int)
+                waits and future.result()
+
+        with ThreadPoolExecutor(2) as pool:
+            for attempt in range(300):
+                try:
+                    feed(attempt % 2)
+                except KeyboardInterrupt:
+                    assert pool.submit(int, 7).result() == 7
+        print("finished")
+        """) == ["finished"]
+
+
 @pytest.mark.parametrize(
     "action",
     [
