@@ -7,14 +7,15 @@ up. Whatever is marked "repeatable" can be reached from the main thread; see `Mo
 
 import threading
 
-from taskgroup._executor.monitor import need_stack
 from taskgroup._executor.state import Pool, Task, Worker
+from taskgroup._limits import need_stack
 from taskgroup._parking import ring
 
 
 def demand(pool: Pool) -> int:
     """How many tasks could start now."""
-    return min(len(pool.queue), max(pool.free, 0) + len(pool.offers))
+    queued, slots = len(pool.queue), len(pool.offers) + (pool.free if pool.free > 0 else 0)
+    return queued if queued < slots else slots  # `min` and `max` would cost twice as much
 
 
 def eldest(pool: Pool) -> Worker:
@@ -23,8 +24,6 @@ def eldest(pool: Pool) -> Worker:
 
 def rouse(pool: Pool) -> None:
     """Have a worker searching for each task that could start. Repeatable."""
-    if not (pool.queue and (pool.free > 0 or pool.offers)):
-        return
     wanted = demand(pool)
     # While a worker is idle, no task is left to one that is still starting.
     while len(pool.searching) - (len(pool.starting) if pool.idle else 0) < wanted:
@@ -91,15 +90,17 @@ def resign(worker: Worker) -> None:
 def make_idle(worker: Worker) -> None:
     pool = worker.pool
     pool.idle[worker] = None
-    worker.lingers = _has_surplus(pool) and worker is not eldest(pool)
-    dismiss_if_drained(pool)
+    surplus = len(pool.workers) - len(pool.starting) > pool.size
+    worker.lingers = surplus and worker is not eldest(pool)
+    if pool.closed or pool.scheduler.exiting:
+        dismiss_if_drained(pool)
 
 
 def retire(worker: Worker) -> None:
     """A worker that was surplus has been idle for long enough."""
     pool = worker.pool
     worker.lingers = False
-    if worker in pool.idle and _has_surplus(pool):
+    if worker in pool.idle and len(pool.workers) - len(pool.starting) > pool.size:
         _remove(worker)
         if len(pool.threads) > 2 * len(pool.workers):
             for thread in pool.threads.copy():
@@ -122,10 +123,6 @@ def ring_when_empty(pool: Pool, bell: threading.Lock) -> None:
         dismiss_if_drained(pool)
     else:
         ring(bell)
-
-
-def _has_surplus(pool: Pool) -> bool:
-    return len(pool.workers) - len(pool.starting) > pool.size
 
 
 def _enrol(worker: Worker) -> None:

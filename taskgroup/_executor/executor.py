@@ -13,9 +13,10 @@ from typing import Any, ParamSpec, TypeVar
 
 from taskgroup._cpus import usable_cpus
 from taskgroup._executor import process, stdlib
-from taskgroup._executor.monitor import need_stack
+from taskgroup._executor.monitor import STEP_FRAMES
 from taskgroup._executor.scheduler import BROKEN
 from taskgroup._executor.state import Pool, Task
+from taskgroup._limits import need_stack
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -66,7 +67,7 @@ class ThreadPoolExecutor(concurrent.futures.ThreadPoolExecutor):
         task.future = future
         submitter = None
         if visitor.worker:
-            need_stack()
+            need_stack(STEP_FRAMES)
             submitter = visitor.worker.task
         if visitor.inside:
             scheduler.judge(task, submitter)

@@ -13,10 +13,7 @@ if TYPE_CHECKING:
     from taskgroup._executor.state import Worker
 
 
-def need_stack(frames: int = 30) -> None:
-    """Raise `RecursionError` now, if otherwise it could come in the middle of a step."""
-    if frames:
-        need_stack(frames - 1)
+STEP_FRAMES = 30  # more stack than any step needs
 
 
 def _repeat_if_interrupted(step: Callable[..., object], args: tuple[Any, ...]) -> None:
@@ -65,7 +62,7 @@ class Monitor:
             return
         try:
             visitor.inside = True
-            if visitor.worker:
+            if visitor.worker:  # No signal comes here, so the quicker way is safe.
                 with self.lock:
                     step(*args)
             else:

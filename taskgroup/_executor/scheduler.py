@@ -253,9 +253,10 @@ class Scheduler:
                 wait.started[task] = None
         else:
             crew.make_idle(worker)
-        if pool.offers and not pool.queue:
+        if pool.queue:
+            crew.rouse(pool)
+        elif pool.offers:
             pool.offers.clear()
-        crew.rouse(pool)
         if self.wanted:
             self.break_jam()
 

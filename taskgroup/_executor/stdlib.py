@@ -66,6 +66,8 @@ class Future(concurrent.futures.Future[T]):
             # No lock: the state is written last, and never changes again.
             if self._state == _base.FINISHED and self._exception is None:
                 return self._result  # type: ignore[no-any-return]
+            if self._state not in _DONE:
+                raise TimeoutError
             return super().result(0)
         finally:
             del self  # The exception's traceback must not lead back to the future that holds it.
@@ -73,6 +75,8 @@ class Future(concurrent.futures.Future[T]):
     def exception(self, timeout: float | None = None) -> BaseException | None:
         if self._state not in _DONE:
             waiting.wait_for_one(self._waiters.task, self._condition, self._is_done, timeout)
+        if self._state not in _DONE:
+            raise TimeoutError
         return super().exception(0)
 
     def _is_done(self) -> bool:
@@ -81,8 +85,8 @@ class Future(concurrent.futures.Future[T]):
     def _invoke_callbacks(self) -> None:
         """Reached from `cancel`, `set_result` and `set_exception`, which workers do not use."""
         task = self._waiters.task
-        if self._state == _base.CANCELLED:  # `wait` need not wait for its turn in the queue.
-            begin(self)
+        # Now, so that `wait` need not wait for the task's turn in the queue.
+        locked(self._condition.lock, _announce_if_cancelled, self)
         task.pool.scheduler.monitor.run(task.pool.scheduler.withdraw, task)
         task.future = task.call = None
         run_callbacks(self)
@@ -90,17 +94,18 @@ class Future(concurrent.futures.Future[T]):
 
 def begin(future: Future[Any]) -> bool:
     """Mark a future as running, unless it has been cancelled or completed."""
-    return locked(future._condition.lock, _begin, future)
+    with future._condition:
+        if future._state == _base.PENDING:
+            future._state = _base.RUNNING
+            return True
+        _announce_if_cancelled(future)  # Ctrl-C may have cut `cancel` short.
+        return False
 
 
-def _begin(future: Future[Any]) -> bool:
-    if future._state == _base.PENDING:
-        future._state = _base.RUNNING
-        return True
+def _announce_if_cancelled(future: Future[Any]) -> None:
     if future._state == _base.CANCELLED:
         future.set_running_or_notify_cancel()
-        future._condition.notify_all()  # Ctrl-C may have cut `cancel` short.
-    return False
+        future._condition.notify_all()
 
 
 def settle(future: Future[T], result: T, error: BaseException | None) -> bool:

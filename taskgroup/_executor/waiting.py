@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 from taskgroup._errors import DeadlockError, describe, ring_error
 from taskgroup._executor.condition import Condition
-from taskgroup._executor.monitor import need_stack
+from taskgroup._executor.monitor import STEP_FRAMES
 from taskgroup._executor.scheduler import Scheduler
 from taskgroup._executor.state import Task, Wait, Worker
+from taskgroup._limits import need_stack
 from taskgroup._parking import park, ring
 
 
@@ -32,15 +33,13 @@ def able_to_lend(scheduler: Scheduler, timeout: float | None) -> Worker | None:
 def wait_for_one(
     task: Task, condition: Condition, done: Callable[[], bool], timeout: float | None
 ) -> None:
-    """Block any thread until a task's future is `done()`, or raise `TimeoutError`."""
+    """Block any thread until a task's future is `done()`, or the time runs out."""
     if worker := able_to_lend(task.pool.scheduler, timeout):
         task.awaited = True  # before the look: either its worker sees this, or we see the outcome
         if not done() and wait_for([task], worker, timeout) and not done():
             condition.sleep(done, timeout)  # The task forked this process, and is still running.
     elif timeout is None or timeout > 0:
         condition.sleep(done, timeout)
-    if not done():
-        raise TimeoutError
 
 
 def wait_for(tasks: list[Task], worker: Worker, timeout: float | None) -> bool:
@@ -58,7 +57,7 @@ def block(wait: Wait, worker: Worker, timeout: float | None) -> None:
     scheduler = worker.pool.scheduler
     run = scheduler.monitor.run
     deadline = None if timeout is None else time.monotonic() + timeout
-    need_stack()
+    need_stack(STEP_FRAMES)
     try:
         run(scheduler.suspend, wait, worker, timeout is not None)
         while wait.worker:

@@ -1,7 +1,6 @@
 """A worker's thread, from start to end."""
 
 import queue
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures.thread import BrokenThreadPool
@@ -9,6 +8,7 @@ from concurrent.futures.thread import BrokenThreadPool
 from taskgroup._executor import crew, stdlib
 from taskgroup._executor.scheduler import BROKEN
 from taskgroup._executor.state import Task, Worker
+from taskgroup._limits import refusal_of
 
 # How long a thread beyond `max_workers` stays idle before it ends. No scheduling depends on it.
 LINGER_SECONDS = 2.0
@@ -17,21 +17,16 @@ FIRST_STIR_SECONDS = 0.05
 
 def launch(worker: Worker) -> None:
     """Start the worker's thread. If the system refuses, the pool makes do with those it has."""
-    handled = sys.exception()
-    try:
-        thread = threading.Thread(target=_worker, args=(worker,), name=worker.name)
-        thread.start()
-        worker.pool.threads[thread] = None  # It does so too, but may not have yet.
-    except (RuntimeError, OSError, MemoryError) as refusal:
-        # Ctrl-C inside `Thread.start` can come out as "release unlocked lock".
-        interrupt = refusal.__context__
-        if interrupt is not handled and isinstance(interrupt, KeyboardInterrupt | SystemExit):
-            raise interrupt from None
-        scheduler = worker.pool.scheduler
-        stranded: list[Task] = []
-        scheduler.monitor.run(crew.give_up, worker, stranded)
-        for task in stranded:
-            _fail(task, RuntimeError, str(refusal) or "can't start new thread")
+    pool = worker.pool
+    thread = threading.Thread(target=_worker, args=(worker,), name=worker.name)
+    refusal = refusal_of(thread.start)
+    if refusal is None:
+        pool.threads[thread] = None  # It does so too, but may not have yet.
+        return
+    stranded: list[Task] = []
+    pool.scheduler.monitor.run(crew.give_up, worker, stranded)
+    for task in stranded:
+        _fail(task, RuntimeError, str(refusal) or "can't start new thread")
 
 
 def _worker(worker: Worker) -> None:
