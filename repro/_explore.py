@@ -39,8 +39,8 @@ def explore(
 
     preemptions: how often a schedule may switch from a thread that could go on; None for no
         bound. The number of schedules grows exponentially with it.
-    strategy: "preemptions" tries every schedule within the bound. "random" and "pct" take a
-        sample that `seed` decides, know no bound, and never say `exhausted`.
+    strategy: "preemptions" tries every schedule within the bound. "random", "pct" and "pileup"
+        take a sample that `seed` decides, know no bound, and never say `exhausted`.
     max_schedules, timeout: the budget, in runs and in seconds; None for no limit. A sample has
         10,000 runs unless told otherwise.
     lines: modules, packages, their names or files, between whose lines threads may switch too.
@@ -102,6 +102,7 @@ def open_session(
         instructions=instructions,
         library=library,
         lock_free=LOCK_FREE,
+        pools=(taskgroup.Context, taskgroup.ThreadPoolExecutor),
     )
 
 

@@ -1,5 +1,6 @@
 """The library's process-wide state, swapped for a fresh set inside each explored run."""
 
+import contextvars
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,5 +13,9 @@ LOCK_FREE = (os.path.join(os.path.dirname(_ambient.__file__), "_"),)
 
 @contextmanager
 def fresh_library() -> Iterator[None]:
+    # The run has a copy of its caller's variables, and must not find the caller's `with` blocks.
+    for variable in contextvars.copy_context():
+        if variable.name.startswith("taskgroup."):
+            variable.set(None)
     with _ambient.isolated(), _executor.isolated(), llvm.configure():
         yield

@@ -1,7 +1,9 @@
 """What the commands of `taskgroup-repro` and `taskgroup-stress` share."""
 
+import errno
 import importlib
 import json
+import os
 import sys
 from collections.abc import Mapping
 from typing import Any, NoReturn
@@ -17,7 +19,7 @@ MAX_WORKERS = 1024
 RUNTIME = click.Choice(list(RUNTIMES))
 
 
-class _Workers(click.ParamType):
+class _Workers(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     name = "N"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
@@ -27,7 +29,7 @@ class _Workers(click.ParamType):
         return int(text)
 
 
-class _Shape(click.ParamType):
+class _Shape(click.ParamType):  # type: ignore[type-arg, unused-ignore]
     name = "SHAPE"
 
     def convert(
@@ -78,9 +80,16 @@ def run(group: click.Group, name: str) -> NoReturn:
             stream.reconfigure(errors="backslashreplace")
     try:
         status = group.main(prog_name=name, standalone_mode=False)
+        sys.stdout.flush()
     except (click.ClickException, InputError) as error:
         message = error.format_message() if isinstance(error, click.ClickException) else str(error)
         click.echo(f"{name}: error: {' '.join(message.splitlines())}", err=True)
+        status = 2
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the exit would try to write it again
+        click.echo(f"{name}: error: cannot write the output: {error.strerror}", err=True)
         status = 2
     except click.Abort:
         status = 130

@@ -12,7 +12,7 @@ import click
 from rich.text import Text
 
 from repro._cli.common import console, json_option, print_json
-from repro._cli.searching import Progress, interruptible, program_output
+from repro._cli.searching import Progress, interruptible, program_output, silence_at_exit
 from repro._cli.target import LoadError, Target, choose_target, target_options
 from repro._errors import InputError
 from repro._explore import open_session
@@ -164,6 +164,8 @@ def replay(
 def _present(
     result: Result, target: Target, as_json: bool, trace: Path | None, html: Path | None
 ) -> int:
+    if target.file is not None:
+        silence_at_exit()
     if isinstance(result.error, LoadError):
         raise InputError(printable(str(result.error)))
     status = _STATUS[result.verdict]

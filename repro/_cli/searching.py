@@ -1,10 +1,11 @@
 """The terminal during a search: the program's output, the progress line and Ctrl-C."""
 
+import atexit
 import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TextIO
 
 from repro.explorer._clock import real_time
@@ -26,6 +27,17 @@ def program_output(*, shown: bool) -> Iterator[TextIO]:
             undo.callback(stream.flush)
             os.dup2(sink.fileno(), number)
         yield terminal
+
+
+def silence_at_exit() -> None:
+    """Keep what the program's exit hooks print, once for each run, from following the report."""
+
+    def silence() -> None:
+        with suppress(OSError, ValueError):
+            sys.stdout.flush()
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+
+    atexit.register(silence)  # the last to be registered, so the first to run
 
 
 @contextmanager

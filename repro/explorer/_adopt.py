@@ -7,60 +7,60 @@ modules, and in an installed package it looks only at the top of a module that t
 
 import copy
 import functools
-import os
 import queue
 import sys
-import sysconfig
 import threading
 import types
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from repro.explorer import _locks
+from repro.explorer._files import is_installed, is_standard, names_in
+from repro.explorer._outsiders import STAND_INS, OutsidePool
+from repro.explorer._queues import SimpleQueue, contents
+from repro.explorer._shared import Shared
 
 _MAX_OBJECTS = 50_000
-_REAL_TYPES = (_locks.Lock.real_type, _locks.RLock.real_type, _locks.SimpleQueue.real_type)
 _PLAIN = (str, bytes, int, float, bool, complex, type(None))
 # Objects whose state is put back before each run.
-_STATEFUL = (threading.Event, threading.Semaphore, threading.Barrier, queue.Queue)
-_STANDARD = sysconfig.get_path("stdlib") + os.sep
+_STATEFUL = (
+    threading.Event,
+    threading.Semaphore,
+    threading.Barrier,
+    queue.Queue,
+    ThreadPoolExecutor,
+)
 
 # A reference: its name, what it refers to, and how to make it refer to something else.
 _Slot = tuple[str, object, Callable[[object], object] | None]
 
 
-def is_installed(file: str) -> bool:
-    return "site-packages" in file or "dist-packages" in file
-
-
-def is_standard(file: str) -> bool:
-    return file.startswith((_STANDARD, "<frozen ")) and not is_installed(file)
-
-
 def adopt(
-    program: object, replacements: Mapping[int, object], undo: ExitStack
+    program: object, replacements: Mapping[int, object], pools: tuple[type, ...], undo: ExitStack
 ) -> list[Callable[[], None]]:
-    """Swap in stand-ins, and return what resets the events, semaphores and queues found."""
+    """Swap in stand-ins, and return what resets the events, queues and unused executors found.
+
+    An executor that has threads, or one of `pools`, cannot be reset. It is kept out of reach.
+    """
     stand_ins: dict[int, object] = {}
     resets: list[Callable[[], None]] = []
 
     def substitute(name: str, value: Any) -> object:
         kind = type(value)
-        if kind in _REAL_TYPES:
+        if kind in STAND_INS:
             if id(value) not in stand_ins:
-                stand_ins[id(value)] = _locks.stand_in(value, name)
+                stand_ins[id(value)] = STAND_INS[kind].standing_in_for(value, name)
             return stand_ins[id(value)]
-        if kind is types.BuiltinMethodType and type(value.__self__) in _REAL_TYPES:
+        if issubclass(kind, pools) or (issubclass(kind, ThreadPoolExecutor) and value._threads):
+            return stand_ins.setdefault(id(value), OutsidePool(value))
+        if kind is types.BuiltinMethodType and type(value.__self__) in STAND_INS:
             return getattr(substitute(name, value.__self__), value.__name__, value)
-        if kind is tuple and len(value) < 1000:
+        if (kind is tuple or _is_named_tuple(kind)) and len(value) < 1000:
             items = [substitute(f"{name}[{i}]", item) for i, item in enumerate(value)]
-            return (
-                tuple(items)
-                if any(a is not b for a, b in zip(items, value, strict=True))
-                else value
-            )
+            if any(a is not b for a, b in zip(items, value, strict=True)):
+                return getattr(kind, "_make", kind)(items)
         return replacements.get(id(value), value)
 
     seen = {id(program): program}
@@ -69,6 +69,8 @@ def adopt(
         path, holder = pending.popleft()
         if issubclass(type(holder), _STATEFUL):
             resets.append(_snapshot(holder))
+        elif type(holder) is SimpleQueue.real_type:
+            resets.append(functools.partial(_refill, holder, contents(holder)))
         for name, value, assign in _slots(path, holder):
             if type(value) in _PLAIN:
                 continue
@@ -77,10 +79,16 @@ def adopt(
                 with suppress(AttributeError, TypeError):
                     assign(new)
                     undo.callback(_restore, holder, name, path, new, value)
-            if id(value) not in seen:
+            if id(value) not in seen and type(new) is not OutsidePool:
                 seen[id(value)] = value
                 pending.append((name, value))
+    for reset in resets:
+        undo.callback(reset)
     return resets
+
+
+def _is_named_tuple(kind: type) -> bool:
+    return issubclass(kind, tuple) and hasattr(kind, "_make")
 
 
 def _restore(holder: object, name: str, path: str, new: object, old: object) -> None:
@@ -92,8 +100,15 @@ def _restore(holder: object, name: str, path: str, new: object, old: object) -> 
 
 def _snapshot(primitive: object) -> Callable[[], None]:
     state = vars(primitive)
-    saved = {k: copy.copy(v) for k, v in state.items() if type(v) in (*_PLAIN, list, deque)}
+    saved = {k: copy.copy(v) for k, v in state.items() if type(v) in (*_PLAIN, list, deque, set)}
     return lambda: state.update({key: copy.copy(value) for key, value in saved.items()})
+
+
+def _refill(simple: Any, items: list[object]) -> None:
+    while not simple.empty():
+        simple.get_nowait()
+    for item in items:
+        simple.put(item)
 
 
 def _entries(space: Any, name: Callable[[Any], str], keys: Any = None) -> Iterator[_Slot]:
@@ -108,11 +123,6 @@ def _attribute(holder: object, attribute: str, name: str) -> Iterator[_Slot]:
         yield name, object.__getattribute__(holder, attribute), assign
 
 
-def names_in(code: types.CodeType) -> set[str]:
-    inner = (names_in(each) for each in code.co_consts if isinstance(each, types.CodeType))
-    return set(code.co_names).union(*inner)
-
-
 def _slots(path: str, holder: Any) -> Iterator[_Slot]:
     kind = type(holder)
     if kind is types.FunctionType:
@@ -121,6 +131,8 @@ def _slots(path: str, holder: Any) -> Iterator[_Slot]:
         yield from ((path, holder.__func__, None), ("self", holder.__self__, None))
     elif kind in (staticmethod, classmethod):
         yield path, holder.__func__, None
+    elif kind is property:
+        yield from ((path, each, None) for each in (holder.fget, holder.fset, holder.fdel))
     elif kind is functools.partial:
         func, args, keywords = holder.func, holder.args, holder.keywords
         state = vars(holder)
@@ -132,7 +144,7 @@ def _slots(path: str, holder: Any) -> Iterator[_Slot]:
         if not _is_library(space.get("__name__"), installed_too=False):
             deep = not _is_library(space.get("__name__"))
             found = _entries(space, str, [k for k in space if not str(k).startswith("__")])
-            yield from (slot for slot in found if deep or type(slot[1]) in _REAL_TYPES)
+            yield from (slot for slot in found if deep or type(slot[1]) in STAND_INS)
     elif issubclass(kind, type):
         if not _is_library(vars(holder).get("__module__")):
             for key, value in list(vars(holder).items()):
@@ -143,11 +155,11 @@ def _slots(path: str, holder: Any) -> Iterator[_Slot]:
             yield from _entries(holder, lambda k: f"{path}[{k if type(k) in _PLAIN else '...'}]")
         if kind is defaultdict:
             yield from _attribute(holder, "default_factory", path)
-    elif kind in (list, deque, tuple):
+    elif kind in (list, deque, tuple, set, frozenset) or _is_named_tuple(kind):
         for i, item in enumerate(list(holder) if len(holder) < _MAX_OBJECTS else ()):
-            assign = None if kind is tuple else functools.partial(holder.__setitem__, i)
+            assign = functools.partial(holder.__setitem__, i) if kind in (list, deque) else None
             yield f"{path}[{i}]", item, assign
-    elif not issubclass(kind, threading.Thread | _locks.Shared):
+    elif not issubclass(kind, threading.Thread | Shared):
         yield from _instance_slots(path, holder)
 
 
@@ -159,14 +171,17 @@ def _function_slots(function: types.FunctionType) -> Iterator[_Slot]:
         yield from _attribute(function, "__defaults__", function.__name__)
         yield from _entries(function.__kwdefaults__ or {}, str)
         if not _is_library(function.__module__) or not is_installed(code.co_filename):
-            yield from _entries(function.__globals__, str, names_in(code))
+            names = names_in(code)
+            yield from _entries(function.__globals__, str, names)
+            # It may import them when it is called.
+            yield from ((name, sys.modules.get(name), None) for name in sorted(names))
 
 
 def _instance_slots(path: str, holder: object) -> Iterator[_Slot]:
     kind = type(holder)
     module = str(kind.__module__).partition(".")[0]
     if module in ("logging", "_pytest", "unittest"):
-        return  # Each leads to the whole process, and their locks are never held across a step.
+        return  # Each leads to the whole process.
     # The parts of a standard object go by the name of the whole.
     whole = module in sys.stdlib_module_names and kind is not types.SimpleNamespace
     yield path, kind, None

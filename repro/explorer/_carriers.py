@@ -10,6 +10,7 @@ import gc
 import sys
 import threading
 from _queue import Empty, SimpleQueue
+from _thread import start_new_thread
 from collections.abc import Callable
 from typing import Any
 
@@ -32,7 +33,7 @@ class Carrier:
             self.handle = _threads.start_joinable_thread(self._serve, daemon=True)
             self.ident: int = self.handle.ident
         else:
-            self.ident = _thread.start_new_thread(self._serve, ())
+            self.ident = start_new_thread(self._serve, ())
 
     def _serve(self) -> None:
         if sys.version_info < (3, 13):

@@ -5,7 +5,7 @@ from _thread import get_ident
 from collections.abc import Callable
 from typing import Any
 
-from repro.explorer._scheduler import ACTORS, POLL, Op
+from repro.explorer._scheduler import ACTORS, Op
 
 # Captured in a dict, where the search for aliases does not look.
 REAL: dict[str, Any] = {
@@ -25,7 +25,7 @@ def sleep(seconds: float, /) -> None:
     if me is None or not seconds >= 0:
         REAL["sleep"](seconds)
     elif seconds == 0:
-        me.run.streak += POLL
+        me.run.polled_in_vain()
         me.run.step(me, Op.SLEEP, me)
     else:
         me.run.step(me, Op.SLEEP, me, bool, seconds)  # bool() is never true

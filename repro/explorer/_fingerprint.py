@@ -26,9 +26,9 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from repro.explorer import _locks
-from repro.explorer._adopt import is_installed, is_standard, names_in
-from repro.explorer._recorder import program_frames
+from repro.explorer import _conditions, _locks, _queues
+from repro.explorer._files import is_users, names_in, program_frames
+from repro.explorer._operands import holds_operands
 from repro.explorer._scheduler import Actor, Option, Run
 
 _MAX_OBJECTS = 20_000
@@ -106,8 +106,8 @@ _READERS: dict[type, Reader] = {
         _nothing, types.GenericAlias, _TUPLE_FIELD, _locks.Lock.real_type, _locks.RLock.real_type
     ),
     **_each(_lock, _locks.Lock, _locks.RLock),
-    _locks.SimpleQueue: _locks.contents,
-    _locks.Waiter: lambda waiter: (waiter.notified,),
+    _queues.SimpleQueue: _queues.contents,
+    _conditions.Waiter: lambda waiter: (waiter.notified,),
     Actor: lambda actor: (actor.index,),
     io.StringIO: lambda text: (text.getvalue(),),
     weakref.ref: lambda reference: (reference(),),
@@ -170,12 +170,11 @@ class Fingerprints:
         self._run: Run | None = None
         self._own: dict[object, bool] = {}
         self.files: set[str] = set()  # in which a thread other than the first has stood
+        self.holding: set[Actor] = set()  # operands in their own code, at the latest fingerprint
 
     def _is_own(self, file: object) -> bool:
         if file not in self._own:
-            self._own[file] = isinstance(file, str) and not (
-                is_standard(file) or is_installed(file) or file.startswith(self._library)
-            )
+            self._own[file] = isinstance(file, str) and is_users(file, self._library)
         return self._own[file]
 
     def _globals(self, code: types.CodeType, space: dict[str, object]) -> Iterable[object]:
@@ -213,11 +212,14 @@ class Fingerprints:
     def _roots(self, run: Run) -> list[object]:
         roots: list[object] = []
         tops = sys._current_frames()
+        self.holding.clear()
         for actor in run.actors:
             roots.append(actor.thread)
             for frame in () if actor.done else program_frames(tops.get(actor.ident)):
                 code = frame.f_code
                 variables = frame.f_locals
+                if self._is_own(code.co_filename) and holds_operands(code, frame.f_lasti):
+                    self.holding.add(actor)
                 if actor.index:
                     self.files.add(code.co_filename)
                 roots += code.co_qualname, frame.f_lasti, *self._globals(code, frame.f_globals)

@@ -15,6 +15,7 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from repro._errors import InputError
+from repro.explorer._files import is_explorers
 from repro.explorer._scheduler import ACTORS, Op
 
 _monitoring: Any = getattr(sys, "monitoring", None)
@@ -112,8 +113,7 @@ class Tracer:
         if file not in self._chosen:
             parts = _dotted_name(file).split(".")
             tags = (_tag(".".join(parts[: n + 1])) for n in range(len(parts)))
-            ours = os.path.dirname(file) == os.path.dirname(__file__)
-            self._chosen[file] = not ours and not self._tags.isdisjoint(tags)
+            self._chosen[file] = not is_explorers(file) and not self._tags.isdisjoint(tags)
             self.used |= self._chosen[file]
         return self._chosen[file]
 
@@ -125,14 +125,19 @@ class Tracer:
             raise RuntimeError("cannot preempt between lines: sys.monitoring has no free tool id")
         events, disable = _monitoring.events, _monitoring.DISABLE
         wanted = events.INSTRUCTION if self._instructions else events.LINE | events.JUMP
+        # From 3.13 a line that shares its number with the start of its function, or with a yield,
+        # loses its event once the code is warm, unless starts and resumptions stay monitored.
+        wanted |= events.PY_RESUME
 
         def on_start(code: CodeType, offset: int) -> object:
             if get_ident() not in ACTORS:
                 return None
-            if self._covers(code):
+            if not self._covers(code):
+                return disable
+            if _monitoring.get_local_events(tool, code) != wanted:
                 undo.callback(_monitoring.set_local_events, tool, code, 0)
                 _monitoring.set_local_events(tool, code, wanted)
-            return disable
+            return None
 
         def on_jump(code: CodeType, source: int, destination: int) -> None:
             # A loop on one line has no line event of its own.

@@ -1,55 +1,13 @@
-"""Controlled locks, SimpleQueue and Condition.wait. The rest of `threading` is built on them.
+"""Controlled locks."""
 
-Each object has a real one behind it for threads that are not controlled, so one that outlives its
-run, in a cache or in a module first imported there, goes on working.
-"""
-
-import _queue
 import _thread
 import sys
-import threading
 import types
 from _thread import get_ident
-from collections.abc import Hashable
 from typing import Any
 
-from repro.explorer._scheduler import ACTORS, POLL, Actor, Op, Resource, Run
-
-_real_wait = threading.Condition.wait
-_real_is_set = threading.Event.is_set
-_SEMAPHORE_ACQUIRE = threading.Semaphore.acquire.__code__
-
-
-class Shared(Resource):
-    """A controlled object. It starts afresh when it is first used in a run."""
-
-    _real: Any
-    run: Run | None = None
-    site: Hashable = None  # where it was made: its identity from one run to the next
-    kind = ""
-
-    def _enrol(self, run: Run) -> None:
-        self.run = run
-        self.history = self.serial = 0
-        if run.naming is not None:
-            run.naming(self, self.kind)
-
-    def _actor(self) -> Actor | None:
-        me = ACTORS.get(get_ident())
-        if me is None:
-            if self.run is not None and self.run.outcome in (None, "deadlock"):
-                note_outsider(self.run)
-        elif self.run is not me.run:
-            self._enrol(me.run)
-        return me
-
-    def __reduce__(self) -> Any:
-        raise TypeError(f"cannot pickle {type(self._real).__name__!r} object")
-
-
-def note_outsider(run: Run) -> None:
-    if get_ident() not in run.insiders:
-        run.stop = "foreign"
+from repro.explorer._scheduler import ACTORS, Actor, Op, Run
+from repro.explorer._shared import Shared, StandsIn, poll
 
 
 def _origin(frame: types.FrameType | None) -> int:
@@ -61,22 +19,15 @@ def _origin(frame: types.FrameType | None) -> int:
     return hash(tuple(places))
 
 
-class _StandsIn(type):
-    """Lets `isinstance(x, threading.Lock)` hold for the real objects too."""
-
-    real_type: type
-
-    def __instancecheck__(cls, instance: object) -> bool:
-        return type.__instancecheck__(cls, instance) or type(instance) is cls.real_type
-
-
-class _Mutex(Shared):
+class Mutex(Shared):
     owner: Actor | None = None
     depth = 0
     scoped = False  # taken by `with`, so its owner means to release it, and does not park on it
     maker: Actor | None = None  # known only in a race-free run
-    origin = 0  # in `Run.watched` once a lock made that way was taken by a thread not its maker
+    origin = 0  # in `Run.watched` once a lock made that way turned out not to be private
     lent = False  # another thread than its maker has released it
+    taken_at = 0  # a step's number
+    released_at: dict[Actor, int]  # the latest, by thread; kept only in a race-free run
 
     def __new__(cls) -> Any:
         me = ACTORS.get(get_ident())
@@ -93,11 +44,26 @@ class _Mutex(Shared):
             if me.run.race_free:
                 self.maker = me
                 self.origin = _origin(frame)
+        elif me.run.naming is not None:
+            me.run.naming(self, self.kind)
         return self
 
     def _enrol(self, run: Run) -> None:
         self.owner = self.maker = None
+        self.scoped = False
+        self.released_at = {}
         Shared._enrol(self, run)
+
+    def note_user(self, me: Actor) -> None:
+        if self.maker is not me and self.maker is not None:
+            me.run.watched.add(self.origin)
+
+    def holder(self) -> Actor | None:
+        return self.owner if self.scoped or isinstance(self, RLock) else None
+
+    def _is_choice(self, run: Run) -> bool:
+        # Parking is a choice whether or not it has to wait, so that both ways hash alike.
+        return self.lent or not (run.trusts_locks() and self.is_private())
 
     def _free(self) -> bool:
         return self.owner is None
@@ -110,10 +76,9 @@ class _Mutex(Shared):
 
     def _take(self, me: Actor, blocking: bool, timeout: float) -> bool:
         run = me.run
-        if self.maker is not me and self.maker is not None:
-            run.watched.add(self.origin)
+        self.note_user(me)
         if blocking and timeout == -1:
-            branch = self.owner is not None or self.lent or not self.is_private()
+            branch = self.owner is not None or self._is_choice(run)
             run.step(me, Op.ACQUIRE, self, self._free, None, branch)
         else:
             _thread.allocate_lock().acquire(blocking, timeout)  # raises for bad arguments
@@ -124,10 +89,12 @@ class _Mutex(Shared):
             else:
                 run.step(me, Op.TRY, self)
             if self.owner is not None:
-                run.streak += POLL
+                run.polled_in_vain()
                 return False
         self.owner = me
         self.depth = 1
+        self.taken_at = run.steps
+        me.latest_lock = self
         return True
 
     def _give(self, me: Actor) -> None:
@@ -136,9 +103,24 @@ class _Mutex(Shared):
         if self.owner is None and run.outcome is None:
             run.watched.add(self.site)  # Two releases race, and either may be the one to fail.
             raise RuntimeError("release unlocked lock")
+        if run.race_free:
+            self.released_at[me] = run.steps
+            if self.maker is not me and self.maker is not None:
+                self.lent = True
+                if not self._was_handed_to(me):
+                    self.note_user(me)
         self.owner = None
         self.scoped = False
-        self.lent = self.lent or me is not self.maker
+
+    def _was_handed_to(self, me: Actor) -> bool:
+        """Whether `me` holds a lock that this one's owner has released since it took this one.
+
+        If so, no order of steps has `me` release this lock before it was taken.
+        """
+        guard: Any = me.latest_lock
+        if guard is None or guard is self or guard.owner is not me:
+            return False
+        return bool(guard.released_at.get(self.owner, -1) >= self.taken_at)
 
     def locked(self) -> bool:
         me = self._actor()
@@ -155,9 +137,14 @@ class _Mutex(Shared):
         return f"<{'unlocked' if self.owner is None else 'locked'} controlled {self.kind}>"
 
 
-class Lock(_Mutex, metaclass=_StandsIn):
+class Lock(Mutex, metaclass=StandsIn):
     kind = "Lock"
     real_type = _thread.LockType
+
+    def _enrol(self, run: Run) -> None:
+        super()._enrol(run)
+        if self._real.locked():  # since before the search
+            self.owner = run.actors[0]
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
         me = self._actor()
@@ -187,7 +174,7 @@ class Lock(_Mutex, metaclass=_StandsIn):
         return bool(self._real.locked()) if self._actor() is None else self.owner is not None
 
 
-class RLock(_Mutex, metaclass=_StandsIn):
+class RLock(Mutex, metaclass=StandsIn):
     kind = "RLock"
     real_type = _thread.RLock
 
@@ -234,135 +221,19 @@ class RLock(_Mutex, metaclass=_StandsIn):
         self._real._acquire_restore(state)
 
 
-class Waiter:
-    """A place in a Condition's queue. The real `notify` calls `release`."""
+class HandlerLock(RLock):
+    """The lock of a log handler. Trying every order of log lines would swamp a search, so taking
+    it is a choice only once some thread has taken another step while holding it."""
 
-    def __init__(self, run: Run, lock: _Mutex) -> None:
-        self.run = run
-        self.lock = lock
-        self.notified = False
+    kind = "Lock"
 
-    def release(self) -> None:
-        self.notified = True
-        self.lock.history = hash((self.lock.history, 1))
-        if get_ident() not in ACTORS:
-            note_outsider(self.run)
+    def _actor(self) -> Actor | None:
+        return super()._actor() if get_ident() in ACTORS else None  # Any thread may log.
 
-    def is_notified(self) -> bool:
-        return self.notified
+    def _is_choice(self, run: Run) -> bool:
+        return HandlerLock in run.watched
 
-    def can_resume(self) -> bool:
-        return self.notified and self.lock.owner is None
-
-
-def condition_wait(self: Any, timeout: float | None = None) -> bool:
-    """Condition.wait, in which waking and taking the lock again are one step where they can be."""
-    lock = self._lock
-    me = lock._actor() if isinstance(lock, _Mutex) else None
-    if me is None:
-        return _real_wait(self, timeout)
-    if not lock._is_owned():
-        raise RuntimeError("cannot wait on un-acquired lock")
-    run = me.run
-    waiter = Waiter(run, lock)
-    depth = lock.depth
-    self._waiters.append(waiter)
-    try:
-        lock._give(me)
-        if timeout is None:
-            run.step(me, Op.WAIT, lock, waiter.can_resume)
-            return True
-        if timeout > 0:
-            run.step(me, Op.WAIT, lock, waiter.is_notified, timeout)
-        elif sys._getframe(1).f_code is not _SEMAPHORE_ACQUIRE:  # which ignores the result
-            poll(me, lock)
-        else:
-            run.streak += POLL
-        in_time = waiter.notified
-        run.step(me, Op.ACQUIRE, lock, lock._free)
-        return in_time
-    finally:
-        lock.owner = me
-        lock.depth = depth
-        if not waiter.notified and waiter in self._waiters:
-            self._waiters.remove(waiter)
-
-
-def event_is_set(self: Any) -> bool:
-    """Event.is_set reads its flag without the lock, so it needs a step of its own."""
-    lock = self._cond._lock
-    if isinstance(lock, _Mutex) and (me := lock._actor()) is not None:
-        poll(me, lock)
-    return _real_is_set(self)
-
-
-def poll(me: Actor, target: Resource) -> None:
-    """A step that only looks. Looking again at the same thing counts as polling in vain."""
-    if me.op is Op.PEEK and me.target is target:
-        me.run.streak += POLL
-    me.run.step(me, Op.PEEK, target)
-
-
-class SimpleQueue(Shared, metaclass=_StandsIn):
-    kind = "SimpleQueue"
-    real_type = _queue.SimpleQueue
-    __class_getitem__: Any = classmethod(types.GenericAlias)
-
-    def __new__(cls, *args: object, **kwargs: object) -> Any:
-        me = ACTORS.get(get_ident())
-        if me is None and cls is SimpleQueue:
-            return _queue.SimpleQueue()
-        self = object.__new__(cls)
-        self._real = _queue.SimpleQueue()  # holds the items, whoever put them
-        if me is not None and not me.quiet:
-            self._enrol(me.run)
-        return self
-
-    def put(self, item: object, block: bool = True, timeout: float | None = None) -> None:
-        if (me := self._actor()) is not None:
-            me.run.step(me, Op.PUT, self)
-        self._real.put(item)
-
-    def get(self, block: bool = True, timeout: float | None = None) -> Any:
-        me = self._actor()
-        if me is None or (block and timeout is not None and timeout < 0):
-            return self._real.get(block, timeout)
-        if block and timeout != 0:
-            me.run.step(me, Op.GET, self, self._real.qsize, timeout)
-        else:
-            me.run.step(me, Op.GET, self)
-        if self._real.empty():
-            me.run.streak += POLL
-        return self._real.get_nowait()
-
-    def put_nowait(self, item: object) -> None:
-        self.put(item)
-
-    def get_nowait(self) -> Any:
-        return self.get(False)
-
-    def qsize(self) -> int:
-        if (me := self._actor()) is not None:
-            poll(me, self)
-        return int(self._real.qsize())
-
-    def empty(self) -> bool:
-        return not self.qsize()
-
-
-def contents(queue: Any) -> list[Any]:
-    """The items of a SimpleQueue that nobody is using, which keeps them."""
-    real = getattr(queue, "_real", queue)
-    items = [real.get_nowait() for _ in range(real.qsize())]
-    for item in items:
-        real.put(item)
-    return items
-
-
-def stand_in(real: object, name: str) -> Shared:
-    """A controlled object for a real one that was made before the run."""
-    cls = next(c for c in (Lock, RLock, SimpleQueue) if type(real) is c.real_type)
-    self: Shared = object.__new__(cls)
-    self._real = real
-    self.site = self.label = name
-    return self
+    def _give(self, me: Actor) -> None:
+        if me.run.steps > self.taken_at:
+            me.run.watched.add(HandlerLock)
+        super()._give(me)

@@ -10,7 +10,6 @@ import concurrent.futures.thread
 import importlib
 import itertools
 import logging
-import signal
 import sys
 import threading
 import weakref
@@ -20,7 +19,7 @@ from contextlib import ExitStack
 from types import ModuleType
 from typing import Any
 
-from repro.explorer import _clock, _locks, _threads
+from repro.explorer import _clock, _conditions, _locks, _queues, _threads
 from repro.explorer._scheduler import ACTORS
 
 _futures: Any = concurrent.futures._base
@@ -41,8 +40,8 @@ class Patches:
             (threading.Lock, _locks.Lock),
             (_thread.allocate_lock, _locks.Lock),
             (threading.RLock, _locks.RLock),
-            (_queue.SimpleQueue, _locks.SimpleQueue),
-            (signal.signal, _ignoring_signals(signal.signal)),
+            (_thread.RLock, _locks.RLock),
+            (_queue.SimpleQueue, _queues.SimpleQueue),
             *((_clock.REAL[name], new) for name, new in _clock.replacements().items()),
             *((_threads.REAL[name], new) for name, new in _threads.FUNCTIONS.items()),
         ]
@@ -58,21 +57,23 @@ class Patches:
                 self.put(space, name, self.replacements[id(space[name])])
         for name, method in _threads.METHODS.items():
             self.set(threading.Thread, name, method)
-        self.set(threading.Condition, "wait", _locks.condition_wait)
-        self.set(threading.Event, "is_set", _locks.event_is_set)
-        self.set(_importer, "_find_and_load", _quietly(_importer._find_and_load))
+        self.set(_thread, "start_new_thread", _threads.FUNCTIONS["start_new_thread"])
+        self.set(threading.Condition, "wait", _conditions.condition_wait)
+        self.set(threading.Event, "is_set", _conditions.event_is_set)
+        # An import happens in one run only, and holds real locks.
+        self.set(_importer, "_find_and_load", quietly(_importer._find_and_load))
 
         # Sets of these iterate in order of address, and `futures.wait` locks in that order.
         for cls in (threading.Thread, _futures.Future):
             self.set(cls, "__init__", _numbering(cls.__init__))
             self.set(cls, "__hash__", _number)
+        for cls in _futures.Future.__subclasses__():
+            if "__init__" in vars(cls):  # which may not call its base's
+                self.set(cls, "__init__", _numbering(cls.__init__))
         self.set(_futures, "id", _number)
 
-        self.set(
-            _pools,
-            "_global_shutdown_lock",
-            _locks.stand_in(_pools._global_shutdown_lock, "for shutdown"),
-        )
+        lock = _locks.Lock.standing_in_for(_pools._global_shutdown_lock, "for shutdown")
+        self.set(_pools, "_global_shutdown_lock", lock)
         _futures.LOGGER.addFilter(_unless_unwinding)
         self._undo.callback(_futures.LOGGER.removeFilter, _unless_unwinding)
         self.set(threading, "_counter", _per_run(vars(threading)["_counter"], 1))
@@ -113,29 +114,20 @@ def _aliases(modules: Set[str], wanted: dict[int, object]) -> Iterator[tuple[dic
                 yield from ((space, k) for k, value in list(space.items()) if id(value) in wanted)
 
 
-def _quietly(function: Callable[..., object]) -> Callable[..., object]:
-    """An import happens in one run only and holds real locks, so it must take no steps."""
+def quietly(function: Callable[..., object]) -> Callable[..., object]:
+    """`function`, taking no steps unless it has to wait."""
 
-    def call(*args: object) -> object:
+    def call(*args: object, **kwargs: object) -> object:
         me = ACTORS.get(get_ident())
         if me is None:
-            return function(*args)
+            return function(*args, **kwargs)
         me.quiet += 1
         try:
-            return function(*args)
+            return function(*args, **kwargs)
         finally:
             me.quiet -= 1
 
     return call
-
-
-def _ignoring_signals(real: Callable[..., object]) -> Callable[..., object]:
-    """The program's main thread is not the interpreter's, and no signal is sent to it."""
-
-    def set_handler(number: int, handler: object) -> object:
-        return signal.getsignal(number) if get_ident() in ACTORS else real(number, handler)
-
-    return set_handler
 
 
 def _numbering(init: Callable[..., None]) -> Callable[..., None]:

@@ -7,25 +7,16 @@ import sys
 import traceback
 from _thread import get_ident
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from types import CodeType, FrameType
 
-from repro.explorer._adopt import is_standard
+from repro.explorer._files import is_explorers, is_standard, program_frames
 from repro.explorer._scheduler import ACTORS, Actor, Resource, Run
 from repro.explorer._trace import Frame, Hang, Step, ThreadState, Trace
 from repro.explorer._waits import diagnose
 
-_HERE = os.path.dirname(__file__)
 _ASSIGNED = re.compile(r"([\w.]+)\s*(?::[^=]+)?=[^=]|with .* as (\w+):")
-
-
-def program_frames(frame: FrameType | None) -> Iterator[FrameType]:
-    """From `frame` outwards, without the explorer's own."""
-    while frame is not None:
-        if os.path.dirname(frame.f_code.co_filename) != _HERE:
-            yield frame
-        frame = frame.f_back
 
 
 def place_of(actor: Actor) -> str:
@@ -85,7 +76,7 @@ class Recorder:
                 for frame, line in traceback.walk_tb(
                     run.error.__traceback__ if run.error is not None else None
                 )
-                if os.path.dirname(frame.f_code.co_filename) != _HERE
+                if not is_explorers(frame.f_code.co_filename)
             ),
         )
 
@@ -162,6 +153,8 @@ class Recorder:
 
     def _name(self, resource: Resource, kind: str) -> None:
         """Name a new object after the line that makes it: "Event done", "Lock Latch._lock #2"."""
+        if resource in self._names:
+            return
         name = resource.label
         for frame in () if name else program_frames(sys._getframe()):
             where = self._frame(frame)

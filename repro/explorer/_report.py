@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from repro.explorer._files import is_explorers
 from repro.explorer._trace import Frame, ThreadState, Trace
 from repro.explorer._wording import count
 
@@ -154,6 +155,5 @@ def _raised(trace: Trace) -> Sequence[str]:
     if trace.error is None:
         return []
     report = traceback.TracebackException.from_exception(trace.error)
-    here = os.path.dirname(__file__)
-    report.stack[:] = [each for each in report.stack if os.path.dirname(each.filename) != here]
+    report.stack[:] = [each for each in report.stack if not is_explorers(each.filename)]
     return ["", *map(printable, "".join(report.format()).rstrip().split("\n"))]

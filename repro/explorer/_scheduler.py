@@ -7,19 +7,24 @@ only `Run.stop`, and reads the rest once the run has ended or stalled.
 """
 
 import _thread
-import threading
 from _queue import Empty, SimpleQueue
 from collections.abc import Callable, Hashable, Mapping
-from enum import IntEnum
+from types import FrameType
 from typing import Literal, NamedTuple, NoReturn
 
+from repro.explorer._actors import Actor, Op, Resource, is_in_lock_cycle
 from repro.explorer._carriers import Carriers
 from repro.explorer._unwind import Abort, refuse
+
+__all__ = ["ACTORS", "Actor", "Op", "Option", "Outcome", "Resource", "Run"]
 
 MAX_STEPS = 200_000
 # Fairness: a thread gives way after this many steps in a row. A poll in vain counts as POLL steps.
 SLICE = 1000
 POLL = SLICE // 4
+# A timer ends although other threads are busy, once they have taken a slice for each of its
+# seconds, or this many.
+MAX_SLICES = 50
 
 # In `Run.watched` once a thread has waited with a deadline.
 CLOCK = "the clock"
@@ -36,77 +41,6 @@ Outcome = Literal[
     "foreign",  # a thread that is not controlled used a controlled object
     "stopped",  # out of time, or interrupted
 ]
-
-
-class Op(IntEnum):
-    BEGIN = 1
-    START = 2
-    END = 3
-    JOIN = 4
-    ACQUIRE = 5
-    TRY = 6
-    RELEASE = 7
-    PEEK = 8
-    WAIT = 9
-    PUT = 10
-    GET = 11
-    SLEEP = 12
-    LINE = 13
-    SETTLE = 14
-    EXIT = 15
-
-
-class Resource:
-    """Something that steps act on."""
-
-    # A hash of the steps that have touched it, and of all that happened before those.
-    history = 0
-    # Its place in this run's order of creation or, if it was made before, of first use.
-    serial = 0
-    label = ""
-
-    def is_private(self) -> bool:
-        """Whether, in every run so far, only the thread that made it has tried to take it."""
-        return False
-
-
-class Actor(Resource):
-    """A controlled thread, and the step that it has announced."""
-
-    def __init__(self, run: "Run", thread: threading.Thread, body: Callable[[], object]) -> None:
-        self.run = run
-        self.thread = thread
-        self.index = len(run.actors)
-        self.serial = -1 - self.index
-        self.daemon = thread.daemon
-        self.carrier = run.carriers.take()
-        self.ident = self.carrier.ident
-        self.gate = self.carrier.gate
-        self.body = body  # kept, so that nothing is finalized while the next thread runs
-        self.left = False  # it is out of the program, and does not wait at its gate
-        self.done = False
-        self.abandoned = False  # it could not be unwound, and must clear up after itself
-
-        self.op = Op.BEGIN
-        self.target: Resource = self
-        self.ready: Callable[[], bool] | None = None  # None: the step cannot block
-        self.deadline: float | None = None
-        self.branch = True  # whether a switch just before this step can change the outcome
-
-        self.past = 0  # like `history`, for the steps that this thread took; 0 before the first
-        self.children = 0
-        self.lineage = 0  # names it by who started it, whatever the order among threads
-        self.made = 0  # threads and futures
-        self.quiet = 0  # while positive, operations that need not wait are not steps
-        self.clock_reads = 0  # since its last step
-        self.refusals = 0  # waits that were refused since the run ended
-
-    def runnable(self) -> bool:
-        return (
-            self.ready is None
-            or self.ready()
-            or (self.deadline is not None and self.deadline <= self.run.now)
-        )
 
 
 class Option(NamedTuple):
@@ -148,7 +82,8 @@ class Run:
         self.expect = expect
         self.hashing = hashing
         self.before_step: Callable[[Actor, Actor], None] | None = None  # chosen, default
-        self.on_begin: Callable[[], None] | None = None  # called on each new thread
+        self.tracer: Callable[[], None] | None = None  # called on each new thread
+        self.profiler: Callable[[FrameType, str, object], None] | None = None  # set on each
         self.naming: Callable[[Resource, str], None] | None = None
         # Where the locks were made whose release is a branch. Shared by the runs of a session.
         self.watched: set[Hashable] = set()
@@ -162,6 +97,8 @@ class Run:
         self.current: Actor
         self.steps = 0
         self.streak = 0  # steps that `current` has taken in a row
+        self.polls = 0  # in vain
+        self.review = SLICE  # the `effort` at which to look for an overdue timer
         self.switches: list[tuple[int, int]] = []  # the departures from the default
         self.signature = 0  # of the steps so far, in order
         self.key = 0  # the sum of every `past`: equal for runs that only reorder independent steps
@@ -170,7 +107,8 @@ class Run:
         self.serials = 0
         self.timed = False  # some thread waited with a deadline
         self.gave_way = False  # fairness forced a switch
-        self.exit_hooks: list[Callable[[], object]] = []
+        self.exit_hooks: list[Callable[[], object]] = []  # called before threads are awaited
+        self.atexit: list[tuple[object, Callable[[], object]]] = []  # and after, by function
 
         self.stop: Outcome | None = None  # a request from outside, honoured at the next step
         self.outcome: Outcome | None = None
@@ -206,6 +144,7 @@ class Run:
         else:
             # A little late, as real timers are, so that rounding never makes a wait look short.
             me.deadline = self.now + timeout * (1 + 1e-12) + 1e-6
+            me.patience = self.effort + SLICE * max(len(self.live), min(timeout, MAX_SLICES))
             self.timed = True
             self.watched.add(CLOCK)
         chosen = self._choose(me)
@@ -216,6 +155,18 @@ class Run:
                 raise Abort
         me.quiet -= 1
         return None
+
+    def polled_in_vain(self) -> None:
+        self.streak += POLL
+        self.polls += 1
+
+    def trusts_locks(self) -> bool:
+        """Whether a step that nobody else can see needs no switch. The clock is seen by all."""
+        return self.race_free and CLOCK not in self.watched
+
+    @property
+    def effort(self) -> int:
+        return self.steps + POLL * self.polls
 
     def leave(self, me: Actor) -> None:
         """`me` has finished: hand over for good."""
@@ -259,12 +210,11 @@ class Run:
     def past_after(self, actor: Actor) -> int:
         """What `actor.past` will be once it has taken the step that it announced."""
         if actor.op is Op.START:
-            return hash(
-                (actor.past, actor.children, self.epoch, 2)
-            )  # The new thread is not affected.
+            # The new thread is not affected.
+            return hash((actor.past, actor.children, self.epoch, actor.op))
         if actor.op >= Op.SETTLE or (actor.deadline is not None and not actor.runnable()):
-            return hash((actor.past, actor.target.history, self.key, 1))  # depends on everyone
-        return hash((actor.past, actor.target.history, self.epoch))
+            return hash((actor.past, actor.target.history, self.key, 0))  # depends on everyone
+        return hash((actor.past, actor.target.history, self.epoch, actor.op))
 
     def _choose(self, me: Actor) -> Actor:
         number = self.steps
@@ -272,8 +222,8 @@ class Run:
             self.end(me, self.stop or "endless")
         if me.done or not (me.ready is None or me.runnable()):
             default = self._successor(me)
-        elif self.streak >= SLICE and me.op not in (Op.RELEASE, Op.START, Op.END):
-            default = self._give_way(me)
+        elif self.streak >= SLICE or (self.timed and self.effort >= self.review):
+            default = me if me.op in (Op.RELEASE, Op.START, Op.END) else self._give_way(me)
         else:
             default = me
 
@@ -326,19 +276,25 @@ class Run:
         for actor in self.live:
             if actor.runnable():
                 return actor
-        return self._next_timer() or self.end(me, "deadlock")
+        timer = self._next_timer()
+        # A thread that wakes for ever must not hide a cycle among the others.
+        if timer is None or any(map(is_in_lock_cycle, self.live)):
+            self.end(me, "deadlock")
+        return timer
 
     def _next_timer(self) -> Actor | None:
         timed = [a for a in self.live if a.deadline is not None and not a.runnable()]
         return min(timed, key=lambda actor: actor.deadline or 0.0, default=None)
 
     def _give_way(self, me: Actor) -> Actor:
-        """The next thread round the ring, so that two pollers cannot shut out a third."""
-        at = self.live.index(me)
-        ring = self.live[at + 1 :] + self.live[:at]
-        other = next((actor for actor in ring if actor.runnable()), None) or self._next_timer()
-        if other is None:
+        """An overdue timer, else the next round the ring, lest two pollers shut out a third."""
+        self.review = self.effort + SLICE
+        other = self._next_timer()
+        if other is None or self.effort < other.patience:
+            if self.streak < SLICE:
+                return me
             self.streak = 0
-            return me
-        self.gave_way = True
+            at = self.live.index(me)
+            other = next((a for a in self.live[at + 1 :] + self.live[:at] if a.runnable()), me)
+        self.gave_way |= other is not me
         return other

@@ -1,6 +1,6 @@
 """Running a strategy's schedules until there is a verdict."""
 
-import threading
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -8,20 +8,28 @@ from repro._errors import InputError
 from repro.explorer import _wording
 from repro.explorer._audit import order_is_irrelevant
 from repro.explorer._clock import REAL, real_time
+from repro.explorer._outsiders import other_threads, outsider_shares
 from repro.explorer._result import Result, Verdict
 from repro.explorer._schedule import Schedule
 from repro.explorer._scheduler import Outcome, Run
 from repro.explorer._session import Session
 from repro.explorer._shrink import same_end, shrink
 from repro.explorer._strategies.pct import pct
+from repro.explorer._strategies.pileup import pileup
 from repro.explorer._strategies.preemptions import FewestPreemptions, Pruning
 from repro.explorer._strategies.random_walk import random_walk
 from repro.explorer._trace import Trace
 
-SAMPLERS = {"random": random_walk, "pct": pct}
+SAMPLERS: dict[str, Callable[..., Iterator[Run]]] = {
+    "random": random_walk,
+    "pct": pct,
+    "pileup": pileup,
+}
 STRATEGIES = ("preemptions", *SAMPLERS)
 # Left to decide, a search prunes only if it needs more runs than this without.
 UNPRUNED_RUNS = 2000
+# A search that has come this far may never reach its last preemption, so it samples ahead, once.
+SCOUT_AFTER, SCOUT_RUNS = 1000, 200
 SAMPLE_SIZE = 10_000  # of a sampler that was given no `max_schedules`
 
 
@@ -52,7 +60,7 @@ class Search:
         self.schedules = 0
         self.interrupted = False  # set it to stop the search, also from a signal's handler
         self.systematic: FewestPreemptions | None = None
-        self.timed = self.gave_way = False
+        self.timed = self.gave_way = self.threaded = False
         self._first: tuple[Outcome, int] | None = None  # how the default schedule went
         session.should_stop = self._out_of_time
         session.race_free = bool(settings.prune) and session.tracer is None
@@ -72,11 +80,14 @@ class Search:
         for run in self._runs():
             if self.schedules == limit or (self.schedules and self._out_of_time()):
                 return self._unfinished()
+            if self.schedules.bit_count() <= 1:  # Watching is slow, so ever more rarely.
+                run.profiler = self._session.real_locks.profile
             outcome = self._session.execute(run)
             if outcome == "stopped":
                 return self._unfinished()
             self.schedules += 1
             self.timed |= run.timed
+            self.threaded |= len(run.actors) > 1
             self.gave_way |= run.gave_way
             if outcome != "finished":
                 return self._explain(run)
@@ -84,6 +95,8 @@ class Search:
                 self._first = outcome, run.signature
         if self.systematic is None or not self.systematic.complete:
             return self._unfinished()
+        if (place := self._session.real_locks.in_program) is not None:
+            return self._result("inconclusive", _wording.real_lock(place))
         return self._result("exhausted", _wording.exhausted(self))
 
     def _runs(self) -> Iterator[Run]:
@@ -104,6 +117,9 @@ class Search:
             )
             for run in self.systematic:
                 yield run
+                if self.schedules == SCOUT_AFTER:
+                    ahead = pileup(settings.seed, early_timeouts=False, bound=settings.preemptions)
+                    yield from itertools.islice(ahead, SCOUT_RUNS)
                 if len(self._session.watched) > watched:
                     break  # Earlier runs passed releases that now turn out to be choices.
                 if may_check and pruning == "off" and self.schedules >= UNPRUNED_RUNS:
@@ -144,16 +160,16 @@ class Search:
             result = self._result("inconclusive", _wording.out_of_control(run))
             lost = run.outcome in ("misfit", "foreign")
             return result if lost else replace(result, schedule=str(session.schedule(run)))
+        if _outsider_takes_part(session, run):
+            return self._result("inconclusive", _wording.FOREIGN)
         session.should_stop = bool
         if self._first is not None:
             again = Run({})
             if (session.execute(again), again.signature) != self._first:
                 return self._result("inconclusive", _wording.DRIFT)
-        run = shrink(session, run, self.settings.early_timeouts, lambda: self.interrupted)
+        run = shrink(session, run, self.settings.early_timeouts, self._out_of_time)
         again = Run(dict(run.switches))
         trace = session.record(again)
-        if trace.outcome == "deadlock" and _outsider_steps_in(again):
-            return self._result("inconclusive", _wording.FOREIGN)
         if not same_end(run, again) or again.signature != run.signature:
             return self._result("inconclusive", f"{_wording.DRIFT} {_wording.once(run)}")
         return self._result(_verdict(trace), _wording.found(trace), trace)
@@ -163,10 +179,13 @@ def _verdict(trace: Trace) -> Verdict:
     return "deadlock" if trace.outcome == "deadlock" else "failure"
 
 
-def _outsider_steps_in(run: Run) -> bool:
-    """A deadlock is none if a thread from before the session was about to end one of the waits."""
-    if run.stop is None and threading.active_count() > 1:
-        REAL["sleep"](0.05)
+def _outsider_takes_part(session: Session, run: Run) -> bool:
+    """A hang or a timeout means nothing if a thread from before the session could end the wait."""
+    if not other_threads():
+        return run.stop == "foreign"
+    if outsider_shares(lambda other: other.watched is session.watched, session.real_locks):
+        return True
+    REAL["sleep"](0.05)  # What it is working on just now is in its frames, which we cannot read.
     return run.stop == "foreign"
 
 

@@ -7,14 +7,16 @@ import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from types import CoroutineType
 from typing import Self
 
-from repro.explorer import _threads
+from repro.explorer import _services, _threads
 from repro.explorer._adopt import adopt
 from repro.explorer._affinity import Affinity
 from repro.explorer._carriers import Carriers
 from repro.explorer._clock import real_time
 from repro.explorer._lines import Tracer
+from repro.explorer._outsiders import RealLocks
 from repro.explorer._patches import Patches
 from repro.explorer._recorder import Recorder, place_of
 from repro.explorer._schedule import Schedule
@@ -37,7 +39,8 @@ class Session:
     `around()` is entered before the program and left after it, inside each run. Lines, or with
     `instructions` the instructions, of the modules that `tags` names are steps. Files whose paths
     start with one of `library` are not the user's own, and reports look past them. Those that
-    start with one of `lock_free` are known to share data without locks.
+    start with one of `lock_free` are known to share data without locks. Instances of `pools` keep
+    threads of their own, so a run may not use one that was made before it.
     """
 
     def __init__(
@@ -49,11 +52,14 @@ class Session:
         instructions: bool = False,
         library: tuple[str, ...] = (),
         lock_free: tuple[str, ...] = (),
+        pools: tuple[type, ...] = (),
     ) -> None:
         self.program = program
         self._around = around
         self.library = library
         self.lock_free = lock_free
+        self._pools = pools
+        self.real_locks = RealLocks(library)
         self._tags = tuple(tags)
         self.instructions = instructions
         self.tracer = Tracer(tags, instructions) if tags else None
@@ -76,9 +82,10 @@ class Session:
                 undo.callback(gc.enable)
             self._affinity = Affinity()
             self._affinity.install(undo)
-            patches = Patches(undo, self._affinity.replacements())
-            self._resets = adopt(self.program, patches.replacements, undo)
+            patches = Patches(undo, [*self._affinity.replacements(), *_services.REPLACEMENTS])
+            self._resets = adopt(self.program, patches.replacements, self._pools, undo)
             patches.install()
+            _services.install(patches, undo)
             if self.tracer is not None:
                 self.tracer.install(undo)
             undo.callback(self._carriers.retire)
@@ -104,7 +111,7 @@ class Session:
             reset()
         run.watched = self.watched
         run.race_free = self.race_free
-        run.on_begin = self.tracer.on_begin if self.tracer else None
+        run.tracer = self.tracer.on_begin if self.tracer else None
         thread = threading.Thread(name="main", daemon=False)
         context = contextvars.copy_context()
         main = run.current = _threads.launch(run, thread, lambda: context.run(self._main, main))
@@ -146,11 +153,16 @@ class Session:
 
     def _main(self, me: Actor) -> None:
         with self._around():
-            _threads.attempt(me, self.program)
+            _threads.attempt(me, self._call)
             _threads.settle(me)
             while me.run.exit_hooks:
                 me.run.exit_hooks.pop()()
         _threads.finish(me)
+
+    def _call(self) -> None:
+        if isinstance(returned := self.program(), CoroutineType):
+            returned.close()
+            raise TypeError("the program returned a coroutine, which nothing would run")
 
     def _watch(self, run: Run) -> None:
         steps, looks, cpu = -1, 0, 0.0

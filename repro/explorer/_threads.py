@@ -11,13 +11,14 @@ from functools import cache, partial
 from typing import Any
 
 from repro.explorer._carriers import Carrier
-from repro.explorer._locks import poll
 from repro.explorer._scheduler import ACTORS, Actor, Op, Run
+from repro.explorer._shared import poll
 from repro.explorer._unwind import Abort
 
 _internals: Any = threading
 _pools: Any = concurrent.futures.thread
 REAL: dict[str, Any] = {
+    "start_new_thread": _thread.start_new_thread,
     **{name: getattr(threading.Thread, name) for name in ("start", "join", "is_alive")},
     **{
         name: getattr(threading, name)
@@ -26,6 +27,7 @@ REAL: dict[str, Any] = {
 }
 # In `Run.watched` once the program can tell a thread that is about to end from one that has.
 _THREAD_END = "the end of a thread"
+_HANDLE = "_os_thread_handle" if sys.version_info >= (3, 14) else "_handle"
 _STARTED = threading.Event()
 _STARTED.set()
 
@@ -36,9 +38,12 @@ def launch(run: Run, thread: Any, body: Callable[[], object]) -> Actor:
     actor.carrier.job = partial(_live, actor)
     thread._ident = actor.ident
     thread._started = _STARTED
+    if sys.version_info >= (3, 13):
+        setattr(thread, _HANDLE, actor.carrier.handle)
     thread._explored_as = actor
     _internals._active[actor.ident] = thread
     ACTORS[actor.ident] = actor
+    run.insiders.add(actor.ident)  # Without the GIL, its carrier may run finalizers afterwards.
     run.actors.append(actor)
     run.live.append(actor)
     return actor
@@ -50,8 +55,10 @@ def _live(me: Actor) -> None:
         return
     try:
         me.thread._native_id = _thread.get_native_id()  # type: ignore[attr-defined]
-        if run.on_begin is not None:
-            run.on_begin()
+        if run.tracer is not None:
+            run.tracer()
+        if run.profiler is not None:
+            sys.setprofile(run.profiler)
         attempt(me, me.body)
         if me.index and run.outcome is None:
             run.step(me, Op.END, me, None, None, _THREAD_END in run.watched)
@@ -60,7 +67,9 @@ def _live(me: Actor) -> None:
         pass
     finally:
         me.done = True
-        if run.on_begin is not None or me.refusals:
+        if run.profiler is not None:
+            sys.setprofile(None)
+        if run.tracer is not None or me.refusals:
             sys.settrace(None)
         if me.abandoned:
             ACTORS.pop(me.ident, None)
@@ -72,9 +81,7 @@ def dismiss(actor: Actor) -> None:
     _internals._active.pop(actor.ident, None)
     attributes = vars(actor.thread)
     if sys.version_info >= (3, 13):
-        attributes["_os_thread_handle" if sys.version_info >= (3, 14) else "_handle"] = (
-            _finished_handle()
-        )
+        attributes[_HANDLE] = _finished_handle()
     else:
         attributes["_is_stopped"] = True
 
@@ -116,16 +123,24 @@ def start(self: Any) -> None:
         context = contextvars.copy_context() if inherit else contextvars.Context()
     child = launch(run, self, partial(context.run, self.run))
     me.children += 1
+    child.starter = me
     child.lineage = hash((me.lineage, me.children))
     child.history = hash((me.past, me.children))
     # After the launch, so that the new thread may run before `start` returns, as a real one does.
-    return run.step(me, Op.START, child, None, None, not run.race_free)
+    return run.step(me, Op.START, child, None, None, not run.trusts_locks())
 
 
 def _both(thread: Any) -> tuple[Actor, Actor] | None:
     me = ACTORS.get(get_ident())
     other = getattr(thread, "_explored_as", None)
     return (me, other) if me is not None and other is not None and other.run is me.run else None
+
+
+def _is_unstarted(actor: Actor) -> bool:
+    """Its starter stands at `start` and it has not run, so the call may not have been made yet."""
+    starter = actor.starter
+    stands = starter is not None and starter.op is Op.START and starter.target is actor
+    return stands and actor.op is Op.BEGIN and actor.run.current is not starter
 
 
 def join(self: threading.Thread, timeout: float | None = None) -> None:
@@ -135,6 +150,8 @@ def join(self: threading.Thread, timeout: float | None = None) -> None:
     me, other = pair
     if me is other:
         raise RuntimeError("cannot join current thread")
+    if _is_unstarted(other):
+        raise RuntimeError("cannot join thread before it is started")
     if timeout is not None and timeout <= 0:
         return poll(me, other)
     return me.run.step(me, Op.JOIN, other, lambda: other.done, timeout)
@@ -150,7 +167,7 @@ def is_alive(self: threading.Thread) -> bool:
         return False
     me.run.watched.add(_THREAD_END)
     poll(me, other)
-    return not other.done
+    return not (other.done or _is_unstarted(other))
 
 
 def _enumerate() -> list[threading.Thread]:
@@ -173,12 +190,21 @@ def _register_atexit(function: Callable[..., object], *args: object, **kwargs: o
         me.run.exit_hooks.append(partial(function, *args, **kwargs))
 
 
+def _start_new_thread(function: Callable[..., object], args: Any, kwargs: Any = None) -> Any:
+    if get_ident() not in ACTORS:
+        return REAL["start_new_thread"](function, args, kwargs or {})
+    thread = threading.Thread(target=function, args=args, kwargs=kwargs, daemon=True)
+    thread.start()
+    return thread.ident
+
+
 METHODS = {"start": start, "join": join, "is_alive": is_alive}
 FUNCTIONS: dict[str, Callable[..., object]] = {
     "enumerate": _enumerate,
     "active_count": lambda: len(_enumerate()),
     "main_thread": _main_thread,
     "_register_atexit": _register_atexit,
+    "start_new_thread": _start_new_thread,
 }
 
 
@@ -211,6 +237,8 @@ def finish(me: Actor) -> None:
     run = me.run
     if len(run.live) > 1:
         run.step(me, Op.EXIT, me, lambda: not awaited_at_exit(me))
+    while run.atexit:
+        attempt(me, run.atexit.pop()[1])
     if run.outcome is None:
         me.done = me.left = True
         run.outcome = "finished" if run.steps > run.planned else "misfit"

@@ -1,6 +1,7 @@
 """Getting a thread out of the program once its run has ended."""
 
 import sys
+from _thread import get_ident
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -48,4 +49,14 @@ def interrupt(ident: int) -> None:
     """Raise Abort in a thread that takes no steps, as soon as it next runs Python code."""
     import ctypes
 
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(ident), ctypes.py_object(Abort))
+    send = ctypes.pythonapi.PyThreadState_SetAsyncExc
+    send(ctypes.c_ulong(ident), ctypes.py_object(Abort))
+    if sys.version_info < (3, 12):
+        # Until some thread takes such an exception, 3.11 keeps a flag up that makes traced code
+        # spin. A blocked thread may never take it, so this one does.
+        try:
+            send(ctypes.c_ulong(get_ident()), ctypes.py_object(Abort))
+            while True:
+                pass
+        except Abort:
+            pass

@@ -8,8 +8,9 @@ from concurrent.futures import Future
 from types import FrameType, FunctionType
 from typing import Any, NamedTuple
 
-from repro.explorer._adopt import is_standard
-from repro.explorer._locks import Lock, RLock, SimpleQueue, contents
+from repro.explorer._files import is_standard
+from repro.explorer._locks import Lock, RLock
+from repro.explorer._queues import SimpleQueue, contents
 from repro.explorer._scheduler import Actor, Op, Run
 from repro.explorer._threads import awaited_at_exit
 from repro.explorer._trace import Hang, ThreadState, Wait
@@ -24,7 +25,8 @@ class _Pool(NamedTuple):
 
 def diagnose(run: Run, threads: Sequence[ThreadState], stacks: Stacks) -> Hang:
     pools = _starved_pools(run, stacks)
-    waits = {a.index: _wait(a, threads, stacks, pools) for a in run.live}
+    stuck = [actor for actor in run.live if actor.deadline is None]
+    waits = {a.index: _wait(a, threads, stacks, pools) for a in stuck}
     ordered = tuple(waits.values())
 
     def names(indexes: Sequence[int], between: str = ", ") -> str:

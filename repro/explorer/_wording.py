@@ -16,7 +16,7 @@ DRIFT = (
     "and keep out random numbers, outside input and the order of sets."
 )
 FOREIGN = (
-    "a thread outside the explorer's control uses the program's locks or queues. "
+    "the program uses a pool or a thread outside the explorer's control. "
     "Start every thread and pool inside the function."
 )
 
@@ -93,6 +93,13 @@ def out_of_control(run: Run) -> str:
     return FOREIGN if run.outcome == "foreign" else DRIFT
 
 
+def real_lock(place: str) -> str:
+    return (
+        f"no hang or failure, but threads share a lock or queue outside the explorer's control at "
+        f"{place}. Make it inside the function, with `threading` or `queue`."
+    )
+
+
 def abandoned(threads: int) -> str:
     return f" ({count(threads, 'thread')} could not be stopped)" if threads else ""
 
@@ -112,12 +119,16 @@ def assumptions(search: "Search", session: "Session") -> tuple[str, ...]:
         ]
     else:
         notes = ["No code of the chosen modules ran, so threads switched only at lock operations."]
+    if not search.threaded:
+        notes.append("The program is meant to start no thread: it started none.")
+    if (place := session.real_locks.in_library) is not None:
+        notes.append(f"No hang involves the library's lock at {place}, which was not controlled.")
     pruning = search.systematic.pruning if search.systematic else "off"
     if pruning == "checked" and search.systematic and search.systematic.pruned:
         notes.append(
             "A schedule was pruned where it reached the same state as another: the same steps on "
             "each lock, and equal data. Not compared: files, the globals of standard and installed "
-            "modules, and the operands of unfinished expressions and loops."
+            "modules, and what an unfinished loop or built-in function holds."
         )
     elif pruning == "trusted":
         notes.append(
@@ -139,6 +150,7 @@ def assumptions(search: "Search", session: "Session") -> tuple[str, ...]:
     if search.gave_way:
         notes.append(
             f"Scheduling is fair: a thread lets the others run after {SLICE // POLL} polls in "
-            f"vain or {SLICE:,} steps in a row."
+            f"vain or {SLICE:,} steps in a row, and sleeps and timeouts end in time although "
+            "other threads stay busy."
         )
     return tuple(notes)

@@ -9,7 +9,9 @@ Two states are the same if each lock saw the same steps in the same order, and:
 
 - "trusted": nothing more, which is sound if shared data is touched only under locks. The state
   after a step is then known before it runs.
-- "checked": the program's data is the same too, which takes a run to find out.
+- "checked": the program's data is the same too, which takes a run to find out. Operands that a
+  thread holds in the middle of an expression cannot be read, so the state in which it took them
+  stands in for them.
 """
 
 from collections import defaultdict
@@ -17,7 +19,7 @@ from collections.abc import Hashable, Iterator
 from typing import Literal, NamedTuple
 
 from repro.explorer._fingerprint import Fingerprints
-from repro.explorer._scheduler import CLOCK, SLICE, Actor, Op, Option, Run
+from repro.explorer._scheduler import SLICE, Actor, Op, Option, Run
 
 # With no bound on preemptions, how often one schedule may be unfair. See `Option.unfair`.
 MAX_UNFAIR = 2
@@ -27,17 +29,22 @@ MAX_PLANS = 1_500_000
 Pruning = Literal["off", "checked", "trusted"]
 
 
+# By index, the threads that hold operands: their `past`, and the choice that led to it.
+_Held = dict[int, tuple[int, Hashable]]
+
+
 class _Plan(NamedTuple):
     earlier: tuple[tuple[int, int], ...]
     last: tuple[tuple[int, int], ...]  # one switch, or none in the first plan
     signature: int | None
     unfair: int
     state: Hashable
+    held: _Held
 
 
 def _independent(run: Run) -> Actor | None:
     """A thread whose next step no other thread can affect or see, so it may as well go first."""
-    if CLOCK in run.watched or run.steps > SLICE:  # In a long run it might be the same for ever.
+    if not run.trusts_locks() or run.steps > SLICE:  # In a long run it might be the same for ever.
         return None
     for actor in run.live:
         alone = actor.op in (Op.BEGIN, Op.JOIN) or (
@@ -67,6 +74,8 @@ class FewestPreemptions:
         self._cheapest: dict[Hashable, int] = {}  # the fewest preemptions that reach each state
         self._dropped_at: int | None = None
         self._unfair = 0  # of the plan being run
+        self._held: _Held = {}  # at the latest choice of this run
+        self._latest: Hashable = None  # that choice
         self.level = 0  # the preemptions of the plan being run
 
     @property
@@ -79,7 +88,7 @@ class FewestPreemptions:
         return self._dropped_at is None and not self._plans
 
     def __iter__(self) -> Iterator[Run]:
-        self._plans[0].append(_Plan((), (), None, 0, None))
+        self._plans[0].append(_Plan((), (), None, 0, None, {}))
         while self._plans:
             self.level = min(self._plans)
             plans = self._plans[self.level]
@@ -91,7 +100,8 @@ class FewestPreemptions:
                     and self._cheapest.get(plan.state, self.level) < self.level
                 ):
                     continue
-                self._unfair = plan.unfair
+                self._unfair, self._held = plan.unfair, plan.held
+                self._latest = plan.state or (plan.signature, plan.last)
                 yield Run(
                     dict(plan.earlier + plan.last),
                     self._choose,
@@ -101,7 +111,8 @@ class FewestPreemptions:
             del self._plans[self.level]
 
     def _choose(self, run: Run, default: Actor) -> Actor:
-        if self.level == self._bound and default is run.current and self.pruning != "trusted":
+        goes_on = default is run.current and default.runnable()
+        if self.level == self._bound and goes_on and self.pruning != "trusted":
             return default
         if (
             self.pruning == "trusted"
@@ -116,7 +127,7 @@ class FewestPreemptions:
         options = [option for option in run.options(default) if self._allowed(option)]
         data = None
         if self.pruning == "checked" and len(options) > 1:
-            data = self._fingerprints.of(run)
+            data = self._data(run)
         for option in options:
             cost = self.level + option.cost
             unfair = self._unfair + option.unfair
@@ -125,16 +136,28 @@ class FewestPreemptions:
                 state = self._state_after(run, option.actor, unfair)
             elif data is not None:
                 state = hash((run.key, data, option.actor.index, self._bound is None and unfair))
+            if option.actor is default and len(options) > 1:
+                self._latest = state or run.signature
             if state is not None and not self._is_new(state, cost):
                 self.pruned += 1
                 onward = onward and option.actor is not default
                 continue
             if option.actor is not default:
                 last = ((run.steps, option.actor.index),)
-                self._file(cost, _Plan(earlier, last, run.signature, unfair, state))
+                self._file(cost, _Plan(earlier, last, run.signature, unfair, state, self._held))
         if not onward:
             run.chooser = None  # Another run covers what follows. This one just finishes.
         return default
+
+    def _data(self, run: Run) -> Hashable:
+        data = self._fingerprints.of(run)
+        if data is None:
+            return None
+        before, self._held = self._held, {}
+        for actor in self._fingerprints.holding:
+            past, choice = before.get(actor.index, (None, None))
+            self._held[actor.index] = actor.past, choice if past == actor.past else self._latest
+        return data, frozenset(self._held.items())
 
     def _allowed(self, option: Option) -> bool:
         if option.unfair and not self._early_timeouts and not option.actor.runnable():

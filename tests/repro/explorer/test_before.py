@@ -1,0 +1,160 @@
+"""Locks, queues, pools and threads that were made before the search."""
+
+import _thread
+import collections
+import concurrent.futures as futures
+import functools
+import queue
+import threading
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+from threading import Lock, RLock
+
+import pytest
+
+import repro
+import taskgroup
+from tests.repro.explorer.classics import together
+
+
+def in_both_orders(a, b):
+    def take(a, b):
+        with a, b:
+            pass
+
+    together(lambda: take(a, b), lambda: take(b, a))
+
+
+FIRST, SECOND = Lock(), RLock()
+PAIR = (Lock(), Lock())
+NAMED = collections.namedtuple("Named", "a b")(Lock(), Lock())
+TABLE = {"locks": [Lock(), threading.Condition()]}
+
+
+@dataclass
+class Account:
+    lock: object = field(default_factory=Lock)
+
+    @property
+    def pair(self):
+        return PAIR
+
+
+class Slotted:
+    __slots__ = ("lock",)
+    shared = Lock()
+
+    def __init__(self):
+        self.lock = Lock()
+
+
+ACCOUNT, SLOTTED = Account(), Slotted()
+
+
+@pytest.mark.parametrize(
+    "locks",
+    [
+        lambda: (FIRST, SECOND),
+        lambda: PAIR,
+        lambda: NAMED,
+        lambda: ACCOUNT.pair,
+        lambda: TABLE["locks"],
+        lambda: (ACCOUNT.lock, Account().lock),
+        lambda: (SLOTTED.lock, Slotted.shared),
+        lambda a=Lock(), *, b=Lock(): (a, b),  # noqa: B008
+    ],
+)
+def test_locks_made_before_the_search_are_controlled_and_then_given_back(locks):
+    before = locks()[0]
+    assert repro.explore(lambda: in_both_orders(*locks())).reason.startswith("lock cycle")
+    assert locks()[0] is before
+    assert before.acquire(blocking=False)
+    before.release()
+
+
+def test_events_and_queues_made_before_the_search_start_afresh():
+    event, items, simple = threading.Event(), queue.Queue(), SimpleQueue()
+    simple.put("first")
+
+    def program():
+        assert (event.is_set(), items.qsize(), simple.qsize()) == (False, 0, 1)
+        together(event.set, lambda: items.put(1), lambda: simple.put(2))
+
+    assert repro.explore(program, 1).verdict == "exhausted"
+    assert (event.is_set(), items.qsize(), simple.qsize()) == (False, 0, 1)
+
+
+def test_a_lock_that_was_held_starts_held():
+    gate = Lock()
+    gate.acquire()
+    assert repro.explore(gate_keeper := lambda: gate.acquire()).verdict == "deadlock"
+    assert repro.explore(lambda: together(gate_keeper, gate.release)).verdict == "exhausted"
+
+
+@functools.cache
+def cached(name):
+    return Lock()
+
+
+@pytest.mark.parametrize("make", [cached, lambda name: _thread.allocate_lock()])
+def test_a_lock_that_stays_real_is_no_pass(make):
+    cached("a"), cached("b")
+    result = repro.explore(lambda: in_both_orders(make("a"), make("b")))
+    assert result.verdict == "inconclusive"
+    assert "outside the explorer's control at test_before.py:" in result.reason
+
+
+def test_an_executor_that_was_never_used_starts_afresh_and_is_given_back():
+    with futures.ThreadPoolExecutor(1) as pool:
+        assert repro.explore(lambda: pool.submit(int).result()).verdict == "exhausted"
+        nested = repro.explore(lambda: pool.submit(lambda: pool.submit(int).result()).result())
+        assert nested.reason.startswith("pool starvation")
+        assert pool.submit(int, "3").result() == 3
+
+
+@pytest.mark.parametrize(
+    "make", [futures.ThreadPoolExecutor, taskgroup.ThreadPoolExecutor, taskgroup.Context]
+)
+def test_a_pool_with_threads_of_its_own_is_refused_and_unharmed(make):
+    def use():
+        if make is taskgroup.Context:
+            return taskgroup.parallel_map(abs, [-1, -2], context=pool)
+        return list(pool.map(abs, [-1, -2]))
+
+    pool = make(2)
+    with pool:
+        use()
+        assert "pool or a thread outside the explorer's control" in repro.explore(use).reason
+        assert use() == [1, 2]
+
+
+def test_the_callers_context_is_not_the_programs():
+    with taskgroup.Context(2) as context:
+        taskgroup.parallel_map(abs, range(50))
+        before = context.statistics()
+        result = repro.explore(lambda: taskgroup.parallel_map(abs, [-1, -2]), 1)
+        assert (result.verdict, context.statistics()) == ("exhausted", before)
+
+
+@pytest.mark.parametrize("make", [queue.Queue, SimpleQueue])
+@pytest.mark.parametrize("timeout", [None, 5])
+def test_waiting_for_a_slow_outside_thread_is_no_deadlock_and_no_failure(make, timeout):
+    requests, go_on = make(), threading.Event()
+
+    def serve():
+        go_on.wait()
+        requests.qsize()
+
+    def program():
+        answer = futures.Future()
+        requests.put(answer)
+        answer.result(timeout)
+
+    server = threading.Thread(target=serve)
+    server.start()
+    try:
+        assert "outside the explorer's control" in repro.explore(program).reason
+        assert repro.explore(lambda: threading.Event().wait()).verdict == "deadlock"
+    finally:
+        go_on.set()
+        server.join()

@@ -1,0 +1,265 @@
+"""A pruned search has the outcomes of the unpruned one, on random small programs."""
+
+import itertools
+import queue
+import random
+import threading
+import time
+from contextlib import suppress
+
+import pytest
+
+import repro
+from repro.explorer import _search
+from repro.explorer._search import Search, Settings
+from repro.explorer._session import Session
+from tests.repro.explorer.classics import together
+
+LOCKED = ("a", "b", "ab", "ba", "try", "own", "wait", "timed", "notify", "put", "get", "poll")
+LOCKED += ("set", "is_set", "park", "unpark", "enlist", "ring", "alive", "sleep")
+RACY = ("a", "b", "put", "poll", "claim", "write", "read")
+
+
+class World:
+    def __init__(self, threads):
+        self.locks = {"a": threading.Lock(), "b": threading.Lock()}
+        self.logs = {"a": [], "b": []}
+        self.changed = threading.Condition()
+        self.items = queue.SimpleQueue()
+        self.event = threading.Event()
+        self.parking = threading.Lock()
+        self.parking.acquire()
+        self.bells = []
+        self.tickets = itertools.count()
+        self.unguarded = None
+        self.threads = threads
+
+    def do(self, op, me):
+        """What the thread learns from the operation."""
+        match op:
+            case "a" | "b":
+                with self.locks[op]:
+                    self.logs[op].append(me)
+            case "ab" | "ba":
+                with self.locks[op[0]]:
+                    self.do(op[1], me)
+            case "try":
+                if got := self.locks["a"].acquire(blocking=False):
+                    self.locks["a"].release()
+                return got
+            case "own":
+                with threading.Lock():
+                    pass
+            case "wait" | "timed":
+                with self.changed:
+                    return self.changed.wait(None if op == "wait" else 1)
+            case "notify":
+                with self.changed:
+                    self.changed.notify()
+            case "put":
+                self.items.put(me)
+            case "get":
+                return self.items.get()
+            case "poll":
+                return self.items.qsize()
+            case "set" | "is_set":
+                return getattr(self.event, op)()
+            case "park":
+                self.parking.acquire()
+            case "unpark":
+                try:
+                    self.parking.release()
+                except RuntimeError:
+                    return "was free"
+            case "enlist":
+                bell = threading.Lock()
+                bell.acquire()
+                with self.locks["b"]:
+                    self.bells.append(bell)
+                bell.acquire()
+            case "ring":
+                with self.locks["b"], suppress(RuntimeError):
+                    for bell in self.bells:
+                        bell.release()
+                    return len(self.bells)
+            case "alive":
+                return me != 1 or self.threads[0].is_alive()
+            case "spawn":
+                threading.Thread(target=self.do, args=("b", -me)).start()
+            case "sleep":
+                time.sleep(me + 1)
+                return round(time.monotonic() - self.began)
+            case "claim":
+                return next(self.tickets)
+            case "write":
+                self.unguarded = me
+            case "read":
+                return self.unguarded
+
+
+def outcomes(scripts, bound, prune, watched=set):
+    """Every end that the search reaches, deadlocks too, and how many runs that took."""
+    ends, runs, current = set(), 0, []
+
+    def program():
+        world = World([])
+        world.began = time.monotonic()
+        learnt = [[] for _ in scripts]
+        current[:] = learnt, world.logs
+
+        def follow(me):
+            for op in scripts[me]:
+                seen = world.do(op, me)
+                learnt[me].append(seen)
+
+        for me in range(len(scripts) - 1):
+            world.threads.append(threading.Thread(target=follow, args=[me]))
+            world.threads[-1].start()
+        follow(len(scripts) - 1)
+
+    with Session(program) as session:
+        session.watched = watched()
+        for run in Search(session, Settings(bound, prune=prune, timeout=None))._runs():
+            session.execute(run, lambda run=run: ends.add((run.outcome, repr(current))))
+            runs += 1
+    assert {outcome for outcome, _ in ends} <= {"finished", "deadlock"}
+    return ends, runs
+
+
+def random_scripts(seed, ops, bound):
+    rng = random.Random(seed)
+    few = rng.sample(ops, 3)
+    sizes = {1: [(3, 3), (1, 1, 2)], 2: [(3, 2), (1, 1, 1)], None: [(1, 2), (2, 1)]}[bound]
+    scripts = [rng.choices(few, k=length) for length in rng.choice(sizes)]
+    if bound == 1 and len(scripts) == 2:
+        rng.choice(scripts)[rng.randrange(3)] = "spawn"
+    return scripts
+
+
+def compare(seeds, ops, bound, prune):
+    saved = 0
+    for seed in seeds:
+        scripts = random_scripts(seed, ops, bound)
+        expected, all_runs = outcomes(scripts, bound, False)
+        found, runs = outcomes(scripts, bound, prune)
+        assert found == expected, scripts
+        saved += all_runs - runs
+    assert saved > 0
+
+
+SEEDS = [range(10), pytest.param(range(10, 60), marks=[pytest.mark.slow, pytest.mark.timeout(300)])]
+
+
+@pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
+@pytest.mark.parametrize("bound", [1, 2, None])
+def test_pruning_loses_nothing_where_locks_guard_the_data(seeds, bound):
+    compare(seeds, LOCKED, bound, True)
+
+
+@pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
+@pytest.mark.parametrize("bound", [2, None])
+def test_comparing_data_loses_nothing_where_they_do_not(seeds, bound, monkeypatch):
+    monkeypatch.setattr(_search, "UNPRUNED_RUNS", 0)
+    monkeypatch.setattr(_search, "order_is_irrelevant", lambda session, stop: False)
+    compare(seeds, RACY, bound, None)
+
+
+@pytest.mark.parametrize(
+    ("scripts", "bound"),
+    [
+        ([["is_set"], ["set"]], 1),  # one thread takes the event's lock, and the other only looks
+        ([["unpark", "unpark"], ["unpark", "park"]], 2),
+        ([["ring", "ring"], ["enlist"]], None),  # the second ring races with the sleeper's waking
+        ([["alive"], ["own", "alive"]], 1),  # two threads' first steps act on the same thread
+        ([["try", "sleep"], ["sleep"]], None),  # the clock moves between `start` and `sleep`
+    ],
+)
+def test_steps_that_only_seem_independent(scripts, bound):
+    assert outcomes(scripts, bound, True)[0] == outcomes(scripts, bound, False)[0]
+
+
+@pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
+def test_passing_over_releases_loses_nothing(seeds):
+    class Everything(set):
+        def __contains__(self, item):
+            return True
+
+    for seed in seeds:
+        scripts = random_scripts(seed, LOCKED, 1)
+        assert outcomes(scripts, 1, False)[0] == outcomes(scripts, 1, False, Everything)[0], scripts
+
+
+def test_comparing_data_allows_for_an_operand_that_it_cannot_see(monkeypatch):
+    def program():
+        total, lock = [0], threading.Lock()
+
+        def one():
+            with lock:
+                return 1
+
+        def add():
+            with threading.Lock():
+                pass
+            total[0] += one()
+
+        def write():
+            with threading.Lock():
+                pass
+            total[0] = 10
+
+        together(add, write)
+        totals.add(total[0])
+
+    totals = set()
+    monkeypatch.setattr(_search, "UNPRUNED_RUNS", 0)
+    monkeypatch.setattr(_search, "order_is_irrelevant", lambda session, stop: False)
+    assert "equal data" in repro.explore(program, None).explain()
+    assert totals == {1, 10, 11}
+
+
+def claims():
+    tickets, got = itertools.count(), {}
+
+    def claim(name):
+        with threading.Lock():
+            pass
+        got[name] = next(tickets)
+
+    together(*(lambda name=name: claim(name) for name in "abc"))
+    assert got != {"a": 2, "b": 1, "c": 0}
+
+
+def test_a_lock_free_claim_is_lost_only_on_the_callers_word(monkeypatch):
+    trusting = repro.explore(claims, None, prune=True)
+    assert trusting.verdict == "exhausted"
+    assert "sound only if threads touch shared data under a common lock" in trusting.assumptions[1]
+    assert repro.explore(claims, None).verdict == "failure"
+    monkeypatch.setattr(_search, "UNPRUNED_RUNS", 0)
+    assert repro.explore(claims, None).verdict == "failure"
+
+
+@pytest.mark.parametrize(
+    ("guard", "state", "pruning"),
+    [
+        (True, list, "trusted"),
+        (False, list, "checked"),
+        (True, random.Random, "checked"),  # whose state cannot be read
+    ],
+)
+def test_left_to_decide_it_trusts_only_what_reorderings_bear_out(
+    guard, state, pruning, monkeypatch
+):
+    def program():
+        shared, log, _held = threading.Lock(), [], state()
+
+        def work(name):
+            with shared if guard else threading.Lock():
+                log.append(name)
+
+        together(lambda: work("a"), lambda: work("b"))
+
+    monkeypatch.setattr(_search, "UNPRUNED_RUNS", 0)
+    with Session(program) as session:
+        search = Search(session, Settings())
+        assert search.run().verdict == "exhausted"
+    assert search.systematic.pruning == pruning

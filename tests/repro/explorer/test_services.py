@@ -1,0 +1,95 @@
+"""Programs that log, register exit hooks or start processes."""
+
+import atexit
+import io
+import logging
+import os
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import repro
+from tests.repro.explorer.classics import together
+from tests.support import script
+
+
+@pytest.fixture
+def log():
+    return logging.Logger("explored")
+
+
+@pytest.mark.parametrize("always", [True, False])
+def test_a_program_may_set_up_its_logging_in_each_run_or_in_the_first(log, always):
+    def program():
+        if always or not log.handlers:
+            log.addHandler(logging.StreamHandler(io.StringIO()))
+        together(lambda: log.error("a"), lambda: log.error("b"))
+
+    assert repro.explore(program).verdict == "exhausted"
+    (handler,) = log.handlers
+    assert type(handler.lock) is type(threading.RLock())
+
+
+def test_a_cycle_through_a_handlers_lock_is_found(log):
+    log.addHandler(logging.StreamHandler(io.StringIO()))
+
+    def program():
+        lock, changed = threading.Lock(), threading.Event()
+
+        class Account:
+            def __repr__(self):
+                with lock:
+                    return "account"
+
+        def change():
+            with lock:
+                changed.set()
+                log.error("changed")
+
+        together(change, lambda: (changed.wait(), log.error("%r", Account())))
+
+    result = repro.explore(program)
+    assert result.reason.startswith("lock cycle")
+    assert "waits for Lock of a handler" in repro.replay(program, result.schedule).explain()
+
+
+def test_exit_hooks_run_in_their_own_run_and_can_hang_it():
+    def program(cancel):
+        hook = atexit.register(threading.Event().wait)
+        if cancel:
+            atexit.unregister(hook)
+
+    assert repro.explore(lambda: program(False)).verdict == "deadlock"
+    assert repro.explore(lambda: program(True)).verdict == "exhausted"
+
+
+def test_a_child_process_is_awaited_on_the_real_clock():
+    def program():
+        subprocess.run([sys.executable, "-Sc", "pass"], timeout=50, check=True)
+
+    assert repro.explore(program).verdict == "exhausted"
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_child_is_not_controlled():
+    out = script("""
+        import multiprocessing, sys, threading, repro
+        sys.unraisablehook = lambda error: print(error, flush=True)
+
+        def child():
+            thread = threading.Thread()
+            thread.start()
+            thread.join()
+
+        def program():
+            threading.Thread().start()
+            process = multiprocessing.get_context("fork").Process(target=child)
+            process.start()
+            process.join()
+            assert process.exitcode == 0
+
+        print(repro.explore(program).verdict)
+    """)
+    assert out == "exhausted\n"
