@@ -54,8 +54,10 @@ class Future(concurrent.futures.Future[T]):
     _waiters: _Waiters
 
     def __init__(self, task: Task) -> None:
-        super().__init__()
+        # Not the standard `__init__`: the condition that it makes costs a tenth of a round trip.
         self._condition = Condition()
+        self._state, self._result, self._exception = _base.PENDING, None, None
+        self._done_callbacks = []
         self._waiters = _Waiters()
         self._waiters.task = task
 

@@ -94,6 +94,19 @@ def test_a_forked_child_gets_a_working_pool_and_none_of_the_parents_tasks():
 
 
 @needs_fork
+def test_a_forked_child_does_not_count_on_the_parents_idle_workers():
+    assert run("""
+        pool = ThreadPoolExecutor(1)
+        pool.submit(int).result()
+        while not pool._ThreadPoolExecutor__pool.idle:
+            os.sched_yield()
+        if not (pid := os.fork()):
+            os._exit(pool.submit(int, 42).result())
+        print(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), pool.submit(int, 1).result())
+        """) == ["42", "1"]
+
+
+@needs_fork
 @pytest.mark.parametrize("ending", ["os._exit(0)", "return"])
 def test_a_nested_task_may_fork(ending):
     assert run(f"""
