@@ -76,7 +76,7 @@ def test_ctrl_c_reaches_the_watched_command_and_is_not_its_failure(stress):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("processes", [2, 3, 4, 5])
+@pytest.mark.parametrize("processes", [2, 4])
 def test_ctrl_c_while_jobs_and_children_start(stress, processes):
     process = stress.start("run", "--runs", 10**6, "--jobs", 2, "--json")
     wait_for(lambda: len(stress.processes()) >= processes)

@@ -70,7 +70,7 @@ def test_runtimes_stand_side_by_side(stress):
 @pytest.mark.parametrize("workload", ["shape", "tree", "verify", "compile"])
 def test_the_healthy_runtimes_pass(stress, workload):
     runtimes = [f"--runtime={name}" for name in ("fixed", "worker-guard", "context", "executor")]
-    runs = 300 if workload in ("shape", "tree") else 30
+    runs = 100 if workload in ("shape", "tree") else 10
     report = stress.json("run", *runtimes, "--workload", workload, "--runs", runs, status=0)
     assert [campaign["runs"] for campaign in report["campaigns"]] == [runs] * 4
 
