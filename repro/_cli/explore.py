@@ -23,6 +23,7 @@ from repro.explorer._report import explain, place, printable
 from repro.explorer._result import Result
 from repro.explorer._schedule import Schedule
 from repro.explorer._search import STRATEGIES, Search, Settings
+from repro.explorer._session import Session
 
 _STATUS = {"exhausted": 0, "deadlock": 1, "failure": 1, "inconclusive": 3}
 _COLOURS = {0: "green", 1: "red", 3: "yellow"}
@@ -138,7 +139,7 @@ def explore(
         progress.clear()
     if result.assumptions:
         result = replace(result, assumptions=result.assumptions + target.assumptions)
-    return _present(result, target, as_json, trace, html)
+    return _leave(session, _present(result, target, as_json, trace, html))
 
 
 @click.command()
@@ -158,7 +159,16 @@ def replay(
     session = open_session(target.program, parsed.tags, parsed.instructions, bool(target.file))
     with program_output(shown=True), session:
         result = _search.replay(session, parsed)
-    return _present(result, target, as_json, trace, html)
+    return _leave(session, _present(result, target, as_json, trace, html))
+
+
+def _leave(session: Session, status: int) -> int:
+    """A thread that could not be stopped may hold a lock that the interpreter needs to exit."""
+    if session.abandoned:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    return status
 
 
 def _present(

@@ -61,7 +61,7 @@ def choose_target(options: dict[str, Any]) -> Target:
     names = ("runtime", "workers", "shape", "workload", "file")
     given = {name: value for name in names if (value := options.pop(name)) is not None}
     if function is None:
-        return _workload(options["seed"], options.get("preemptions", 0) is None, **given)
+        return workload_target(options["seed"], options.get("preemptions", 0) is None, **given)
     if given:
         flag = next(iter(given)).replace("file", "input")
         raise InputError(f"give either FILE.py:FUNCTION or --{flag}, not both")
@@ -71,7 +71,7 @@ def choose_target(options: dict[str, Any]) -> Target:
     return Target(_Script(path, name), (function,), path)
 
 
-def _workload(
+def workload_target(
     seed: int,
     unbounded: bool,
     runtime: str = "buggy",

@@ -1,5 +1,6 @@
 """The virtual clock. It moves only when a timed wait expires, and then jumps to its deadline."""
 
+import sys
 import time
 from _thread import get_ident
 from collections.abc import Callable
@@ -14,15 +15,21 @@ REAL: dict[str, Any] = {
     for name in (clock, f"{clock}_ns", "sleep")
 }
 _BUSY_READS = 100
+# These wait for the world outside, which runs on the real clock.
+_REAL_TIME_MODULES = ("subprocess", "asyncio.base_events")
 
 
 def real_time() -> float:
     return float(REAL["monotonic"]())
 
 
+def _caller_needs_real_time() -> bool:
+    return sys._getframe(2).f_globals.get("__name__") in _REAL_TIME_MODULES
+
+
 def sleep(seconds: float, /) -> None:
     me = ACTORS.get(get_ident())
-    if me is None or not seconds >= 0:
+    if me is None or not seconds >= 0 or _caller_needs_real_time():
         REAL["sleep"](seconds)
     elif seconds == 0:
         me.run.polled_in_vain()
@@ -36,7 +43,7 @@ def _reader(name: str, origin: int) -> Callable[[], float]:
 
     def read() -> Any:
         me = ACTORS.get(get_ident())
-        if me is None:
+        if me is None or _caller_needs_real_time():
             return real()
         me.clock_reads += not me.quiet
         if me.clock_reads > _BUSY_READS:

@@ -23,7 +23,7 @@ def is_explorers(file: str) -> bool:
 
 def is_users(file: str, library: tuple[str, ...]) -> bool:
     """Paths that start with one of `library` count as installed."""
-    return not (is_standard(file) or is_installed(file) or file.startswith(library))
+    return not (is_standard(file) or is_installed(file) or file.startswith((_HERE, *library)))
 
 
 def program_frames(frame: FrameType | None) -> Iterator[FrameType]:

@@ -88,7 +88,7 @@ _READERS: dict[type, Reader] = {
     **_each(list, list, tuple, set, frozenset, collections.deque),
     **_each(_items, dict, collections.OrderedDict, collections.defaultdict),
     **_each(_items, types.MappingProxyType, contextvars.Context),
-    **_each(_text, itertools.count, bytearray, re.Pattern, decimal.Decimal, slice, enum.Enum),
+    **_each(_text, itertools.count, bytearray, re.Pattern, decimal.Decimal, slice),
     **_each(_text, datetime.date, datetime.datetime, datetime.timedelta, int, str, float),
     **_each(_iterator, *(type(iter(each)) for each in _ITERABLES)),
     **_each(
@@ -99,6 +99,7 @@ _READERS: dict[type, Reader] = {
     **_each(
         lambda value: (value.__name__, value.__self__), types.BuiltinMethodType, type("".__add__)
     ),
+    **_each(_text, types.WrapperDescriptorType, types.MethodDescriptorType),
     **_each(_nothing, object, types.TracebackType, types.FrameType),
     **_each(_nothing, contextvars.ContextVar, contextvars.Token, logging.Logger, io.TextIOWrapper),
     **_each(_nothing, types.MemberDescriptorType, types.GetSetDescriptorType, types.UnionType),
@@ -121,6 +122,8 @@ def _reader_for(kind: type, known: dict[type, Reader]) -> Reader:
     """For a class written in Python: its attributes, and the state of the base that it extends."""
     if kind.__module__ in ("typing", "__future__", "_typing"):
         return _nothing
+    if issubclass(kind, enum.Enum):
+        return _text
     if issubclass(kind, BaseException):
         return gc.get_referents
     slots: list[Any] = []
@@ -135,7 +138,7 @@ def _reader_for(kind: type, known: dict[type, Reader]) -> Reader:
             raise _Opaque
         slots += [member for member in members if type(member) is types.MemberDescriptorType]
     inherited = known[base]
-    if base in (type, enum.Enum, logging.Logger, threading.local):
+    if base in (type, logging.Logger, threading.local):
         return inherited
 
     def read(value: Any) -> Iterable[object]:

@@ -97,7 +97,7 @@ class Search:
             return self._unfinished()
         if (place := self._session.real_locks.in_program) is not None:
             return self._result("inconclusive", _wording.real_lock(place))
-        return self._result("exhausted", _wording.exhausted(self))
+        return self._covered("exhausted", _wording.exhausted(self))
 
     def _runs(self) -> Iterator[Run]:
         settings = self.settings
@@ -136,11 +136,14 @@ class Search:
         return self.interrupted or (timeout is not None and real_time() - self.began >= timeout)
 
     def _unfinished(self) -> Result:
-        result = self._result("inconclusive", _wording.unfinished(self))
+        result = self._covered("inconclusive", _wording.unfinished(self))
         return replace(result, _interrupted=self.interrupted)
 
+    def _covered(self, verdict: Verdict, reason: str) -> Result:
+        assumptions = _wording.assumptions(self, self._session)
+        return replace(self._result(verdict, reason), assumptions=assumptions)
+
     def _result(self, verdict: Verdict, reason: str, trace: Trace | None = None) -> Result:
-        found = verdict in ("deadlock", "failure")
         sampled = self.settings.strategy in SAMPLERS
         return Result(
             verdict=verdict,
@@ -148,7 +151,6 @@ class Search:
             schedule=trace.schedule if trace else None,
             preemptions=None if sampled else self.settings.preemptions,
             reason=reason + _wording.abandoned(self._session.abandoned),
-            assumptions=() if found else _wording.assumptions(self, self._session),
             error=trace.error if trace else None,
             _trace=trace,
         )

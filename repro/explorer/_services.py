@@ -11,10 +11,8 @@ from _thread import get_ident
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
-from repro.explorer._clock import REAL
 from repro.explorer._files import is_installed, is_standard
 from repro.explorer._locks import HandlerLock, RLock
 from repro.explorer._patches import Patches, quietly
@@ -68,9 +66,7 @@ REPLACEMENTS: list[tuple[object, object]] = [
 
 
 def install(patches: Patches, undo: ExitStack) -> None:
-    # A child process runs on the real clock, and so must the wait for it.
-    patches.set(subprocess, "time", SimpleNamespace(**REAL))
-    patches.set(subprocess, "_time", REAL["monotonic"])
+    # It takes a lock each time it polls, and how often that is depends on the child.
     patches.set(subprocess.Popen, "_wait", quietly(_subprocess.Popen._wait))
 
     def control(handler: Any) -> None:

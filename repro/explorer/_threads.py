@@ -79,6 +79,9 @@ def _live(me: Actor) -> None:
 def dismiss(actor: Actor) -> None:
     """Leave its `Thread` as one that has finished, also to the real methods."""
     _internals._active.pop(actor.ident, None)
+    # These would keep the run alive, and its threads hash like those of every other run.
+    _internals._dangling.discard(actor.thread)
+    _pools._threads_queues.pop(actor.thread, None)
     attributes = vars(actor.thread)
     if sys.version_info >= (3, 13):
         attributes[_HANDLE] = _finished_handle()

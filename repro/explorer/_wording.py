@@ -119,7 +119,7 @@ def assumptions(search: "Search", session: "Session") -> tuple[str, ...]:
         ]
     else:
         notes = ["No code of the chosen modules ran, so threads switched only at lock operations."]
-    if not search.threaded:
+    if search.schedules and not search.threaded:
         notes.append("The program is meant to start no thread: it started none.")
     if (place := session.real_locks.in_library) is not None:
         notes.append(f"No hang involves the library's lock at {place}, which was not controlled.")

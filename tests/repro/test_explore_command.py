@@ -3,6 +3,7 @@
 import itertools
 import json
 import math
+import os
 import shlex
 import signal
 import subprocess
@@ -81,6 +82,7 @@ def test_a_pileup_finds_the_hang_however_many_workers_it_takes(verdict, workers)
     assert verdict("buggy", workers, f"{workers + 1}x2", more) == "deadlock"
 
 
+@pytest.mark.slow
 def test_sampling_ahead_keeps_to_the_bound(in_process):
     done = in_process("explore --workers 4 --shape 5x2 --max-schedules 1300 --json")
     assert json.loads(done.stdout)["verdict"] == "inconclusive"  # The hang takes 3 preemptions.
@@ -187,6 +189,16 @@ def test_a_long_search_shows_progress_and_ctrl_c_prints_what_was_covered():
             process.kill()
     assert (process.returncode, found["verdict"]) == (130, "inconclusive")
     assert found["reason"].startswith(f"interrupted after {found['schedules']:,} schedules")
+
+
+@pytest.mark.slow
+def test_a_program_that_waits_for_input_is_told_so_and_the_command_ends(tmp_path):
+    write(tmp_path, "app.py", "def main(): input()")
+    reading, writing = os.pipe()
+    done = command("explore", "app.py:main", cwd=tmp_path, stdin=reading)
+    os.close(reading), os.close(writing)
+    assert done.returncode == 3
+    assert "main is blocked outside the explorer's control at app.py:1" in done.stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")

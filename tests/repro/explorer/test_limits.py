@@ -12,11 +12,13 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 
 import psutil
 import pytest
 
 import repro
+import taskgroup
 from repro.explorer import _scheduler
 from tests.repro.explorer import classics
 from tests.repro.explorer.classics import together
@@ -147,6 +149,19 @@ def test_a_search_leaves_no_thread_and_no_patch_behind(program, caplog):
     assert "could not be stopped" not in repro.explore(program).reason
     assert state_of_the_process() == before
     assert caplog.records == []
+
+
+@pytest.mark.parametrize("make", [futures.ThreadPoolExecutor, taskgroup.ThreadPoolExecutor])
+def test_finished_runs_are_freed(make):
+    threads = []
+
+    def program():
+        with make(1) as pool:
+            threads.append(weakref.ref(pool.submit(threading.current_thread).result()))
+
+    repro.explore(program, strategy="random", max_schedules=30)
+    gc.collect()
+    assert [thread() for thread in threads] == [None] * 30
 
 
 def test_ctrl_c_cleans_up_and_says_what_was_covered():

@@ -1,5 +1,6 @@
 """Programs that log, register exit hooks or start processes."""
 
+import asyncio
 import atexit
 import io
 import logging
@@ -70,6 +71,10 @@ def test_a_child_process_is_awaited_on_the_real_clock():
         subprocess.run([sys.executable, "-Sc", "pass"], timeout=50, check=True)
 
     assert repro.explore(program).verdict == "exhausted"
+
+
+def test_an_event_loop_keeps_the_real_clock():
+    assert repro.explore(lambda: asyncio.run(asyncio.sleep(0.05))).verdict == "exhausted"
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
