@@ -41,12 +41,15 @@ def race(
 
     The contenders take turns, and the turn starts one further on in each round, so that a noisy
     spell or a predecessor's leftovers fall on all alike. Every call must return `expected`.
+    One that is far behind and has taken long sits out after three rounds.
     """
     names = list(contenders)
     times: dict[str, list[float]] = {name: [] for name in names}
     for turn in range(rounds + 1):
         first = turn % len(names)
         for name in names[first:] + names[:first]:
+            if _is_far_behind(times[name], times):
+                continue
             gc.collect()
             began = time.perf_counter()
             result = contenders[name]()
@@ -55,3 +58,7 @@ def race(
                 raise WrongResult(f"{name} gave a wrong result")
             del result
     return {name: statistics.median(each[1:]) for name, each in times.items()}
+
+
+def _is_far_behind(own: list[float], times: Mapping[str, list[float]]) -> bool:
+    return len(own) > 3 and sum(own) > 2 and min(own) > 20 * min(map(min, times.values()))
