@@ -189,32 +189,35 @@ def test_passing_over_releases_loses_nothing(seeds):
         assert outcomes(scripts, 1, False)[0] == outcomes(scripts, 1, False, Everything)[0], scripts
 
 
-def test_comparing_data_allows_for_an_operand_that_it_cannot_see(monkeypatch):
+def test_comparing_data_allows_for_an_operand_that_it_cannot_see(monkeypatch, capsys):
     def program():
-        total, lock = [0], threading.Lock()
+        total, lock, order = [0], threading.Lock(), []
 
-        def one():
-            with lock:
-                return 1
+        def sign(name):
+            for _ in range(3):
+                with lock:
+                    order.append(name)
+            return 1
 
         def add():
-            with threading.Lock():
-                pass
-            total[0] += one()
+            total[0] += sign("a")
 
         def write():
-            with threading.Lock():
-                pass
             total[0] = 10
+            sign("w")
 
-        together(add, write)
-        totals.add(total[0])
+        thread = threading.Thread(target=add)
+        thread.start()
+        write()
+        thread.join()
+        print(total, *order)
 
-    totals = set()
+    repro.explore(program, None, prune=False)
+    expected = set(capsys.readouterr().out.splitlines())
     monkeypatch.setattr(_search, "UNPRUNED_RUNS", 0)
     monkeypatch.setattr(_search, "order_is_irrelevant", lambda session, stop: False)
-    assert "equal data" in repro.explore(program, None).explain()
-    assert totals == {1, 10, 11}
+    repro.explore(program, None)
+    assert set(capsys.readouterr().out.splitlines()) == expected
 
 
 def claims():
