@@ -97,9 +97,11 @@ class _Chunk:
         self.parents: list[Operation] = []
         self._fault: Diagnostic | None = None
         self._blocks: dict[Block, _Home] = {}
-        self._homes: dict[Value, _Home] = {}
         # The values whose definition the dominance check has passed.
-        self._passed: set[Value] = set()
+        self._passed: dict[Value, _Home] = {}
+        # All values, listed only if one is used ahead. Without the GIL, each touch of an object
+        # that another thread made is an atomic operation, so the usual path makes few.
+        self._homes: dict[Value, _Home] | None = None
         # Whether some operand is defined outside the chunk.
         self._saw_stranger = False
 
@@ -127,13 +129,10 @@ class _Chunk:
             for block in region:
                 if region[0] in block.successors:
                     self._refuse(owner, "entry block of region may not have predecessors")
-        homes = self._homes
         for region in owner.regions:
             walk = _Walk(is_graph=len(region) == 1 and owner.name != FUNCTION)
             for block in region:
-                home = self._blocks[block] = _Home(walk)
-                for value in block.arguments:
-                    homes[value] = home
+                self._blocks[block] = _Home(walk)
                 if not block.operations:
                     if not walk.is_graph:
                         self._refuse(owner, "empty block: expect at least a terminator")
@@ -141,8 +140,6 @@ class _Chunk:
                 last = block.operations[-1]
                 holders = []
                 for op in block.operations:
-                    for value in op.results:
-                        homes[value] = home
                     if op.successors and op is not last:
                         self._refuse(
                             op, "operation with block successors must terminate its parent block"
@@ -162,7 +159,7 @@ class _Chunk:
 
     def _dominance(self, owner: Operation) -> _Misuse | None:
         """The first misuse in `owner`'s own regions, or else that of the last operation there."""
-        homes, passed, blocks = self._homes, self._passed, self._blocks
+        passed, blocks = self._passed, self._blocks
         own = inner = None
         for region in owner.regions:
             if not region:
@@ -174,10 +171,11 @@ class _Chunk:
             for block in region:
                 here = blocks[block]
                 here.walk.at = here
-                passed.update(block.arguments)
+                for value in block.arguments:
+                    passed[value] = here
                 for op in block.operations:
                     for value in op.operands:
-                        home = homes.get(value)
+                        home = passed.get(value) or self._home_ahead(value)
                         if home is None:
                             self._saw_stranger = True
                         elif (at := home.walk.at) is home:
@@ -189,9 +187,16 @@ class _Chunk:
                             own = op, value
                     if op.regions and op.name not in KNOWN:
                         inner = self._dominance(op) or inner
-                    passed.update(op.results)
+                    for value in op.results:
+                        passed[value] = here
             here.walk.at = None
         return own or inner
+
+    def _home_ahead(self, value: Value) -> _Home | None:
+        if self._homes is None:
+            blocks = self._blocks.items()
+            self._homes = {each: home for block, home in blocks for each in values_of(block)}
+        return self._homes.get(value)
 
 
 def _explain(root: Operation, user: Operation, value: Value) -> Diagnostic:
