@@ -103,6 +103,7 @@ def call_unknown(frame: Frame, callee: Atom, arguments: Arguments, name: str = "
 def call_function(frame: Frame, callee: Shared, arguments: Arguments) -> Value:
     thing, name = callee.sample.object, ""
     if type(thing) is FunctionType and peek.is_ours(thing.__code__.co_filename):
+        frame.analysis.understood |= thing.__name__ == "emit"  # made for items to call
         if thing.__name__.startswith("parallel_"):
             results = callbacks.call_back(frame, thing.__name__, arguments, is_loop=True)
             return objects.collection(frame, results) if "map" in thing.__name__ else (OPAQUE,)

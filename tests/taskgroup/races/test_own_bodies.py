@@ -1,5 +1,6 @@
 """The project's own loop bodies raise no warning. Each runs in a process that has seen none."""
 
+import builtins
 import re
 
 import pytest
@@ -43,6 +44,9 @@ def assert_no_warning(source, folder):
     done = python(path, env=CHECKING, cwd=folder)
     assert done.returncode == 0, done.stderr
     warned = [line for line in done.stderr.splitlines() if "ParallelSafetyWarning" in line]
+    # A built-in such as `int` is no body of the project's, and is rightly called not analysed.
+    built_in = tuple(f"`{name}` was not analysed" for name in dir(builtins))
+    warned = [line for line in warned if not any(gap in line for gap in built_in)]
     assert len(warned) == 1 and "`_control_total`" in warned[0], done.stderr
 
 
