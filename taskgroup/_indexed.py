@@ -2,7 +2,7 @@
 
 Each item not yet started lies in one of three places:
 
-- a *span*, a stretch of indexes that nobody has touched. At first the whole input is one;
+- a *span*, a stretch of indexes that nobody has touched. At first all but one block is one;
 - a *block*, cut from a span, whose counter hands single items to any thread, in input order. So a
   few slow items that sit together still spread out;
 - a *stride*, cut from a span by a thread that has found the items quick, and run as a plain `for`
@@ -27,7 +27,7 @@ _STRIDE = 4096
 _QUICK_ITEM_SECONDS = 2e-6
 
 # Its first index, its items, a place for their results, and the counter that hands out offsets.
-_Block = tuple[int, list[Any], list[Any] | None, Iterator[int]]
+_Block = tuple[int, Sequence[Any], list[Any] | None, Iterator[int]]
 
 
 class _Stride(NamedTuple):
@@ -50,10 +50,12 @@ class IndexedLoop(Loop):
         self.given, self.items = given, items
         self.size = size = len(items)
         # All four by first index. To pop a span or a stride is to own it.
-        self.spans: dict[int, int] = {0: size} if size else {}
+        self.spans: dict[int, int] = {_BLOCK: size} if size > _BLOCK else {}
         self.blocks: dict[int, _Block] = {}
         self.strides: dict[int, _Stride] = {}
         self.kept = kept
+        if size:
+            self._open_block(0, items[:_BLOCK])
 
     def unclaimed(self) -> bool:
         return bool(self.spans or self.blocks or self.strides)
@@ -61,6 +63,10 @@ class IndexedLoop(Loop):
     def work(self, frame: Frame, only: None) -> None:
         plain = self.store is None and self.progress is None
         quick = False
+        if self.size <= _BLOCK:  # the usual case, in few steps
+            if block := self.blocks.get(0):
+                self._share_block(frame, block, plain)
+            return
         while self.spans or self.blocks or self.strides:
             began = time.monotonic()
             if quick and self.spans:
@@ -87,8 +93,9 @@ class IndexedLoop(Loop):
         if self.strides:
             self._take_back()
         start, items = self._cut(_BLOCK)
-        if not items:
-            return None
+        return self._open_block(start, items) if items else None
+
+    def _open_block(self, start: int, items: Sequence[Any]) -> _Block:
         results = None
         if self.kept is not None:
             results = self.kept[start] = [None] * len(items)
@@ -99,19 +106,19 @@ class IndexedLoop(Loop):
         """Run a block's items, one claim at a time. Returns how many were left on arrival."""
         fn, tree = self.fn, self.tree
         start, items, results, claims = block
-        frame.base = start
+        frame.base, size = start, len(items)
         seen = left = stop = -1
         for offset in claims:
             if tree.epoch != seen:  # always so at the first claim, and under a deadline
                 if left < 0:
-                    left = max(0, len(items) - offset)
+                    left = size - offset if offset < size else 0
                     if left <= 1:
                         self.blocks.pop(start, None)
                     if left:
                         self.tell_others()
                 if self.deadline is None:
                     seen = tree.epoch  # before the cutoff, or a change between them is missed
-                stop = min(len(items), self.cutoff() + 1 - start)
+                stop = size if (last := self.cutoff() - start) >= size else last + 1
             if offset >= stop:
                 break
             frame.offset = offset
@@ -128,11 +135,11 @@ class IndexedLoop(Loop):
         return left
 
     def _stride(self, frame: Frame) -> int:
-        """Run a stretch of items alone, until it ends or is halted. Returns how many ran."""
+        """Run a stretch of items alone, until it ends, fails or is halted. Returns how many ran."""
         start, items = self._cut(_STRIDE)
         if not items:
             return 0
-        fn, end, keep = self.fn, start + len(items), self.kept is not None
+        fn, end = self.fn, start + len(items)
         done: list[Any] = []
         if self.kept is not None:
             self.kept[start] = done
@@ -143,16 +150,17 @@ class IndexedLoop(Loop):
             self.tell_others()
             if end - 1 > self.cutoff():  # once it is listed, as any later stop empties `items`
                 items.clear()
-            for item in items:
-                try:
-                    if keep:
+            try:
+                if self.kept is not None:
+                    for item in items:
                         done.append(fn(item))
-                    else:
+                else:
+                    for item in items:
                         fn(item)
                         done.append(None)
-                except BaseException as error:
-                    self.fail(start + len(done), error)
-                    done.append(None)
+            except BaseException as error:
+                self.fail(start + len(done), error)
+                done.append(None)
         finally:
             frame.done = None
             self.tree.strides.pop(frame, None)
@@ -186,6 +194,7 @@ class IndexedLoop(Loop):
         Loop.release(self)
         self.given = self.items = ()
         self.kept = None
-        self.spans.clear()
-        self.blocks.clear()
-        self.strides.clear()
+        if self.tree.epoch or self.deadline is not None:  # else it has run them all
+            self.spans.clear()
+            self.blocks.clear()
+            self.strides.clear()

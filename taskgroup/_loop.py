@@ -109,8 +109,9 @@ class Loop(Scope):
 
     def tell_others(self) -> None:
         """Called between a thread's first claim and running it, which may take for ever."""
-        self.pool.pass_on()
-        if (self.parent is not None or self.waiters) and self.has_work():
+        more = self.has_work()
+        self.pool.pass_on(more)
+        if more and (self.parent is not None or self.waiters):
             self.rouse_above()
 
     def run_item(self, index: int, item: object) -> None:
@@ -213,8 +214,9 @@ class Loop(Scope):
         self.fn = self.store = self.progress = self.broken = None  # type: ignore[assignment]
         self.variables = _NO_VARIABLES
         self.copies.clear()
-        self.failures.clear()
-        self.collected.clear()
+        if self.failures or self.collected:
+            self.failures.clear()
+            self.collected.clear()
 
     def _outcome(self) -> BaseException | None:
         cut_short = self.cutoff() < 0

@@ -79,9 +79,12 @@ class Pool:
         elif len(self.workers) < self.size - 1 and self._starting is None:
             self._recruit()
 
-    def pass_on(self) -> None:
-        """Called between claiming a first item and running it, which may take for ever."""
-        if (self.idle or len(self.workers) < self.size - 1) and self.find() is not None:
+    def pass_on(self, more: bool = False) -> None:
+        """Called between claiming a first item and running it, which may take for ever.
+
+        `more` says that the caller has seen more work, and saves the search for some.
+        """
+        if (self.idle or len(self.workers) < self.size - 1) and (more or self.find() is not None):
             self.wake()
         if self.standby and not self.has_spare():
             self._ring_standby()

@@ -49,7 +49,8 @@ def close(pool: Pool) -> None:
 def drop(reference: "weakref.ref[Pool]", _owner: object) -> None:
     """The executor has been collected."""
     pool = reference()
-    if pool and not (pool.closed or pool.scheduler.exiting):
+    # In a forked child this can come before `_after_fork`, with the lock held by a lost thread.
+    if pool and not (pool.closed or pool.scheduler.exiting) and pool.scheduler.pid == os.getpid():
         close(pool)
 
 
@@ -112,6 +113,7 @@ def _after_fork() -> None:
     for scheduler in _schedulers:
         monitor = scheduler.monitor
         monitor.lock = threading.RLock()
+        scheduler.pid = os.getpid()
         visitor = monitor.local.visitor
         forker, visitor.worker = visitor.worker, None
         if forker:

@@ -3,6 +3,7 @@
 Those marked "repeatable" can be taken by the main thread; see `Monitor`.
 """
 
+import os
 from collections import OrderedDict
 from collections.abc import Callable
 
@@ -33,6 +34,7 @@ class Scheduler:
         # For each pool, the blocked waits that have a member in its queue.
         self.wanted: dict[Pool, dict[Wait, None]] = {}
         self.submitted = 0
+        self.pid = os.getpid()  # the process whose threads these are
         self.exiting = False  # only ever becomes true; set without the lock
 
     # Tasks

@@ -35,6 +35,30 @@ with {context}:
 
 
 @needs_fork
+def test_a_child_drops_a_borrowed_executor_whose_lock_a_lost_thread_held():
+    out = script(f"""{PRELUDE}
+import signal
+from taskgroup._executor import process
+held, forked = threading.Event(), threading.Event()
+def hold():
+    with process.current().monitor.lock:
+        held.set()
+        forked.wait()
+with Context(executor=ThreadPoolExecutor(2)):
+    together(3)
+    threading.Thread(target=hold).start()
+    held.wait()
+    if (pid := os.fork()) == 0:
+        os._exit(sum(together(3)))
+    forked.set()
+    signal.signal(signal.SIGALRM, lambda *_: os.kill(pid, signal.SIGKILL))
+    signal.alarm(20)
+    print(status(pid))
+""")
+    assert out == "3\n"
+
+
+@needs_fork
 @pytest.mark.parametrize("on_main", [True, False])
 def test_a_child_forked_inside_an_item_can_run_loops_and_exit(on_main):
     out = script(f"""{PRELUDE}
