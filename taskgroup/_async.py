@@ -30,14 +30,14 @@ async def run_async(fn: Callable[[*Ts], R], /, *args: *Ts) -> R:
     def call() -> R:
         if not claim.acquire(blocking=False):
             raise CancelledError
-        outer = here.frame, here.sink
-        here.frame, here.sink = Frame(scope), sink
+        outer, frame = (here.frame, here.detour), Frame(scope)
+        here.frame, here.detour = frame, (frame, sink)
         try:
             return fn(*args)
         except StopIteration as error:  # a future cannot carry it
             raise RuntimeError("the function raised StopIteration") from error
         finally:
-            here.frame, here.sink = outer
+            here.frame, here.detour = outer
 
     future = asyncio.get_running_loop().run_in_executor(None, contextvars.copy_context().run, call)
     try:

@@ -24,10 +24,11 @@ from taskgroup._scope import Frame
 
 _BLOCK = 256  # offsets this small are shared int objects, so a claim allocates nothing
 _STRIDE = 4096
+_ROOM = 65_536  # for results, made this much at a time: the loop may be vast, and end early
 _QUICK_ITEM_SECONDS = 2e-6
 
-# Its first index, its items, a place for their results, and the counter that hands out offsets.
-_Block = tuple[int, Sequence[Any], list[Any] | None, Iterator[int]]
+# Its first index, its items, and the counter that hands out offsets.
+_Block = tuple[int, Sequence[Any], Iterator[int]]
 
 
 class _Stride(NamedTuple):
@@ -38,24 +39,28 @@ class _Stride(NamedTuple):
 
 
 class IndexedLoop(Loop):
+    __slots__ = ("blocks", "given", "items", "results", "size", "spans", "strides")
+
     def __init__(
         self,
         plan: Plan,
         given: Any,
         items: Sequence[Any],  # `given` itself, or a copy
         store: Store | None,
-        kept: dict[int, list[Any]] | None = None,  # takes the results, a stretch at a time
+        results: list[Any] | None = None,  # an empty list to fill, quicker than a `store`
     ) -> None:
         Loop.__init__(self, plan, store)
         self.given, self.items = given, items
         self.size = size = len(items)
-        # All four by first index. To pop a span or a stride is to own it.
+        # All three by first index. To pop a span or a stride is to own it.
         self.spans: dict[int, int] = {_BLOCK: size} if size > _BLOCK else {}
         self.blocks: dict[int, _Block] = {}
         self.strides: dict[int, _Stride] = {}
-        self.kept = kept
+        self.results = results  # no two threads write one place
+        if results is not None:
+            results += [None] * (size if size < _ROOM else _ROOM)
         if size:
-            self._open_block(0, items[:_BLOCK])
+            self.blocks[0] = (0, items[:_BLOCK], itertools.count())
 
     def unclaimed(self) -> bool:
         return bool(self.spans or self.blocks or self.strides)
@@ -85,6 +90,9 @@ class IndexedLoop(Loop):
         if start + most < end:
             self.spans[start + most] = end
         items = self.items[start : max(start, min(start + most, end))]
+        results = self.results
+        while results is not None and items and len(results) < start + len(items):
+            results.extend([None] * _ROOM)
         return start, items if type(items) is list else list(items)
 
     def _next_block(self) -> _Block | None:
@@ -93,19 +101,15 @@ class IndexedLoop(Loop):
         if self.strides:
             self._take_back()
         start, items = self._cut(_BLOCK)
-        return self._open_block(start, items) if items else None
-
-    def _open_block(self, start: int, items: Sequence[Any]) -> _Block:
-        results = None
-        if self.kept is not None:
-            results = self.kept[start] = [None] * len(items)
-        block = self.blocks[start] = (start, items, results, itertools.count())
+        if not items:
+            return None
+        block = self.blocks[start] = (start, items, itertools.count())
         return block
 
     def _share_block(self, frame: Frame, block: _Block, plain: bool) -> int:
         """Run a block's items, one claim at a time. Returns how many were left on arrival."""
-        fn, tree = self.fn, self.tree
-        start, items, results, claims = block
+        fn, tree, results = self.fn, self.tree, self.results
+        start, items, claims = block
         frame.base, size = start, len(items)
         seen = left = stop = -1
         for offset in claims:
@@ -115,16 +119,16 @@ class IndexedLoop(Loop):
                     if left <= 1:
                         self.blocks.pop(start, None)
                     if left:
-                        self.tell_others()
+                        self.tell_others(left > 1 and self.seats is None)
                 if self.deadline is None:
                     seen = tree.epoch  # before the cutoff, or a change between them is missed
-                stop = size if (last := self.cutoff() - start) >= size else last + 1
+                stop = min(size, self.cutoff() + 1 - start) if seen else size
             if offset >= stop:
                 break
             frame.offset = offset
             try:
                 if results is not None:
-                    results[offset] = fn(items[offset])
+                    results[start + offset] = fn(items[offset])
                 elif plain:
                     fn(items[offset])
                 else:
@@ -139,10 +143,8 @@ class IndexedLoop(Loop):
         start, items = self._cut(_STRIDE)
         if not items:
             return 0
-        fn, end = self.fn, start + len(items)
+        fn, results, end = self.fn, self.results, start + len(items)
         done: list[Any] = []
-        if self.kept is not None:
-            self.kept[start] = done
         stride = self.strides[start] = _Stride(end, items, done, {})
         frame.base, frame.done = start, done
         try:
@@ -151,7 +153,7 @@ class IndexedLoop(Loop):
             if end - 1 > self.cutoff():  # once it is listed, as any later stop empties `items`
                 items.clear()
             try:
-                if self.kept is not None:
+                if results is not None:
                     for item in items:
                         done.append(fn(item))
                 else:
@@ -165,6 +167,8 @@ class IndexedLoop(Loop):
             frame.done = None
             self.tree.strides.pop(frame, None)
         self.strides.pop(start, None)
+        if results is not None:
+            results[start : start + len(done)] = done
         if start + len(done) < (split := stride.split.setdefault(None, end)):
             self.spans[start + len(done)] = split
         return len(done)
@@ -182,19 +186,21 @@ class IndexedLoop(Loop):
             self.spans[split] = stride.end
 
     def conclude(self) -> None:
-        kind, size = type(self.given), len(self.given)
+        if self.size > _ROOM and self.results is not None:
+            del self.results[self.size :]
+        changed = None if len(self.given) == self.size else type(self.given)
         Loop.conclude(self)
-        if size != self.size:
+        if changed is not None:
             raise RuntimeError(
-                f"the {kind.__name__} changed size during the parallel loop. "
+                f"the {changed.__name__} changed size during the parallel loop. "
                 "For work that makes more work, use a TaskGroup."
             )
 
     def release(self) -> None:
         Loop.release(self)
         self.given = self.items = ()
-        self.kept = None
-        if self.tree.epoch or self.deadline is not None:  # else it has run them all
+        self.results = None
+        if self.spans or self.blocks or self.strides:
             self.spans.clear()
             self.blocks.clear()
             self.strides.clear()

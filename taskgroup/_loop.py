@@ -1,8 +1,8 @@
 """What every loop does, whatever its input: options, failures, and how it ends."""
 
 import contextvars
-import threading
 from collections.abc import Callable, Iterable
+from threading import get_ident
 from typing import Any
 
 from taskgroup import _arguments as check
@@ -40,7 +40,9 @@ class Plan:
             check.check_progress(progress)
         self.fn, self.errors, self.timeout, self.progress = fn, errors, timeout, progress
         self.deadline = None if timeout is None else check.deadline_after(timeout)
-        self.context = context = resolve(context)
+        if type(context) is not Context or context._pool.closed:
+            context = resolve(context)
+        self.context = context
         self.width = context._pool.size  # how many of its items can run at once
         if limit is not None:
             self.width = min(self.width, check.check_count("limit", limit))
@@ -51,10 +53,12 @@ class Plan:
 
 
 class Loop(Scope):
-    # Under a limit, a thread pops a seat before it claims an item, and returns it when it leaves.
-    seats: list[None] | None = None
+    __slots__ = (
+        "collected", "copies", "discards", "errors", "failures", "fn", "progress", "seats", "store",
+        "timeout", "variables",
+    )  # fmt: skip
+
     input_failed_at = -1
-    discards = False  # whether `store` gets None for each result, so only exceptions stand out
 
     def __init__(self, plan: Plan, store: Store | None) -> None:
         Scope.__init__(self, plan.context, plan.deadline)
@@ -63,8 +67,9 @@ class Loop(Scope):
         self.timeout = plan.timeout
         self.progress = plan.progress
         self.store = store  # takes each index and result, on the item's thread
-        if plan.width < self.pool.size or plan.width == 1:
-            self.seats = [None] * plan.width
+        self.discards = False  # whether `store` gets None for each result but an exception
+        # Under a limit, a thread pops a seat before it claims an item, and returns it on leaving.
+        self.seats = [None] * plan.width if plan.width < self.pool.size or plan.width == 1 else None
         self.variables = contextvars.copy_context()
         # No lock guards these three: no two threads write one key.
         self.copies: dict[int, contextvars.Context] = {}  # of `variables`, by thread
@@ -83,7 +88,7 @@ class Loop(Scope):
     # Running.
 
     def has_work(self) -> bool:
-        return self.unclaimed() and self.seats != []
+        return self.unclaimed() and (self.seats is None or bool(self.seats))
 
     def finished(self) -> bool:
         # In this order: whoever claimed the last item was inside by then.
@@ -95,7 +100,7 @@ class Loop(Scope):
                 self.seats.pop()
             except IndexError:
                 return None
-        thread = threading.get_ident()
+        thread = get_ident()
         variables = self.copies.get(thread)
         if variables is None:
             variables = self.copies[thread] = self.variables.copy()
@@ -107,9 +112,9 @@ class Loop(Scope):
             if self.unclaimed():
                 self.offer()
 
-    def tell_others(self) -> None:
-        """Called between a thread's first claim and running it, which may take for ever."""
-        more = self.has_work()
+    def tell_others(self, more: bool = False) -> None:
+        """Called between a thread's first claim and running it. `more` saves a look for work."""
+        more = more or self.has_work()
         self.pool.pass_on(more)
         if more and (self.parent is not None or self.waiters):
             self.rouse_above()
@@ -191,12 +196,12 @@ class Loop(Scope):
 
     def conclude(self) -> None:
         """With nothing running any more, pass on the diagnostics and raise what there is."""
+        if not (self.tree.epoch or self.collected or self.diagnostics or self.deadline is not None):
+            return self.release()
         error = None
         try:
-            if self.tree.epoch or self.collected or self.deadline is not None:
-                error = self._outcome()
-            if self.diagnostics:
-                flush(self, self.bound)
+            error = self._outcome()
+            flush(self, self.bound)
             if error is not None:
                 # `raise` would replace the context that the exception had in its item.
                 context = error.__context__

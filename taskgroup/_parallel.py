@@ -106,12 +106,8 @@ def parallel_map(
         by_index: dict[int, R] = {}
         _loop(plan, items, by_index.__setitem__).run()
         return _in_order(by_index)
-    stretches: dict[int, list[R]] = {}  # quicker than a call for each result
-    IndexedLoop(plan, items, sequence, None, stretches).run()
-    results = stretches.pop(0, [])
-    if stretches:
-        for start in sorted(stretches):
-            results += stretches.pop(start)
+    results: list[R] = []
+    IndexedLoop(plan, items, sequence, None, results).run()
     return results
 
 

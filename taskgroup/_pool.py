@@ -74,9 +74,12 @@ class Pool:
 
     def wake(self) -> None:
         """See to it that one worker is on its way. That one wakes the next, in `pass_on`."""
-        if latest := self.idle[-1:]:
-            ring(latest[0])
-        elif len(self.workers) < self.size - 1 and self._starting is None:
+        if self.idle:
+            try:
+                return ring(self.idle[-1])
+            except IndexError:  # it has just woken
+                pass
+        if len(self.workers) < self.size - 1 and self._starting is None:
             self._recruit()
 
     def pass_on(self, more: bool = False) -> None:

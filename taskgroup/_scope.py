@@ -66,7 +66,14 @@ class Frame:
 
 class _Here(threading.local):
     frame: Frame | None = None  # the work that this thread is running
-    sink: Frame | None = None  # whose diagnostics it emits: the same, except while reading input
+    # While the first is its frame, it emits diagnostics as the second, as when it reads an input.
+    detour: tuple[Frame | None, Frame | None] = (None, None)
+
+    @property
+    def sink(self) -> Frame | None:
+        """The work whose diagnostics this thread emits."""
+        start, end = self.detour
+        return end if start is self.frame else self.frame
 
 
 here = _Here()
@@ -87,15 +94,16 @@ class StrandedError(RuntimeError):
 
 
 class Scope:
-    # These move one way only, and each change is followed by a new epoch.
-    stopped = False
-    bound = UNBOUNDED  # the lowest failing item; higher ones are cancelled
-    broken: BaseException | None = None  # Ctrl-C, or whatever else struck the library's own code
+    # Slots, here and in the subclasses, since a short loop spends its time on attributes.
+    __slots__ = (
+        "bound", "broken", "context", "deadline", "diagnostics", "forks", "inside", "outer_task",
+        "parent", "parent_index", "pool", "stopped", "tree", "waiters",
+    )  # fmt: skip
 
-    parent: "Scope | None" = None
-    parent_index = 0
-    outer_task: "Task[Any] | None" = None
-    deadline: float | None = None  # the earliest of its own and its ancestors'
+    parent: "Scope | None"
+    outer_task: "Task[Any] | None"
+    deadline: float | None  # the earliest of its own and its ancestors'
+    tree: Tree
 
     def __init__(self, context: "Context", deadline: float | None = None) -> None:
         self.context = context
@@ -103,6 +111,8 @@ class Scope:
         self.forks = self.pool.forks
         frame = here.frame
         if frame is None:
+            self.parent = self.outer_task = None
+            self.parent_index = 0
             self.tree = Tree()
         else:
             parent = self.parent = frame.scope
@@ -112,6 +122,10 @@ class Scope:
             if parent.deadline is not None and (deadline is None or parent.deadline < deadline):
                 deadline = parent.deadline
         self.deadline = deadline
+        # These three move one way only, and each change is followed by a new epoch.
+        self.stopped = False
+        self.bound = UNBOUNDED  # the lowest failing item; higher ones are cancelled
+        self.broken: BaseException | None = None  # Ctrl-C, or whatever struck our own code
         # No lock guards these three. Each change is one atomic operation, and readers take copies.
         self.inside: dict[Frame, None] = {}  # a thread enters *before* it claims anything
         self.waiters: dict[Bell, int | None] = {}  # the one index waited for, or None for all
@@ -188,21 +202,21 @@ class Scope:
     # Helping and waiting.
 
     def help(self, only: Any = None) -> None:
-        need_stack(3)  # for the way out
+        need_stack(2)  # for the way out
         frame = Frame(self)
-        outer, sink = here.frame, here.sink
+        outer = here.frame
         try:
             self.inside[frame] = None
-            here.frame = here.sink = frame
+            here.frame = frame
             # Three calls in a row, not one inside another: each frame here costs nesting depth.
             if (call := self.admit()) is not None:
                 call(self.work, frame, only)
                 self.make_room()
-            here.frame, here.sink = outer, sink
+            here.frame = outer
             self.leave(frame)
         except BaseException as error:
             # Not a `finally`: Ctrl-C can strike inside `leave`, which must then run again.
-            here.frame, here.sink = outer, sink
+            here.frame = outer
             self.abort(error)  # before leaving, or a claimed item would seem to have run
             self.leave(frame)
             raise
@@ -299,7 +313,7 @@ class Scope:
 
 def _after_fork() -> None:
     # The child of an item, such as a multiprocessing worker, is no part of the parent's loop.
-    here.frame = here.sink = None
+    here.frame, here.detour = None, (None, None)
 
 
 if hasattr(os, "register_at_fork"):

@@ -36,11 +36,11 @@ class StreamLoop(Loop):
 
     def read(self, wanted: Callable[[], bool], *, offer: bool) -> None:
         """Read items while they are `wanted`. `offer` each at once if the next may be slow."""
-        source, reader, sink = self.source, self.reader, here.sink
+        source, reader, detour = self.source, self.reader, here.detour
         if source is None or reader is None:
             return
         try:
-            here.sink = reader
+            here.detour = here.frame, reader
             while wanted():
                 reader.offset = index = self.count
                 if index > self.cutoff():
@@ -59,7 +59,7 @@ class StreamLoop(Loop):
                 if offer:
                     self.offer()
         finally:
-            here.sink = sink
+            here.detour = detour
 
     def should_run(self) -> bool:
         """Whether the owner should take an item. While it runs one it cannot read or yield."""

@@ -1,10 +1,8 @@
 """Tasks, and the scope that queues and runs them."""
 
 import contextvars
-import itertools
 import sys
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
 from types import FunctionType
@@ -38,7 +36,7 @@ class Task(Generic[R_co]):
         self._label = fn.__qualname__ if type(fn) is FunctionType else describe(fn)
         self._group = group
         self._index = 0
-        self._runner: Frame | None = None  # set once, under the group's lock: that is the claim
+        self._runner: Frame | None = None  # set once, by the thread that has claimed it
         # Only the runner changes these four, and `_done` last.
         self._call: _Call | None = call
         self._value: R_co = _CANCELLED
@@ -88,8 +86,10 @@ class Group(Scope):
         Scope.__init__(self, context)
         # Re-entrant, as a signal handler or a finalizer may spawn. Never held across user code.
         self.lock = threading.RLock()
-        self.pending: OrderedDict[Task[Any], None] = OrderedDict()  # changed under `lock`
-        self.count = 0  # guarded by `lock`
+        # By index; added to under `lock`. To pop a task, in one atomic step, is to claim it.
+        self.pending: dict[int, Task[Any]] = {}
+        self.count = 0  # raised under `lock`, *after* the task is in `pending`
+        self.cursor = 0  # nothing lower is pending. Its writers may race, as any such value serves
         self.ended = False  # guarded by `lock`
         self.awaited: int | None = None  # by a `result()`. Only a hint, so its writers may race
         self.failures: dict[int, tuple[str, BaseException]] = {}  # no two threads write one key
@@ -105,7 +105,7 @@ class Group(Scope):
 
     def _end_if_empty(self) -> bool:
         """One step under `lock`, so that no task is accepted and then left behind."""
-        if not self.pending and not self.inside:
+        if not self.pending and not self.inside:  # in this order: a claimer is inside by then
             self.ended = True
         return self.ended
 
@@ -118,8 +118,8 @@ class Group(Scope):
         if self.ended:
             raise RuntimeError("this TaskGroup has ended: spawn inside its `with` block")
         task._index = self.count
+        self.pending[task._index] = task
         self.count += 1
-        self.pending[task] = None
 
     def finish(self, task: Task[Any], waiter: Task[Any] | None) -> None:
         try:
@@ -127,7 +127,7 @@ class Group(Scope):
             if task._runner is None and not self._ran_on_a_new_stack(task, waiter):
                 self.help(task)
             if not task._done:
-                self.wait(lambda: task._done, task._index)
+                self.wait(task.done, task._index)  # not `_done`: Ctrl-C may have cut a claim short
         finally:
             self.awaited = None
 
@@ -155,7 +155,7 @@ class Group(Scope):
 
     def work(self, frame: Frame, only: Task[Any] | None) -> None:
         first = only is None
-        while (task := locked(self.lock, self._claim, frame, only)) is not None:
+        while (task := self._claim(frame, only)) is not None:
             frame.offset = task._index
             if first:
                 first = False
@@ -178,28 +178,32 @@ class Group(Scope):
                 return
 
     def _claim(self, frame: Frame, only: Task[Any] | None) -> Task[Any] | None:
-        while only is not None or self.pending:
-            task = only or self._next(frame)
-            if task._runner is None:
+        while self.pending:
+            task = self.pending.pop(self._next(frame) if only is None else only._index, None)
+            if task is not None:
                 frame.task = task  # first, so that `leave` knows of it after Ctrl-C
                 task._runner = frame
-            self.pending.pop(task, None)
-            if task._runner is frame:
                 return task
             if only is not None:
                 break
         return None
 
-    def _next(self, frame: Frame) -> Task[Any]:
-        oldest = next(iter(self.pending))
+    def _next(self, frame: Frame) -> int:
+        oldest = self.cursor = self._first_from(self.cursor)
         # A caller that reads results in order runs only the task that it asks for. If a worker
         # that ends one always took the next, the caller's core would stand idle.
         awaited = self.awaited
         if awaited is None or frame.task is self.outer_task:
             return oldest
-        if not awaited < oldest._index <= awaited + self.pool.size:
+        if not awaited < oldest <= awaited + self.pool.size:
             return oldest
-        return next(itertools.islice(self.pending, 1, None), oldest)
+        later = self._first_from(max(oldest, frame.offset) + 1)
+        return later if later in self.pending else oldest
+
+    def _first_from(self, index: int) -> int:
+        while index < self.count and index not in self.pending:
+            index += 1
+        return index
 
     def _fail(self, task: Task[Any], error: BaseException) -> None:
         if not self.is_echo(task._index, error):

@@ -22,8 +22,8 @@ NAP = 0.02
 
 def run(quick: bool) -> Iterator[Row]:
     rounds, scale = (1, 20) if quick else (9, 1)
-    yield _trivial(30_000 // scale, rounds)
-    yield _short_loops(300 // scale, rounds)
+    yield _trivial(30_000 // scale, 5 * rounds)
+    yield _short_loops(300 // scale, 5 * rounds)
     yield _cpu_bound("even", [20_000 // scale] * 200, rounds)
     yield _cpu_bound("clumped", [200] * 900 + [100_000 // scale] * 40 + [200] * 60, rounds)
     yield _sparse_sleeps(rounds)
@@ -58,7 +58,7 @@ def _increment(x: int) -> int:
 
 def _trivial(count: int, rounds: int) -> Row:
     items = list(range(count))
-    seconds = _race_maps(2, lambda map_: map_(_increment, items), 2 * rounds + 1)
+    seconds = _race_maps(2, lambda map_: map_(_increment, items), rounds)
     targets = [
         Target("time / plain loop", seconds[OURS] / seconds[PLAIN], "<=", 3),
         Target("best peer / ours", _lead(seconds), ">=", 1),

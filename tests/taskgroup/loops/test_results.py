@@ -92,3 +92,13 @@ def test_reduce_gives_the_same_bits_for_any_workers_and_any_input():
                 totals.add(parallel_reduce(float, items, combine=operator.add, initial=0.0).hex())
     assert len(totals) == 1
     assert functools.reduce(operator.add, numbers).hex() not in totals  # so grouping does matter
+
+
+@pytest.mark.parametrize("size", [65_536, 65_537, 200_001])
+def test_a_map_larger_than_its_first_room_for_results(size):
+    assert parallel_map(operator.neg, range(size)) == list(range(0, -size, -1))
+
+
+def test_a_vast_map_that_fails_early_needs_no_room_for_the_rest():
+    with pytest.raises(ZeroDivisionError):
+        parallel_map(lambda x: 1 / (x - 9), range(10**15))
