@@ -23,11 +23,13 @@ def eldest(pool: Pool) -> Worker:
 
 
 def rouse(pool: Pool) -> None:
-    """Have a worker searching for each task that could start. Repeatable."""
+    """Have a worker on its way to each task that could start. Repeatable."""
     wanted = demand(pool)
     # While a worker is idle, no task is left to one that is still starting.
     while len(pool.searching) - (len(pool.starting) if pool.idle else 0) < wanted:
         if pool.idle:
+            if len(pool.searching) > len(pool.starting):
+                return  # That one wakes the next. All at once, they would fight over the lock.
             worker = next(reversed(pool.idle))
             if pool.size == 1 and eldest(pool) in pool.idle:
                 worker = eldest(pool)

@@ -59,8 +59,8 @@ class Pool:
 
         self.workers: dict[Worker, None] = {}
         self.idle: OrderedDict[Worker, None] = OrderedDict()
-        # Workers that have been woken or started and will look for a task. There are as many as
-        # there are tasks that could start, unless the system has refused a thread.
+        # Workers that have been woken or started and will look for a task. There is one at least
+        # while a task could start, unless the system has refused a thread.
         self.searching: dict[Worker, None] = {}
         # Those of them that are new, and not yet past the initializer, which may take for ever.
         self.starting: dict[Worker, None] = {}
