@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+TESTS ?= tests
 BIN := $(VENV)/bin
 
 .PHONY: demo test test-slow lint bench soak clean
@@ -8,10 +9,10 @@ demo: $(VENV)/.base
 	@$(BIN)/taskgroup-repro
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q $(TESTS)
 
 test-slow: $(VENV)/.dev
-	$(BIN)/python -m pytest -q -m slow
+	$(BIN)/python -m pytest -q -m slow $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

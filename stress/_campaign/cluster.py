@@ -23,7 +23,7 @@ def connect(address: str) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
-        raise InputError("--dask needs Dask: pip install 'taskgroup-threads[dask]'") from None
+        raise InputError("--dask needs the dask extra: pip install distributed") from None
     if not address.strip():  # Dask would start a cluster of its own.
         raise InputError("--dask needs the address of a scheduler, such as tcp://HOST:8786")
     with contextlib.ExitStack() as undo:

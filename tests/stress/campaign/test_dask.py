@@ -44,7 +44,7 @@ def address(tmp_path_factory):
 
 def test_without_the_extra_it_says_what_to_install(stress):
     stress.customize("import sys; sys.modules['distributed'] = None")
-    assert_refused(stress("run", "--dask", "tcp://127.0.0.1:1"), "taskgroup-threads[dask]")
+    assert_refused(stress("run", "--dask", "tcp://127.0.0.1:1"), "pip install distributed")
 
 
 @pytest.mark.slow
