@@ -2,7 +2,7 @@
 
 Each item not yet started lies in one of three places:
 
-- a *span*, a stretch of indexes that nobody has touched. At first all but one block is one;
+- a *span*, a stretch of indexes that nobody has touched, at first all past the first block;
 - a *block*, cut from a span, whose counter hands single items to any thread, in input order. So a
   few slow items that sit together still spread out;
 - a *stride*, cut from a span by a thread that has found the items quick, and run as a plain `for`

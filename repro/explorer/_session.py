@@ -143,14 +143,6 @@ class Session:
         self.execute(run, recorder.close)
         return recorder.trace(str(self.schedule(run)))
 
-    def play(self, threads: Sequence[int], observe: Callable[[], object] | None = None) -> Trace:
-        """Give step i to `threads[i]`, then pause at the next point where there is a choice."""
-
-        def pause(run: Run, default: Actor) -> Actor | None:
-            return None if len(run.options(default)) > 1 else default
-
-        return self.record(Run(dict(enumerate(threads)), pause, hashing=True), observe)
-
     def _main(self, me: Actor) -> None:
         with self._around():
             _threads.attempt(me, self._call)
