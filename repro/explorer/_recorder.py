@@ -43,7 +43,6 @@ class Recorder:
         self._taken: Counter[str] = Counter()
         self._threads: tuple[ThreadState, ...] = ()
         self._hang: Hang | None = None
-        self._options: tuple[int, ...] = ()
         run.before_step = self._before_step
         run.naming = self._name
 
@@ -52,8 +51,6 @@ class Recorder:
         run = self._run
         tops = sys._current_frames()
         self._look(run.current, tops.get(run.current.ident))
-        if run.outcome == "paused":
-            self._options = self._choices()
         if run.outcome == "deadlock":
             stacks = {a.index: list(program_frames(tops.get(a.ident)))[::-1] for a in run.live}
             self._hang = diagnose(run, self._threads, stacks)
@@ -67,8 +64,6 @@ class Recorder:
             tuple(self._steps),
             self._threads,
             run.current.index,
-            self._options,
-            run.key,
             self._hang,
             run.error,
             tuple(
@@ -80,9 +75,6 @@ class Recorder:
             ),
         )
 
-    def _choices(self) -> tuple[int, ...]:
-        return tuple(a.index for a in self._run.live if a.deadline is not None or a.runnable())
-
     def _before_step(self, chosen: Actor, default: Actor) -> None:
         run = self._run
         me = run.current
@@ -91,8 +83,6 @@ class Recorder:
         step = Step(
             chosen.index,
             self._threads[chosen.index],
-            self._choices(),
-            me.branch or default is not me,
             any(option.cost for option in run.options(default) if option.actor is chosen),
             expired,
             max(run.now, chosen.deadline or 0.0) if expired else run.now,

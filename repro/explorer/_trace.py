@@ -52,8 +52,6 @@ class Step:
 
     thread: int
     before: ThreadState  # that thread: its operation and where it stood
-    options: tuple[int, ...]  # every thread that could have taken this step
-    branch: bool  # whether a search tries the other options here
     preempts: bool  # the previous thread could have gone on, or a timer fired early
     expired: bool  # a sleep or a timed wait ran out
     time: float  # on the virtual clock, in seconds from the start
@@ -83,8 +81,6 @@ class Trace:
     steps: tuple[Step, ...]
     threads: tuple[ThreadState, ...]  # at the end
     last: int  # the thread that was running at the end: the one that raised, in a failure
-    options: tuple[int, ...]  # who could take the next step, in a paused run
-    key: int  # from `play`: equal for runs that differ only in the order of independent steps
     hang: Hang | None
     error: BaseException | None
     raised_at: tuple[Frame, ...]  # the error's traceback, outermost first

@@ -229,17 +229,14 @@ def borrowed():
 
 
 DEEPER = [flat, strides, failure, inner_loop_is_parallel]
+CORE = [*DEEPER, streamed, nested, cancellation, lock_across_an_inner_loop]
 ALL = [
-    *DEEPER,
-    streamed,
+    *CORE,
     lazy,
     lazy_unordered,
     reduced,
     limited,
-    nested,
     second_loop_is_parallel,
-    cancellation,
-    lock_across_an_inner_loop,
     two_outside_callers,
     closing,
     crawler,

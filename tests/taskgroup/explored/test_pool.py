@@ -23,8 +23,6 @@ from tests.taskgroup.explored import programs
 
 LOCK_FREE = [_imap, _indexed, _loop, _parking, _pool, _reduce, _rings, _scope, _stream, _tasks]
 
-every_program = pytest.mark.parametrize("program", programs.ALL)
-
 
 def explore(program, preemptions, lines=LOCK_FREE):
     return repro.explore(program, preemptions, lines=lines, prune=False, timeout=None)
@@ -35,12 +33,18 @@ def assert_exhausted(result):
     assert result.schedules > 1
 
 
-@every_program
+@pytest.mark.parametrize("program", programs.ALL)
 def test_every_schedule_of_lock_operations_with_three_preemptions(program):
     assert_exhausted(explore(program, 3, lines=()))
 
 
-@every_program
+@pytest.mark.parametrize(
+    "program",
+    [
+        each if each in programs.CORE else pytest.param(each, marks=pytest.mark.slow)
+        for each in programs.ALL
+    ],
+)
 def test_every_schedule_of_lines_with_one_preemption(program):
     assert_exhausted(explore(program, 1))
 
