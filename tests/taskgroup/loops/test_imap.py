@@ -90,8 +90,16 @@ def test_the_ordered_consumer_runs_only_the_item_that_it_needs():
 
 
 def test_unordered_results_come_as_they_are_ready():
-    seen = threading.Event()
-    results = parallel_imap(lambda x: x or reached(seen) or 0, range(2), ordered=False)
+    started, seen = threading.Event(), threading.Event()
+
+    def items():
+        yield 0
+        reached(started)  # on a worker: while none is idle, the consumer may take an item itself
+        yield 1
+
+    results = parallel_imap(
+        lambda x: x or started.set() or reached(seen) or 0, items(), ordered=False
+    )
     assert next(results) == 1
     seen.set()
     assert list(results) == [0]
