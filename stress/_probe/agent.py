@@ -11,11 +11,10 @@ exit does not wait for it, and it still answers while exit waits for others.
 
 from __future__ import annotations
 
-import _thread
 import atexit
 import os
 import sys
-from _thread import allocate_lock, start_new_thread
+from _thread import LockType, allocate_lock, start_new_thread
 from os import F_OK, access, getpid, readlink, replace, unlink  # bound now: tests patch `os`
 from time import sleep
 
@@ -23,6 +22,7 @@ from . import kernel
 from .snapshot import THREAD_NAME, take
 
 _POLL_SECONDS = 0.05
+_START_SECONDS = 5.0  # a limit, since a Python that is exiting never runs a new thread
 _signal = sys.modules.get("_signal")
 
 
@@ -39,14 +39,18 @@ class _Agent:
 
     def start(self) -> None:
         stop, ended = self._stop, self._ended = allocate_lock(), allocate_lock()
-        stop.acquire()
-        ended.acquire()
+        named = allocate_lock()
+        for lock in stop, ended, named:
+            lock.acquire()
         # A thread inherits its signal mask. With all blocked, it takes none meant for the program.
         set_mask = getattr(_signal, "pthread_sigmask", None)
         mask = set_mask and set_mask(_signal.SIG_BLOCK, range(1, 32))  # type: ignore[union-attr]
         try:
             kernel.write(self._path("armed"), b"")
-            start_new_thread(self._serve, (stop, ended))
+            start_new_thread(self._serve, (named, stop, ended))
+            # Naming takes a descriptor. The program must not run meanwhile: it may count on getting
+            # the lowest, or close ours and reuse its number.
+            named.acquire(True, _START_SECONDS)
         except (OSError, RuntimeError):  # the folder is gone, or no thread can start
             ended.release()
             self._disarm()
@@ -84,12 +88,13 @@ class _Agent:
         finally:
             self._control.release()
 
-    def _serve(self, stop: _thread.LockType, ended: _thread.LockType) -> None:
+    def _serve(self, named: LockType, stop: LockType, ended: LockType) -> None:
         try:
             self._task = "/proc/" + readlink("/proc/thread-self")
             kernel.write(self._task + "/comm", THREAD_NAME.encode())
         except OSError:  # not Linux
             pass
+        named.release()
         request = self._path("ask")
         while not stop.acquire(True, _POLL_SECONDS):
             if access(request, F_OK):

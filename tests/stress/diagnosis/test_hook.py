@@ -52,6 +52,29 @@ def test_the_program_sees_no_difference(own, tmp_path, probes):
     assert run(environment(probes, base=base)) == plain
 
 
+OPENS_ELSEWHERE = """
+import _thread, os, sys
+me, opened = _thread.get_ident(), []
+
+def audit(event, args):
+    if event == "open" and _thread.get_ident() != me:
+        opened.append(os.path.basename(args[0]))
+
+sys.addaudithook(audit)
+sys.setswitchinterval(100)  # with the GIL, the new probe now runs only if this thread waits for it
+child = os.fork()
+early = opened.copy()
+if not child:
+    os._exit(early != ["comm"])
+print(os.wait()[1], early, opened)
+"""
+
+
+@needs_proc
+def test_a_starting_probe_never_competes_for_a_descriptor(probes):
+    assert run(environment(probes), OPENS_ELSEWHERE) == (0, "0 ['comm'] ['comm']\n", "")
+
+
 def test_exit_leaves_no_mark(probes):
     source = "import os; print(os.listdir(os.environ['TASKGROUP_PROBE']))"
     assert ".armed" in run(environment(probes), source)[1]
