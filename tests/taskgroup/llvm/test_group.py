@@ -8,6 +8,7 @@ import pytest
 from taskgroup import llvm
 from taskgroup.llvm._globals import current
 from tests.support import script
+from tests.taskgroup.loops.tools import until
 
 GUARDS = ["unguarded", "buggy", "fixed", "worker-guard"]
 
@@ -203,7 +204,8 @@ def test_an_idle_worker_keeps_no_task_alive():
             weakref.finalize(task, freed.set)
             group.spawn(task)
             del task
-        assert freed.wait(30)
+        # Not `wait`: without the GIL, what a worker drops is freed only while this thread runs.
+        until(freed.is_set)
 
 
 def test_ctrl_c_drops_queued_tasks_and_leaves_the_counter_right():

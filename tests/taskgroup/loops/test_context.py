@@ -103,8 +103,8 @@ def test_an_asyncio_task_that_outlives_a_block_falls_back(context):
 
 def test_a_dropped_context_frees_its_threads():
     (worker,) = threads_of(2, context=Context(2)) - {threading.current_thread()}
-    worker.join(30)
-    assert not worker.is_alive()
+    # Not `join`: without the GIL, what the worker drops last is freed only while this thread runs.
+    until(lambda: not worker.is_alive())
 
 
 def test_closing_lets_running_work_finish_with_its_inner_loops():
