@@ -7,11 +7,12 @@ from taskgroup import (
     Context,
     DeadlockError,
     TaskGroup,
+    _scope,
     cancelled,
     parallel_for,
     parallel_map,
 )
-from tests.taskgroup.loops.tools import Boom, boom, meeting, notes, reached, until, until_cancelled
+from tests.taskgroup.loops.tools import Boom, boom, meeting, notes, reached, until_cancelled
 
 
 def test_the_block_ends_after_its_tasks():
@@ -229,14 +230,26 @@ def test_a_failure_passed_along_a_chain_names_the_task_that_raised_it():
     assert notes(error) == "raised by task 0 (boom)"
 
 
-def test_a_caller_that_reads_results_in_order_runs_tasks_too():
-    started, meet = threading.Event(), meeting(2)
+def test_a_caller_that_reads_results_in_order_runs_tasks_too(monkeypatch):
+    started, asleep, chosen = (threading.Event() for _ in range(3))
+    meet, park = meeting(2), _scope.park
+
+    def park_until_the_worker_has_chosen(bell):
+        # Between two calls of `result` nobody awaits a task, and the worker may take any.
+        asleep.set()
+        park(bell)
+        reached(chosen)
 
     def first():
         started.set()
-        until(lambda: group._group.waiters)
+        reached(asleep)
 
+    def later():
+        chosen.set()
+        return meet()
+
+    monkeypatch.setattr(_scope, "park", park_until_the_worker_has_chosen)
     with Context(2), TaskGroup() as group:
-        tasks = [group.spawn(first), group.spawn(meet), group.spawn(meet)]
+        tasks = [group.spawn(first), group.spawn(later), group.spawn(later)]
         reached(started)
         assert {task.result() for task in tasks} == {None, 0, 1}
