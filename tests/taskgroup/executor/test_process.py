@@ -177,6 +177,8 @@ def test_a_real_ctrl_c_leaves_no_lock_held():
                 waits and future.result()
 
         with ThreadPoolExecutor(2) as pool:
+            # Both threads first: Ctrl-C inside `Thread.start` can leave a lock of its own held.
+            list(pool.map(threading.Barrier(2).wait, [None, None]))
             for attempt in range(300):
                 try:
                     feed(attempt % 2)

@@ -9,6 +9,7 @@ import pytest
 
 import taskgroup
 from taskgroup import Context, TaskGroup, parallel_for, parallel_map
+from taskgroup._stream import StreamLoop
 from tests.support import script
 from tests.taskgroup.loops.tools import LOOPS, meeting, until
 
@@ -81,10 +82,14 @@ def test_a_second_ctrl_c_does_not_wait_and_the_process_exits(call):
     out = script(
         PRELUDE
         + f"""
-both = threading.Barrier(2)
+both, left_the_barrier = threading.Barrier(2), threading.Lock()
+left_the_barrier.acquire()
 def body(_):
     both.wait()
-    if threading.current_thread() is not threading.main_thread():
+    if threading.current_thread() is threading.main_thread():
+        left_the_barrier.release()  # inside it, Ctrl-C can turn into "release unlocked lock"
+    else:
+        left_the_barrier.acquire()
         os.kill(os.getpid(), signal.SIGINT)
         until_cancelled()
         os.kill(os.getpid(), signal.SIGINT)
@@ -129,6 +134,10 @@ class InterruptAt:
     def __call__(self, frame, event, arg):
         code = frame.f_code
         if event not in ("call", "c_return") or not code.co_filename.startswith(LIBRARY):
+            return
+        # Dropping this generator shows as a call, but runs none of its code and takes no signal.
+        # After a real call, its first step gives the same point again.
+        if event == "call" and code is StreamLoop.candidates.__code__:
             return
         if code.co_name != "__del__" and next(self.points) == 0:
             self.struck = (code.co_name, event)
