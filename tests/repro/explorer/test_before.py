@@ -6,7 +6,7 @@ import concurrent.futures as futures
 import functools
 import queue
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from queue import SimpleQueue
 from threading import Lock, RLock
 
@@ -131,9 +131,10 @@ def test_a_pool_with_threads_of_its_own_is_refused_and_unharmed(make):
 def test_the_callers_context_is_not_the_programs():
     with taskgroup.Context(2) as context:
         taskgroup.parallel_map(abs, range(50))
-        before = context.statistics()
+        before = context.statistics()  # Its worker may still be on its way to sleep.
         result = repro.explore(lambda: taskgroup.parallel_map(abs, [-1, -2]), 1)
-        assert (result.verdict, context.statistics()) == ("exhausted", before)
+        assert result.verdict == "exhausted"
+        assert replace(context.statistics(), idle=before.idle) == before
 
 
 @pytest.mark.parametrize("make", [queue.Queue, SimpleQueue])

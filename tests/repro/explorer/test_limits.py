@@ -72,13 +72,14 @@ def test_a_spin_and_a_real_block_are_told_apart_in_bounded_time():
         import os, threading, repro
         from tests.repro.explorer.test_lines import two_lines
         from repro.explorer import _session
-        _session.STALL_SECONDS, _session._UNWIND_SECONDS = 0.5, 0.5
+        _session.STALL_SECONDS, _session._UNWIND_SECONDS = 0.5, 30
 
         def spin():
             while True:
                 pass
 
         print(repro.explore(spin).reason, threading.active_count())
+        _session._UNWIND_SECONDS = 0.5  # only this thread uses it up
         print(repro.explore(lambda: os.read(os.pipe()[0], 1)).reason)
         _session.STALL_SECONDS, _session._UNWIND_SECONDS = 5, 2
         print(repro.explore(lambda: two_lines(), lines=[two_lines]).verdict)
