@@ -22,7 +22,9 @@ from . import kernel
 from .snapshot import THREAD_NAME, take
 
 _POLL_SECONDS = 0.05
-_START_SECONDS = 5.0  # a limit, since a Python that is exiting never runs a new thread
+# For the thread to start or end. A limit, since a Python that is exiting never runs a new thread.
+_WAIT_SECONDS = 5.0
+_NAP_SECONDS = 0.0005
 _signal = sys.modules.get("_signal")
 
 
@@ -50,7 +52,7 @@ class _Agent:
             start_new_thread(self._serve, (named, stop, ended))
             # Naming takes a descriptor. The program must not run meanwhile: it may count on getting
             # the lowest, or close ours and reuse its number.
-            named.acquire(True, _START_SECONDS)
+            named.acquire(True, _WAIT_SECONDS)
         except (OSError, RuntimeError):  # the folder is gone, or no thread can start
             ended.release()
             self._disarm()
@@ -61,7 +63,7 @@ class _Agent:
     def _end_thread(self) -> None:
         if self._stop.locked():
             self._stop.release()
-        self._ended.acquire(True, 1.0)
+        self._ended.acquire(True, _WAIT_SECONDS)
 
     def _disarm(self) -> None:
         try:  # noqa: SIM105  (contextlib is not ours to import)
@@ -77,10 +79,10 @@ class _Agent:
         """End the thread: Python warns of a fork in a process that has more than one."""
         self._control.acquire()
         self._end_thread()
-        for _ in range(200):  # the kernel counts the thread a moment longer
+        for _ in range(int(_WAIT_SECONDS / _NAP_SECONDS)):  # the kernel counts it a moment longer
             if not access(self._task, F_OK):
                 break
-            sleep(0.0005)
+            sleep(_NAP_SECONDS)
 
     def after_fork(self) -> None:
         try:

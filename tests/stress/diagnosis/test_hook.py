@@ -75,6 +75,49 @@ def test_a_starting_probe_never_competes_for_a_descriptor(probes):
     assert run(environment(probes), OPENS_ELSEWHERE) == (0, "0 ['comm'] ['comm']\n", "")
 
 
+# A thread drops its local data after its last line, while the kernel still counts it.
+SLOW_TO_LEAVE = """
+import _thread, os, sys, time
+agent = sys.modules["_taskgroup_probe.agent"]
+local, held, waited = _thread._local(), _thread.allocate_lock(), 0
+
+class Linger:
+    def __del__(self):
+        with held:
+            pass
+
+def audit(event, args):
+    if event == "open" and args[0].endswith("/comm") and not held.locked():
+        held.acquire()
+        local.data = Linger()
+
+def nap(seconds):  # the first two seconds pass at once
+    global waited
+    waited += seconds
+    if waited > 2:
+        agent.sleep = time.sleep
+        held.release()
+
+def fork():
+    if not os.fork():
+        os._exit(0)
+    os.wait()
+
+sys.addaudithook(audit)
+fork()  # the probe that starts after this one will linger
+(probe,) = set(os.listdir("/proc/self/task")) - {str(os.getpid())}
+agent.sleep = nap
+fork()
+print(probe in os.listdir("/proc/self/task"), flush=True)
+os._exit(0)
+"""
+
+
+@needs_proc
+def test_a_fork_waits_for_a_probe_that_is_slow_to_leave(probes):
+    assert run(environment(probes), SLOW_TO_LEAVE) == (0, "False\n", "")
+
+
 def test_exit_leaves_no_mark(probes):
     source = "import os; print(os.listdir(os.environ['TASKGROUP_PROBE']))"
     assert ".armed" in run(environment(probes), source)[1]
