@@ -24,10 +24,10 @@ ESCAPES = """
             os._exit(0)
         os.read(ready, 1)
 """
-THIRD_RUN_STAYS = """
+SEED_2_STAYS = """
     escape()
     if os.environ["TASKGROUP_STRESS_SEED"] == "2":
-        open("third", "w").close()
+        open("stays", "w").close()
         time.sleep(1000)
 """
 
@@ -41,22 +41,23 @@ def test_a_grandchild_that_escapes_is_ended(stress, stubborn):
     "number", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)]
 )
 def test_a_signal_keeps_the_results_so_far(stress, number):
-    options = ["--runs", 9, "--json", "--report", "r.json", "--junit", "r.xml"]
-    process = stress.start("exec", *options, "--", *program(ESCAPES, THIRD_RUN_STAYS))
-    wait_for((stress.folder / "third").exists)
+    # The first batch is one seed, and is counted before the next is dealt.
+    options = ["--seed", 1, "--runs", 9, "--json", "--report", "r.json", "--junit", "r.xml"]
+    process = stress.start("exec", *options, "--", *program(ESCAPES, SEED_2_STAYS))
+    wait_for((stress.folder / "stays").exists)
     os.killpg(process.pid, number)
     out, err = process.communicate()
     assert (process.returncode, b"Traceback" in err) == (128 + number, False)
     report = json.loads(out)
-    assert (report["runs"], report["failures"], report["stopped"]) == (2, 0, number.name)
+    assert (report["runs"], report["failures"], report["stopped"]) == (1, 0, number.name)
     assert json.loads((stress.folder / "r.json").read_text()) == report
     assert "<skipped" in (stress.folder / "r.xml").read_text()
     assert list(stress.temp.iterdir()) == []
 
 
 def test_even_sigkill_leaves_nothing(stress):
-    process = stress.start("exec", "--seed", 2, "--", *program(ESCAPES, THIRD_RUN_STAYS))
-    wait_for((stress.folder / "third").exists)
+    process = stress.start("exec", "--seed", 2, "--", *program(ESCAPES, SEED_2_STAYS))
+    wait_for((stress.folder / "stays").exists)
     os.killpg(process.pid, signal.SIGKILL)
     process.communicate()
     wait_for(lambda: not stress.processes())
@@ -65,7 +66,15 @@ def test_even_sigkill_leaves_nothing(stress):
 
 @pytest.mark.slow
 def test_ctrl_c_reaches_the_watched_command_and_is_not_its_failure(stress):
-    source = "import time\ntry: print('go'); time.sleep(1000)\nfinally: print('bye')"
+    source = """
+    import time
+    try:
+        print("go")
+        while True:  # One long sleep would miss a signal that came just before it.
+            time.sleep(0.01)
+    finally:
+        print("bye")
+    """
     stress.customize("from stress._campaign import runners; runners._LAST_WORDS = 40")
     process = stress.start("exec", "--report", "r.json", "--", *program(source))
     assert process.stdout.readline() == b"go\n"
@@ -78,13 +87,15 @@ def test_ctrl_c_reaches_the_watched_command_and_is_not_its_failure(stress):
 @pytest.mark.slow
 @pytest.mark.parametrize("processes", [2, 4])
 def test_ctrl_c_while_jobs_and_children_start(stress, processes):
-    process = stress.start("run", "--runs", 10**6, "--jobs", 2, "--json")
+    os.mkfifo(stress.folder / "report")  # Until it is read, the campaign cannot begin to exit.
+    process = stress.start("run", "--runs", 10**6, "--jobs", 2, "--json", "--report", "report")
     wait_for(lambda: len(stress.processes()) >= processes)
     for _ in range(3):
         os.killpg(process.pid, signal.SIGINT)
+    report = json.loads((stress.folder / "report").read_text())
     out, err = process.communicate()
     assert (process.returncode, b"Traceback" in err) == (130, False)
-    assert json.loads(out)["failures"] == 0
+    assert (report["failures"], json.loads(out)) == (0, report)
 
 
 @pytest.mark.slow

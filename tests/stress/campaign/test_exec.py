@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 
+import psutil
 import pytest
 
 from stress._campaign.jitter import switch_interval
@@ -24,7 +25,9 @@ THREADS = """
         threading.Thread(target=lambda: [step() for _ in itertools.count()], daemon=True).start()
 
     def heartbeat():
-        background(lambda: (print("alive"), time.sleep(0.05)))
+        beaten = threading.Event()
+        background(lambda: (print("alive"), beaten.set(), time.sleep(0.05)))
+        beaten.wait(40)  # With no timeout, this wait could be taken for the hang.
 """
 POLLS = "threading.Thread(target=starve).start()\nwhile True: time.sleep(0.1)"
 PROGRAMS = f"sys.path.append({str(ROOT)!r}); from tests.stress.diagnosis.programs import *"
@@ -72,9 +75,9 @@ def test_each_seed_reaches_python_whatever_the_jobs(stress):
     source = (
         "import os, sys; exit(f'{os.environ[\"TASKGROUP_STRESS_SEED\"]} {sys.getswitchinterval()}')"
     )
-    script = f"{shlex.join(program(source))} 2>>log; true"
+    script = f"{shlex.join(program(source))} 2>$TASKGROUP_STRESS_SEED.log; true"
     stress.json("exec", "--runs", 4, "--seed", 10, "--jobs", 2, "sh", "-c", script, status=0)
-    seen = sorted(line.split() for line in (stress.folder / "log").read_text().splitlines())
+    seen = sorted(log.read_text().split() for log in stress.folder.glob("*.log"))
     assert [int(seed) for seed, _ in seen] == [10, 11, 12, 13]
     for seed, interval in seen:
         assert float(interval) == pytest.approx(switch_interval(int(seed)), abs=1.5e-6)
@@ -163,8 +166,13 @@ def test_threads_that_get_almost_no_cpu_are_not_hung(stress):
 @pytest.mark.slow
 def test_a_command_may_wait_for_its_input_and_be_stopped(stress):
     stress.customize(IMPATIENT.format(supervised=100))
-    script = "(sleep 2; kill -CONT $$) & kill -STOP $$; echo woken; exec cat"
+    script = "echo $$; kill -STOP $$; echo woken; exec cat"
     process = stress.start("exec", "sh", "-c", script, stdin=subprocess.PIPE)
+    shell = psutil.Process(int(process.stdout.readline()))
+    until(lambda: shell.status() == psutil.STATUS_STOPPED)
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(1.5)
+    shell.resume()
     assert process.stdout.readline() == b"woken\n"
     with pytest.raises(subprocess.TimeoutExpired):
         process.wait(1.5)
