@@ -70,7 +70,11 @@ def at_rest(process, probes):
 
     def look():
         diagnosis = examine(tree(process), probes, py_spy=False)
-        resting = all(not d.native_busy and all(map(arrived, d.threads)) for d in diagnosis.dumps)
+        resting = all(
+            # A process that is starting, or is in a fork, has no probe yet.
+            d.source == "probe" and not d.native_busy and all(map(arrived, d.threads))
+            for d in diagnosis.dumps
+        )
         return resting and diagnosis
 
     return until(look)
@@ -79,10 +83,20 @@ def at_rest(process, probes):
 def wait_until_blocked(process):
     """For a process without a probe, in which every thread ends up on a lock."""
     pid = process.pid
-    until(lambda: all(kernel.activity(pid, t) in ("lock", "asleep") for t in kernel.tasks(pid)))
+
+    def turns():
+        return {task: kernel.turns(pid, task) for task in kernel.tasks(pid)}
+
+    def blocked():
+        before = turns()  # threads are read one by one, and a later one may wake an earlier one
+        waiting = all(kernel.activity(pid, task) in ("lock", "asleep") for task in before)
+        return waiting and turns() == before
+
+    until(blocked)
 
 
 def skip_without_ptrace(process):
+    """Like any dump by py-spy, this wakes every thread: let them come to rest again."""
     try:
         pyspy.dump(process.pid)
     except pyspy.Unreadable as error:

@@ -43,6 +43,7 @@ def test_an_unmodified_process(tlbc):
     with program("nested_submit", env={"PYTHON_TLBC": tlbc}) as process:
         wait_until_blocked(process)
         skip_without_ptrace(process)
+        wait_until_blocked(process)
         done = python("-m", "stress", "diagnose", process.pid, "--json")
         assert process.poll() is None
     assert (done.returncode, done.stderr) == (1, "")
@@ -61,6 +62,7 @@ def test_evidence_drops_values_and_keeps_ids(tmp_path):
     with program("nested_submit", probes=tmp_path) as process:
         at_rest(process, tmp_path)
         skip_without_ptrace(process)
+        at_rest(process, tmp_path)
         diagnosis = examine([process.pid], tmp_path)
     assert "hunter2" in json.dumps(diagnosis.evidence(keep_locals=True))
     saved = json.dumps({**diagnosis.evidence(), "seed": 1})
@@ -98,6 +100,7 @@ def test_fresh_dumps(name, tmp_path):
     with log.open("wb") as file, program(name, probes=tmp_path, stderr=file) as process:
         at_rest(process, tmp_path)
         skip_without_ptrace(process)
+        at_rest(process, tmp_path)
         found = {"live": examine([process.pid])}
         for options in ([], ["--locals"], ["--json", "--locals"]):
             at_rest(process, tmp_path)  # each dump wakes the threads for a moment

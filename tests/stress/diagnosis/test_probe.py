@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from stress._diagnosis import Diagnosis, all_blocked, examine, pyspy
+from stress._diagnosis import Diagnosis, all_blocked, examine, live, pyspy
 from stress._diagnosis.readers import read
 from tests.stress.diagnosis.programs import TRUTH
 from tests.stress.diagnosis.support import (
@@ -129,11 +129,13 @@ def test_a_process_that_was_killed_is_no_error(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_probe_that_cannot_answer_is_reported(tmp_path):
+def test_a_probe_that_cannot_answer_is_reported(tmp_path, monkeypatch):
     with program("waits_on_event", probes=tmp_path) as process:
         os.kill(process.pid, signal.SIGSTOP)
         os.waitid(os.P_PID, process.pid, os.WSTOPPED)
-        silent, stopped = examine([process.pid], tmp_path, py_spy=False).notes
+        with monkeypatch.context() as patch:
+            patch.setattr(live, "_QUICK_SECONDS", 0.2)
+            silent, stopped = examine([process.pid], tmp_path, py_spy=False).notes
         assert "did not answer" in silent and "is stopped" in stopped
         os.kill(process.pid, signal.SIGCONT)
         assert at_rest(process, tmp_path).cause == "blocked"
