@@ -101,7 +101,9 @@ def test_a_report_that_cannot_be_read_says_why(tmp_path, change, message):
 
 @pytest.mark.parametrize("terminal", [True, False])
 def test_progress_shows_on_a_terminal_and_in_a_log(monkeypatch, terminal):
-    screen = Console(file=io.StringIO(), force_terminal=terminal, force_interactive=terminal)
+    screen = Console(
+        file=io.StringIO(), width=100, force_terminal=terminal, force_interactive=terminal
+    )
     tally = Tally(title="fixed", settings={"runtime": "fixed"}, runs=1200)
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress, "_LOG_GAP", 0)

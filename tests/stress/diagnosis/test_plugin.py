@@ -47,7 +47,7 @@ def run_pytest(folder, source, *options, timeout=40):
         *("-m", "pytest", "-p", "pytest_timeout", f"--timeout={timeout}", "--junitxml=report.xml"),
         *options,
         cwd=folder,
-        env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+        env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PY_COLORS": "0"},
     )
     problems = {}
     if os.path.exists(folder / "report.xml"):
