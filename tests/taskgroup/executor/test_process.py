@@ -188,6 +188,7 @@ def test_a_real_ctrl_c_leaves_no_lock_held():
         """) == ["finished"]
 
 
+@pytest.mark.timeout(300)  # Each point has a limit of its own, which catches a hang.
 @pytest.mark.parametrize(
     "action",
     [
@@ -199,7 +200,7 @@ def test_a_real_ctrl_c_leaves_no_lock_held():
     ],
 )
 def test_the_main_thread_may_be_interrupted_anywhere(action):
-    done = python("-m", "tests.taskgroup.executor.interruptions", action, cwd=ROOT)
+    done = python("-m", "tests.taskgroup.executor.interruptions", action, cwd=ROOT, timeout=290)
     assert (done.returncode, done.stderr) == (0, "")
     assert int(done.stdout) > 100
 
