@@ -14,7 +14,10 @@ from tests.support import ROOT, python
 
 @pytest.fixture(scope="module")
 def output(tmp_path_factory):
-    done = python("-m", "repro", cwd=tmp_path_factory.mktemp("demo"))
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("FORCE_COLOR", "TTY_COMPATIBLE"):  # each makes a pipe count as a terminal
+            patch.delenv(name, raising=False)
+        done = python("-m", "repro", cwd=tmp_path_factory.mktemp("demo"))
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 
