@@ -75,7 +75,9 @@ class Actor(Resource):
         self.starter: Actor | None = None
         self.lineage = 0  # names it by who started it, whatever the order among threads
         self.made = 0  # threads and futures
-        self.quiet = 0  # while positive, operations that need not wait are not steps
+        # While positive, operations that need not wait are not steps. It is until the body begins,
+        # as without the GIL a carrier may wake to run the finalizers that an earlier run left it.
+        self.quiet = 1
         self.clock_reads = 0  # since its last step
         self.refusals = 0  # waits that were refused since the run ended
 

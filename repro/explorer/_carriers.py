@@ -1,8 +1,9 @@
 """The operating system's threads that carry the controlled ones.
 
 Within a run each controlled thread has a carrier to itself, so identifiers and `threading.local`
-behave as they always do. Starting threads would be most of a run's cost, so the next run takes
-the same carriers, unless one of them left data in a `threading.local` that outlives the run.
+behave as they always do. Starting and ending threads would be most of a run's cost, so the next
+run takes the same carriers, once they have emptied each `threading.local` that outlives the run.
+One with an `__init__` cannot be made new that way, so carriers that have used it are replaced.
 """
 
 import _thread
@@ -11,7 +12,7 @@ import sys
 import threading
 from _queue import Empty, SimpleQueue
 from _thread import start_new_thread
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from repro.explorer._unwind import Abort
@@ -19,6 +20,7 @@ from repro.explorer._unwind import Abort
 _threads: Any = _thread
 # Finding every `threading.local` takes a walk over the heap, which a short session is spared.
 _RUNS_BEFORE_REUSE = 20
+_CLEAN_UP_SECONDS = 5
 
 
 class Carrier:
@@ -68,15 +70,34 @@ class Carrier:
             self._sentinel.get().acquire(timeout=timeout)
 
 
+class _Locals:
+    """Some `threading.local` objects, and whether a carrier has used one."""
+
+    def __init__(self, members: Sequence[threading.local] = ()) -> None:
+        self._members = members
+        # Each member's data, by thread.
+        self._tables = [part for part in gc.get_referents(*members) if type(part) is dict]
+        self.mark_unused()
+
+    def mark_unused(self) -> None:
+        self._entries = sum(map(len, self._tables))
+
+    def are_used(self) -> bool:
+        return sum(map(len, self._tables)) != self._entries
+
+    def clear_for_this_thread(self) -> None:
+        for each in self._members:
+            threading.local.__getattribute__(each, "__dict__").clear()
+
+
 class Carriers:
     """The idle carriers of a session."""
 
     def __init__(self) -> None:
         self.idle: list[Carrier] = []
         self._runs = 0
-        self._modules = 0  # how many there were when `_tables` was made
-        self._tables: list[dict[object, object]] = []  # each local's data, by thread
-        self._entries = 0  # in those, with no carrier alive
+        self._modules = 0  # how many there were when the locals were found
+        self._plain = self._initialized = _Locals()
 
     def take(self) -> Carrier:
         return self.idle.pop() if self.idle else Carrier()
@@ -86,14 +107,30 @@ class Carriers:
         if self._runs < _RUNS_BEFORE_REUSE:
             self.retire()
         elif len(sys.modules) > self._modules:
-            self._modules = len(sys.modules)
-            found = [each for each in gc.get_objects() if issubclass(type(each), threading.local)]
-            self._tables = [part for part in gc.get_referents(*found) if type(part) is dict]
+            self._find_locals()
             self.retire()
-        elif sum(map(len, self._tables)) != self._entries:
+        elif self._initialized.are_used() or (
+            self._plain.are_used() and not all(map(self._clear, self.idle))
+        ):
             self.retire()
+
+    def _find_locals(self) -> None:
+        self._modules = len(sys.modules)
+        found = [each for each in gc.get_objects() if issubclass(type(each), threading.local)]
+        self._plain = _Locals([each for each in found if _is_plain(each)])
+        self._initialized = _Locals([each for each in found if not _is_plain(each)])
+
+    def _clear(self, carrier: Carrier) -> bool:
+        carrier.job = self._plain.clear_for_this_thread
+        carrier.gate.put(None)
+        return carrier.wait_until_idle(_CLEAN_UP_SECONDS)
 
     def retire(self) -> None:
         while self.idle:
-            self.idle.pop().retire(timeout=5)
-        self._entries = sum(map(len, self._tables))
+            self.idle.pop().retire(_CLEAN_UP_SECONDS)
+        self._plain.mark_unused()
+        self._initialized.mark_unused()
+
+
+def _is_plain(local: threading.local) -> bool:
+    return type(local).__init__ is threading.local.__init__

@@ -59,6 +59,7 @@ def _live(me: Actor) -> None:
             run.tracer()
         if run.profiler is not None:
             sys.setprofile(run.profiler)
+        me.quiet -= 1
         attempt(me, me.body)
         if me.index and run.outcome is None:
             run.step(me, Op.END, me, None, None, _THREAD_END in run.watched)

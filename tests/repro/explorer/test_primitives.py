@@ -2,27 +2,19 @@
 
 import _thread
 import concurrent.futures as futures
-import contextvars
 import queue
 import threading
 import time
 from queue import SimpleQueue
 from threading import Lock, RLock
-from time import monotonic, sleep
+from time import sleep
 
 import pytest
 
 import repro
 import taskgroup
-from tests.repro.explorer.classics import lock_cycle, together
-
-
-def outcomes(program, **options):
-    """What `program` can return."""
-    found = []
-    result = repro.explore(lambda: found.append(program()), prune=False, **options)
-    assert result.verdict == "exhausted", result.explain()
-    return set(found)
+from tests.repro.explorer.classics import together
+from tests.repro.explorer.support import outcomes
 
 
 @pytest.mark.parametrize("make", [Lock, RLock, threading.Condition, threading.BoundedSemaphore])
@@ -208,44 +200,6 @@ def test_a_hang_inside_this_librarys_loop_is_a_deadlock():
     assert repro.explore(program).verdict == "deadlock"
 
 
-def test_the_default_context_is_fresh_in_each_schedule():
-    assert taskgroup.parallel_map(abs, [-1, -2] * 50) == [1, 2] * 50
-    assert outcomes(lambda: tuple(taskgroup.parallel_map(abs, [-1, -2])), preemptions=1) == {(1, 2)}
-
-
-def test_exit_hooks_run_at_the_end_of_their_own_schedule():
-    def program():
-        stop = threading.Event()
-        threading.Thread(target=stop.wait).start()
-        threading._register_atexit(stop.set)
-
-    hooks = list(threading._threading_atexits)
-    assert repro.explore(program).verdict == "exhausted"
-    assert threading._threading_atexits == hooks
-
-
-class Counted(threading.local):
-    def __init__(self):
-        self.uses = 0
-
-
-@pytest.mark.parametrize("local", [threading.local(), Counted()])
-def test_thread_locals_and_context_variables_start_afresh(local):
-    variable = contextvars.ContextVar("variable", default=0)
-
-    def use():
-        local.uses = getattr(local, "uses", 0) + 1
-        assert local.uses == 1
-
-    def program():
-        together(use, use)
-        use()
-        assert variable.get() == 0
-        variable.set(1)
-
-    assert repro.explore(program, strategy="random", max_schedules=60).verdict == "inconclusive"
-
-
 def test_the_program_sees_only_its_own_threads():
     def program():
         threading.Thread(target=sleep, args=[1]).start()
@@ -255,101 +209,6 @@ def test_the_program_sees_only_its_own_threads():
         return threading.active_count()
 
     assert outcomes(program) == {1}
-
-
-def test_sleeps_and_timeouts_take_no_real_time():
-    def program():
-        began, wall = monotonic(), time.time()
-        sleep(3600)
-        assert not threading.Event().wait(86_400)
-        assert not threading.Semaphore(0).acquire(timeout=0.1)
-        with pytest.raises(queue.Empty):
-            queue.Queue().get(timeout=0.2)
-        with pytest.raises(TimeoutError):
-            futures.Future().result(0.7)
-        assert monotonic() - began >= 90_001
-        return round(monotonic() - began), round(time.time() - wall)
-
-    assert outcomes(program) == {(90_001, 90_001)}
-
-
-def test_a_timeout_can_fire_early_at_the_price_of_a_preemption():
-    def program():
-        event = threading.Event()
-        threading.Timer(1, event.set).start()
-        return event.wait(60)
-
-    assert outcomes(program, preemptions=0) == {True}
-    assert outcomes(program, preemptions=1) == {True, False}
-    assert outcomes(program, early_timeouts=False) == {True}
-
-
-@pytest.mark.parametrize("bound", [1, None])
-@pytest.mark.parametrize("pause", [int, lambda: sleep(0), lambda: sleep(0.01)])
-def test_a_polling_loop_ends(pause, bound):
-    def program():
-        event = threading.Event()
-        threading.Thread(target=event.set).start()
-        while not event.is_set():
-            pause()
-
-    assert repro.explore(program, bound).verdict == "exhausted"
-
-
-@pytest.mark.parametrize("work", ["poll", "hand over"])
-def test_a_sleep_ends_though_the_others_stay_busy_until_it_does(work):
-    def program():
-        stop, items = threading.Event(), queue.Queue(1)
-
-        def first():
-            while not stop.is_set():
-                work == "poll" or items.put(1)
-
-        def second():
-            while not stop.is_set():
-                work == "poll" or items.get()
-
-        for each in (first, second):
-            threading.Thread(target=each, daemon=True).start()
-        sleep(0.5)
-        stop.set()
-
-    assert "finished" in repro.replay(program, "v1-0").reason
-
-
-def test_a_long_task_does_not_run_into_a_generous_timeout():
-    def fill(items):
-        for item in range(2000):
-            items.put(item)
-
-    def program():
-        with futures.ThreadPoolExecutor(1) as pool:
-            pool.submit(fill, queue.Queue()).result(timeout=60)
-
-    assert repro.explore(program, 0, early_timeouts=False).verdict == "exhausted"
-
-
-def test_timers_that_end_together_end_in_either_order_without_a_preemption():
-    def program():
-        order = []
-        together(*(lambda name=name: (sleep(1), order.append(name)) for name in "ab"))
-        return "".join(order)
-
-    assert outcomes(program, preemptions=0) == {"ab", "ba"}
-
-
-def test_a_heartbeat_does_not_hide_a_lock_cycle():
-    def beat():
-        while True:
-            sleep(1)
-
-    def program():
-        threading.Thread(target=beat, daemon=True).start()
-        lock_cycle()
-
-    result = repro.explore(program)
-    assert result.reason.startswith("lock cycle")
-    assert "(beat) waits" not in result.explain()
 
 
 def test_a_thread_that_is_published_before_its_start_can_be_joined_too_soon():
@@ -367,15 +226,6 @@ def test_a_low_level_thread_is_controlled():
         event = threading.Event()
         _thread.start_new_thread(lambda: (sleep(3600), event.set()), ())
         event.wait()
-
-    assert repro.explore(program).verdict == "exhausted"
-
-
-def test_a_loop_that_watches_the_clock_ends():
-    def program():
-        end = monotonic() + 60
-        while monotonic() < end:
-            pass
 
     assert repro.explore(program).verdict == "exhausted"
 
