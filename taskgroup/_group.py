@@ -1,6 +1,5 @@
 """The `with` block that owns a group of tasks."""
 
-import contextvars
 from collections.abc import Callable
 from types import TracebackType
 from typing import ParamSpec, Self, TypeVar
@@ -53,7 +52,7 @@ class TaskGroup:
         if self._group is None:
             raise RuntimeError("spawn needs an open group: use `with TaskGroup() as group:`")
         check_function(fn)
-        task: Task[R] = Task(self._group, (contextvars.copy_context(), fn, args, kwargs))
+        task: Task[R] = Task(self._group, fn, args, kwargs)
         self._group.add(task)
         return task
 

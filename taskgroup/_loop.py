@@ -13,7 +13,7 @@ from taskgroup._errors import CancelledError, describe
 from taskgroup._notes import note, note_others
 from taskgroup._parking import locked
 from taskgroup._progress import Progress, count_one
-from taskgroup._scope import Scope
+from taskgroup._scope import NO_VARIABLES, Scope
 
 Store = Callable[[int, Any], object]
 
@@ -217,7 +217,7 @@ class Loop(Scope):
     def release(self) -> None:
         """Let go of the user's objects. A late worker or a traceback may still hold the loop."""
         self.fn = self.store = self.progress = self.broken = None  # type: ignore[assignment]
-        self.variables = _NO_VARIABLES
+        self.variables = NO_VARIABLES
         self.copies.clear()
         if self.failures or self.collected:
             self.failures.clear()
@@ -267,6 +267,3 @@ class Loop(Scope):
         if index == self.input_failed_at:
             return f"the input of the parallel loop over {describe(self.fn)}, at item {index}"
         return f"item {index} of the parallel loop over {describe(self.fn)}"
-
-
-_NO_VARIABLES = contextvars.Context()

@@ -22,9 +22,10 @@ def waiting(waiter: "Task[Any]", target: "Task[Any]") -> Iterator[None]:
     while (outer := held_up[-1]._group.outer_task) is not None:
         held_up.append(outer)
     token = object()
+    records = [task._group.awaits.setdefault(task._index, {}) for task in held_up]
     try:
-        for task in held_up:
-            task._awaits[token] = target
+        for record in records:
+            record[token] = target
         if path := _path(target, set(held_up)):
             # The path ends at a task around the waiter, which waits for those inside it in turn.
             inside = held_up[: held_up.index(path[-1])]
@@ -32,8 +33,8 @@ def waiting(waiter: "Task[Any]", target: "Task[Any]") -> Iterator[None]:
             raise ring_error([task._name() for task in ring])
         yield
     finally:
-        for task in held_up:
-            task._awaits.pop(token, None)
+        for record in records:
+            record.pop(token, None)
 
 
 def _path(start: "Task[Any]", goals: "set[Task[Any]]") -> "list[Task[Any]]":
@@ -49,7 +50,7 @@ def _path(start: "Task[Any]", goals: "set[Task[Any]]") -> "list[Task[Any]]":
             while (previous := came_from[path[-1]]) is not None:
                 path.append(previous)
             return path[::-1]
-        for awaited in task._awaits.copy().values():
+        for awaited in task._group.awaits.get(task._index, {}).copy().values():
             if awaited not in came_from:
                 came_from[awaited] = task
                 frontier.append(awaited)

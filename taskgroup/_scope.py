@@ -8,6 +8,7 @@ each thread looks up the tree when it sees a new epoch. That takes no lock and w
 is safe in a signal handler or a finalizer, and a timeout needs no timer thread.
 """
 
+import contextvars
 import itertools
 import operator
 import os
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from taskgroup._tasks import Task
 
 UNBOUNDED = sys.maxsize
+NO_VARIABLES = contextvars.Context()  # what finished work holds in place of its caller's
 
 _epochs = itertools.count(1)  # never repeats, so racing writers cannot restore an old epoch
 

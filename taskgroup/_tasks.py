@@ -15,34 +15,38 @@ from taskgroup._errors import CancelledError, describe
 from taskgroup._limits import refusal_of
 from taskgroup._notes import note, note_others
 from taskgroup._parking import locked
-from taskgroup._scope import Frame, Scope, here
+from taskgroup._scope import NO_VARIABLES, Frame, Scope, here
 
 R_co = TypeVar("R_co", covariant=True)
 
-_Call = tuple[contextvars.Context, Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 _CANCELLED: Any = object()
 
 
 class Task(Generic[R_co]):
     """One call that `TaskGroup.spawn` has accepted."""
 
+    # A task keeps as few containers as it can. The collector walks those of every queued task, and
+    # does so more often the more there are, so each makes a large group slower than linear.
     __slots__ = (
-        "__weakref__", "_awaits", "_call", "_done", "_error",
-        "_group", "_index", "_label", "_runner", "_value",
+        "__weakref__", "_args", "_done", "_error", "_fn", "_group",
+        "_index", "_kwargs", "_label", "_runner", "_value", "_variables",
     )  # fmt: skip
 
-    def __init__(self, group: "Group", call: _Call) -> None:
-        fn = call[1]
+    def __init__(
+        self, group: "Group", fn: Callable[..., R_co], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
         self._label = fn.__qualname__ if type(fn) is FunctionType else describe(fn)
         self._group = group
         self._index = 0
         self._runner: Frame | None = None  # set once, by the thread that has claimed it
-        # Only the runner changes these four, and `_done` last.
-        self._call: _Call | None = call
+        # Only the runner changes the rest, and `_done` last.
+        self._fn: Callable[..., R_co] | None = fn
+        self._args = args
+        self._kwargs = kwargs or None
+        self._variables = contextvars.copy_context()
         self._value: R_co = _CANCELLED
         self._error: BaseException | None = None
         self._done = False
-        self._awaits: dict[object, Task[Any]] = {}  # see _rings.py
 
     def done(self) -> bool:
         """Whether the task has returned, raised or been cancelled. It never blocks or runs it."""
@@ -73,6 +77,13 @@ class Task(Generic[R_co]):
             raise CancelledError(f"{self._name()} was cancelled")
         return self._value
 
+    def _end(self) -> None:
+        self._fn = self._kwargs = None
+        self._args, self._variables = (), NO_VARIABLES
+        if self._group.awaits:
+            self._group.awaits.pop(self._index, None)
+        self._done = True
+
     def _name(self) -> str:
         return f"task {self._index} ({self._label})"
 
@@ -93,6 +104,7 @@ class Group(Scope):
         self.ended = False  # guarded by `lock`
         self.awaited: int | None = None  # by a `result()`. Only a hint, so its writers may race
         self.failures: dict[int, tuple[str, BaseException]] = {}  # no two threads write one key
+        self.awaits: dict[int, dict[object, Task[Any]]] = {}  # by a task's index; see _rings.py
 
     def after_fork(self) -> None:
         self.lock = threading.RLock()
@@ -160,17 +172,14 @@ class Group(Scope):
             if first:
                 first = False
                 self.pool.pass_on()
-            if task._call is not None and self.cutoff() >= 0:
-                variables, fn, args, kwargs = task._call
+            if task._fn is not None and self.cutoff() >= 0:
                 try:
-                    task._value = variables.run(fn, *args, **kwargs)
+                    task._value = task._variables.run(task._fn, *task._args, **task._kwargs or {})
                 except KeyboardInterrupt:
                     raise
                 except BaseException as error:
                     self._fail(task, error)
-                del variables, fn, args, kwargs
-            task._call = None
-            task._done = True
+            task._end()
             if self.waiters:
                 self.rouse(task._index)
             if only is not None:
@@ -214,8 +223,7 @@ class Group(Scope):
     def leave(self, frame: Frame) -> None:
         task = frame.task
         if task is not None and task._runner is frame:  # it is done, unless Ctrl-C struck it
-            task._call = None
-            task._done = True
+            task._end()
         frame.task = None
         Scope.leave(self, frame)
 
