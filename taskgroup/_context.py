@@ -84,6 +84,8 @@ class Context:
 
     def _close(self, *, wait: bool) -> None:
         pool = self._pool
+        if sys.is_finalizing():
+            pool.forsake_workers()
         try:
             for work in pool.open.copy():
                 if isinstance(work, Scope):

@@ -1,6 +1,7 @@
 """A loop whose results are taken one at a time, while it runs."""
 
 import itertools
+import sys
 import warnings
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -64,6 +65,8 @@ class _Window(StreamLoop):
             dropped = not self.stopped  # `close` cancels first
             # This may be the collector, on any thread and under any lock, so it must not wait.
             self.cancel()
+            if sys.is_finalizing():
+                self.pool.forsake_workers()
             self.pool.open.pop(self, None)
             self.source = self.reader = None
             self.waiting.clear()

@@ -43,6 +43,7 @@ class Pool:
         self.size = size  # counts the caller, so there are at most size - 1 workers
         self.closed = False  # only ever turns true
         self.forks = 0  # how many forks lie between this process and the pool's first
+        self._forsaken = False  # set by the last thread, once it is the only one
         # For statistics. `next` is atomic.
         self.loops, self.groups, self.tasks = (itertools.count() for _ in range(3))
         self._reset(executor)
@@ -200,6 +201,16 @@ class Pool:
                     pass
             elif worker.thread.is_alive():
                 worker.thread.join()
+
+    def forsake_workers(self) -> None:
+        """Once the interpreter is finalizing, stop using whatever was shared with the workers.
+
+        They are frozen by then. Without the GIL, one may have been handed the lock of a dict or a
+        list just before, and will never release it.
+        """
+        if not self._forsaken:
+            self._forsaken = True
+            self._reset(None)
 
     def after_fork(self) -> None:
         """Forget the parent's threads, and a borrowed pool, whose threads are gone as well."""

@@ -110,6 +110,8 @@ class Scope:
     def __init__(self, context: "Context", deadline: float | None = None) -> None:
         self.context = context
         self.pool = context._pool
+        if sys.is_finalizing():
+            self.pool.forsake_workers()
         self.forks = self.pool.forks
         frame = here.frame
         if frame is None:

@@ -103,6 +103,25 @@ last = Last()
     assert out == "[0, 0, 1, 3, 6]\n" + "A" * 40
 
 
+@pytest.mark.parametrize("use", ["run(abs, [1], context=context)", "context.close()", "drop()"])
+def test_the_last_finalizers_touch_nothing_that_a_frozen_worker_may_have_locked(use):
+    out = script(f"""{PRELUDE}
+class Locked(dict):
+    def __getattribute__(self, name, exiting=sys.is_finalizing, exit=os._exit, plain=dict):
+        return exit(1) if exiting() else plain.__getattribute__(self, name)
+context = Context(1)
+context._pool.open = Locked()
+held = [parallel_imap(abs, [1, 2], context=context)]
+{use == "drop()"} and next(held[0])
+class Last:
+    def __del__(self, run=parallel_map, context=context, drop=held.clear, write=os.write):
+        {use}
+        write(1, b"done")
+last = Last()
+""")
+    assert out == "done"
+
+
 def test_a_signal_handler_may_run_a_loop_in_the_middle_of_another():
     out = script(f"""{PRELUDE}
 import signal
