@@ -37,7 +37,8 @@ class TaskGroup:
         pool = group.pool
         try:
             next(pool.groups)
-            pool.open[group] = None
+            if not pool.interrupted():
+                pool.open[group] = None
         except BaseException:
             pool.open.pop(group, None)
             raise

@@ -46,6 +46,8 @@ class Plan:
         self.width = context._pool.size  # how many of its items can run at once
         if limit is not None:
             self.width = min(self.width, check.check_count("limit", limit))
+        if context._pool.interrupted():
+            self.width = 1
         if context._check_races:
             from taskgroup._races import warn_about_races
 
@@ -169,7 +171,8 @@ class Loop(Scope):
 
     def begin(self) -> None:
         next(self.pool.loops)
-        self.pool.open[self] = None
+        if not self.pool.interrupted():
+            self.pool.open[self] = None
 
     def run(self) -> None:
         try:

@@ -68,6 +68,13 @@ class Pool:
                 return work
         return None
 
+    def interrupted(self) -> bool:
+        """Whether this is a signal handler or a finalizer, on a thread that holds `lock`.
+
+        Its work must not be listed in `open`: a worker that joined it might need the lock.
+        """
+        return self.lock._is_owned()  # type: ignore[attr-defined, no-any-return]
+
     def has_spare(self) -> bool:
         """Whether some worker has nothing to do, and is sure to come if it is woken."""
         coming = self._starting is not None and self._executor is None

@@ -141,6 +141,25 @@ print(set(handled))
     assert out == "{6}\n"
 
 
+@pytest.mark.parametrize(
+    "work",
+    [
+        "parallel_for(look, range(2))",
+        "parallel_for(look, iter(range(2)))",
+        "with TaskGroup() as inner: inner.spawn(look, 0).result(), inner.spawn(look, 1)",
+    ],
+)
+def test_no_worker_joins_the_work_of_a_handler_that_interrupted_the_pools_lock(work):
+    # It might need that lock, which is not released before the handler has waited for it.
+    out = script(f"""{PRELUDE}
+def look(_):
+    print(list(context._pool.open), threading.current_thread().name)
+with Context(3) as context, context._pool.lock:
+    {work}
+""")
+    assert out == "[] MainThread\n" * 2
+
+
 def test_a_short_soak():
     done = python("-m", "tests.taskgroup.loops.soak", "--loops", 1500, cwd=ROOT)
     assert done.returncode == 0, done.stderr
