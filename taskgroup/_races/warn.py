@@ -55,27 +55,29 @@ def _check(fn: object) -> None:
     key = tuple([part if type(part) is str else id(part) for part in parts])
     if key in _checked:
         return
-    forget = _checked.pop
-    claim: list[object] = [
-        weakref.ref(part, lambda _: forget(key, None)) for part in parts if type(part) is not str
-    ]
-    if _checked.setdefault(key, claim) is not claim:
-        return
     function = peek.innermost(fn)
     told = _told_about(function.__code__) if function else {}
+    checked = _checked  # the module's globals may be gone when `forget` runs
+
+    def forget(_: object = None) -> None:
+        for spot, owner in told.copy().items():  # a wrapper's table outlives what it wrapped
+            if owner is key:
+                told.pop(spot, None)
+        checked.pop(key, None)
+
+    claim: list[object] = [weakref.ref(part, forget) for part in parts if type(part) is not str]
+    if _checked.setdefault(key, claim) is not claim:
+        return
     try:
         reports = [
             report
             for report in analyse(fn)
-            if told.setdefault(_spot(report), claim) is claim  # new to this body
+            if told.setdefault(_spot(report), key) is key  # new to this body
         ]
         if reports:
             _issue(reports)
     except (ParallelSafetyWarning, KeyboardInterrupt):
-        for spot, owner in told.copy().items():
-            if owner is claim:
-                told.pop(spot, None)
-        forget(key, None)
+        forget()
         raise
     for report in reports:  # an inner loop need not repeat what its outer loop has just said
         for code in report.where.callbacks:

@@ -127,6 +127,17 @@ def test_bodies_that_share_a_wrapper_are_told_apart(seen):
         assert len(seen) == 2
 
 
+def test_a_wrapper_remembers_nothing_of_a_dead_body_whose_id_another_may_get(seen):
+    def wrap(fn):
+        return lambda x: fn(x)
+
+    for _ in range(5):
+        warn_about_races(wrap(racy()))
+        gc.collect()
+        assert warn._told_about(wrap(None).__code__) == {}
+    assert len(seen) == 5
+
+
 def test_a_repeat_is_not_analysed_again(seen, monkeypatch):
     analysed = []
     monkeypatch.setattr(warn, "analyse", lambda body: analysed.append(1) or [])
