@@ -3,6 +3,7 @@
 import _thread
 import contextvars
 import gc
+import sys
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -22,7 +23,7 @@ from repro.explorer._recorder import Recorder, place_of
 from repro.explorer._schedule import Schedule
 from repro.explorer._scheduler import ACTORS, Actor, Outcome, Run
 from repro.explorer._trace import Trace
-from repro.explorer._unwind import interrupt
+from repro.explorer._unwind import ignoring_abort, interrupt
 
 # A thread that takes no step for this long is outside our control. Counted in looks, not read off
 # a clock, so that a suspended or starved process is not mistaken for it.
@@ -85,6 +86,7 @@ class Session:
             patches = Patches(undo, [*self._affinity.replacements(), *_services.REPLACEMENTS])
             self._resets = adopt(self.program, patches.replacements, self._pools, undo)
             patches.install()
+            patches.set(sys, "unraisablehook", ignoring_abort(sys.unraisablehook))
             _services.install(patches, undo)
             if self.tracer is not None:
                 self.tracer.install(undo)

@@ -2,6 +2,7 @@
 
 import sys
 from _thread import get_ident
+from collections.abc import Callable
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +16,11 @@ _FORCEFUL = 400
 
 class Abort(BaseException):
     """Raised in a controlled thread to unwind it."""
+
+
+def ignoring_abort(hook: Callable[[Any], object]) -> Callable[[Any], object]:
+    """For `sys.unraisablehook`: a run may end inside a finalizer, which is no error of its own."""
+    return lambda error: error.exc_type is Abort or hook(error)
 
 
 def refuse(me: "Actor", can_proceed: bool) -> None:

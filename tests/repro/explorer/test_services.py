@@ -98,3 +98,22 @@ def test_a_forked_child_is_not_controlled():
         print(repro.explore(program).verdict)
     """)
     assert out == "exhausted\n"
+
+
+def test_a_run_that_ends_inside_a_finalizer_prints_only_the_programs_own_errors(monkeypatch):
+    class Stuck:
+        def __del__(self):
+            threading.Event().wait()
+
+    class Broken:
+        def __del__(self):
+            raise KeyError
+
+    def program():
+        Broken()
+        Stuck()
+
+    ignored = set()
+    monkeypatch.setattr(sys, "unraisablehook", lambda error: ignored.add(error.exc_type))
+    assert repro.explore(program).verdict == "deadlock"
+    assert ignored == {KeyError}
