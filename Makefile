@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 TESTS ?= tests
 BIN := $(VENV)/bin
+# The tests start hundreds of interpreters, and each would compile the packages again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow lint bench soak clean
 

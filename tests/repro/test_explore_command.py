@@ -57,12 +57,15 @@ def verdict(in_process):
 
 
 @pytest.mark.parametrize("shape", ["2x2", "3x2", pytest.param("2x2x2", marks=SLOW)])
-@pytest.mark.parametrize("runtime", ["buggy", "fixed", "worker-guard", "context"])
+@pytest.mark.parametrize(
+    "runtime", ["buggy", "fixed", pytest.param("worker-guard", marks=SLOW), "context"]
+)
 def test_the_port_hangs_where_llvm_does_and_only_there(verdict, runtime, shape):
     hangs = runtime == "buggy" and shape != "2x2"
     assert verdict(runtime, 2, shape) == ("deadlock" if hangs else "exhausted")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("workers", "shape"),
     [(2, "2x3"), (2, "3x3"), (2, "4x2"), (2, "2x2x3"), (3, "2x2"), (3, "4x2"), (3, "3x2x2")],
@@ -176,6 +179,7 @@ def test_lines_of_the_file_and_a_spent_budget():
     assert (done.returncode, done.stdout.split(":")[0]) == (3, "inconclusive")
 
 
+@pytest.mark.slow
 def test_a_long_search_shows_progress_and_ctrl_c_prints_what_was_covered():
     line = "-m repro explore --runtime fixed --workers 4 --shape 9x9 --json"
     with subprocess.Popen(

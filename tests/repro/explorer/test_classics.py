@@ -46,7 +46,7 @@ def test_notify_for_notify_all_strands_a_producer_and_a_consumer():
         "lock_cycle",
         "lost_wakeup",
         "philosophers",
-        "bounded_buffer",
+        pytest.param("bounded_buffer", marks=pytest.mark.slow),
         pytest.param("starvation", marks=[pytest.mark.slow, pytest.mark.timeout(300)]),
     ],
 )

@@ -15,7 +15,7 @@ def test_random_graphs_on_real_threads(count):
 
 
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("count", [15, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [5, pytest.param(200, marks=pytest.mark.slow)])
 def test_random_graphs_on_random_schedules(count):
     for seed in range(count):
         graph = Graph(seed, max_depth=3, max_roots=4)

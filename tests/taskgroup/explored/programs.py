@@ -229,9 +229,12 @@ def borrowed():
 
 
 DEEPER = [flat, strides, failure, inner_loop_is_parallel]
-CORE = [*DEEPER, streamed, nested, cancellation, lock_across_an_inner_loop]
 ALL = [
-    *CORE,
+    *DEEPER,
+    streamed,
+    nested,
+    cancellation,
+    lock_across_an_inner_loop,
     lazy,
     lazy_unordered,
     reduced,

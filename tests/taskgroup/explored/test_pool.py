@@ -33,15 +33,16 @@ def assert_exhausted(result):
     assert result.schedules > 1
 
 
+@pytest.mark.parametrize("preemptions", [1, pytest.param(3, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("program", programs.ALL)
-def test_every_schedule_of_lock_operations_with_three_preemptions(program):
-    assert_exhausted(explore(program, 3, lines=()))
+def test_every_schedule_of_lock_operations(program, preemptions):
+    assert_exhausted(explore(program, preemptions, lines=()))
 
 
 @pytest.mark.parametrize(
     "program",
     [
-        each if each in programs.CORE else pytest.param(each, marks=pytest.mark.slow)
+        each if each in programs.DEEPER else pytest.param(each, marks=pytest.mark.slow)
         for each in programs.ALL
     ],
 )
