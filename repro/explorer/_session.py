@@ -35,7 +35,7 @@ _one_at_a_time = _thread.allocate_lock()
 
 
 class Session:
-    """`with Session(program) as session:` then `execute`, `record` or `play`, on the same thread.
+    """`with Session(program) as session:` then `execute` or `record`, on the same thread.
 
     `around()` is entered before the program and left after it, inside each run. Lines, or with
     `instructions` the instructions, of the modules that `tags` names are steps. Files whose paths
