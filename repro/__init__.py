@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from repro._explore import explore, replay
-    from repro.explorer._result import Result
+    from repro.explorer import Result
 
 __all__ = ["Result", "explore", "replay"]
 

@@ -5,14 +5,19 @@ import os
 from collections.abc import Callable, Iterable
 
 import taskgroup
-from repro._errors import InputError
 from repro._isolation import LOCK_FREE, fresh_library
-from repro.explorer import _search
-from repro.explorer._lines import Source, tags_for
-from repro.explorer._result import Result
-from repro.explorer._schedule import Schedule
-from repro.explorer._search import STRATEGIES, Search, Settings
-from repro.explorer._session import Session
+from repro._support import InputError
+from repro.explorer import (
+    STRATEGIES,
+    Result,
+    Schedule,
+    Search,
+    Session,
+    Settings,
+    Source,
+    replay_in,
+    tags_for,
+)
 
 __all__ = ["Result", "explore", "open_session", "replay", "replay_observed"]
 
@@ -82,7 +87,7 @@ def replay_observed(
     """`replay`, keeping what `observe()` returns after each step in the result's trace."""
     parsed = Schedule.parse(schedule)
     with open_session(program, parsed.tags, parsed.instructions) as session:
-        return _search.replay(session, parsed, observe)
+        return replay_in(session, parsed, observe)
 
 
 def open_session(

@@ -15,9 +15,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from types import FrameType
 
-from repro._errors import InputError
-from repro._runtimes import RUNTIMES, Loop
-from repro._shapes import Shape, format_shape
+from repro._catalog import RUNTIMES, Loop, Shape, format_shape
+from repro._support import InputError
 from taskgroup.llvm import Latch
 
 MAX_LOOP = 2047  # above this the port puts several items in a task, and the counts below are off

@@ -5,10 +5,11 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from taskgroup import _ambient, _executor, llvm
+import taskgroup
+from taskgroup import _core, _executor, llvm
 
 # The context pool and the executor, but not the port in taskgroup/llvm.
-LOCK_FREE = (os.path.join(os.path.dirname(_ambient.__file__), "_"),)
+LOCK_FREE = (os.path.join(os.path.dirname(taskgroup.__file__), "_"),)
 
 
 @contextmanager
@@ -17,5 +18,5 @@ def fresh_library() -> Iterator[None]:
     for variable in contextvars.copy_context():
         if variable.name.startswith("taskgroup."):
             variable.set(None)
-    with _ambient.isolated(), _executor.isolated(), llvm.configure():
+    with _core.isolated(), _executor.isolated(), llvm.configure():
         yield

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from repro._errors import InputError
-from repro._runtimes import Loop
-from repro._shapes import MAX_ITEMS, Shape, run_shape
+from repro._catalog import MAX_ITEMS, Loop, Shape, run_shape
+from repro._support import InputError
 
 # `job(loop)` runs the workload once. It raises AssertionError if the result is wrong or an item
 # did not run exactly once. A job keeps no state between calls, takes no lock and imports nothing.
@@ -88,7 +87,7 @@ def _tree(shape: Shape, seed: int, file: str | None) -> Job:
 
 
 def _compiler(command: str, shape: Shape, seed: int, file: str | None) -> Job:
-    from repro.compiler._jobs import prepare
+    from repro.compiler import prepare
 
     return prepare(command, shape, seed, file)
 

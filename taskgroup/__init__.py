@@ -8,15 +8,17 @@ Importing this starts no thread. `__all__` is the whole API, beside `taskgroup.l
 import importlib as _importlib
 import typing as _typing
 
-from taskgroup._ambient import set_default_context
-from taskgroup._async import run_async
-from taskgroup._context import Context
-from taskgroup._diagnostics import OrderedHandler, emit, ordered_diagnostics
-from taskgroup._errors import CancelledError, DeadlockError, ParallelSafetyWarning
-from taskgroup._group import TaskGroup
-from taskgroup._parallel import parallel_for, parallel_imap, parallel_map, parallel_reduce
-from taskgroup._scope import cancelled
-from taskgroup._tasks import Task
+from taskgroup._base import CancelledError, DeadlockError, ParallelSafetyWarning
+from taskgroup._core import (
+    Context,
+    OrderedHandler,
+    cancelled,
+    emit,
+    ordered_diagnostics,
+    set_default_context,
+)
+from taskgroup._groups import Task, TaskGroup, run_async
+from taskgroup._loops import parallel_for, parallel_imap, parallel_map, parallel_reduce
 
 __all__ = [
     "CancelledError",

@@ -61,7 +61,7 @@ def test_imports_go_one_way():
 def test_the_port_and_the_context_pool_do_not_import_each_other():
     assert not any(name.startswith("taskgroup.llvm") for name in imported_by("taskgroup/*.py"))
     ours = [name for name in imported_by("taskgroup/llvm/*.py") if name.startswith("taskgroup.")]
-    assert {name.split(".")[1] for name in ours} <= {"llvm", "_cpus", "_limits", "_parking"}
+    assert {name.split(".")[1] for name in ours} <= {"llvm", "_base"}
 
 
 @pytest.mark.slow

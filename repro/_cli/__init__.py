@@ -2,7 +2,7 @@
 
 import click
 
-from repro._cli.common import Commands, run
+from repro._commands import Commands, run
 
 _TABLE = {
     "explore": "repro._cli.explore:explore",

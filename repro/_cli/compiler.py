@@ -9,18 +9,27 @@ from typing import Any
 
 import click
 
-from repro._cli.common import RUNTIME, WORKERS, json_option, print_json
-from repro._runtimes import RUNTIMES, Loop, serial_loop
-from repro.compiler import _verifier
-from repro.compiler._ir import File
-from repro.compiler._passes import Ran, run_passes
-from repro.compiler._pressure import occupancy
-from repro.compiler._printer import print_file
-from repro.compiler._reader import read
-from repro.compiler._rematerialize import Report, rematerialize
-from repro.compiler._source import Diagnostic, InvalidIR, Source, encode, printable
-from repro.compiler._watchdog import Starved, run_watched
-from taskgroup._cpus import usable_cpus
+from repro._catalog import RUNTIMES, Loop, serial_loop
+from repro._commands import RUNTIME, WORKERS, json_option, print_json
+from repro.compiler import (
+    Diagnostic,
+    File,
+    InvalidIR,
+    Ran,
+    Report,
+    Source,
+    Starved,
+    _verifier,
+    encode,
+    occupancy,
+    print_file,
+    printable,
+    read,
+    rematerialize,
+    run_passes,
+    run_watched,
+)
+from taskgroup._base import usable_cpus
 
 _OPTIONS = (
     click.argument("path", metavar="FILE.mlir"),

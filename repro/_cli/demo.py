@@ -1,6 +1,6 @@
 """`taskgroup-repro` with no command: the hang, why it happens, and two cures."""
 
-from repro._cli.common import console
+from repro._commands import console
 from repro._demo.screen import lines
 
 

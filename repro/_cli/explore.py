@@ -11,19 +11,24 @@ from typing import Any
 import click
 from rich.text import Text
 
-from repro._cli.common import console, json_option, print_json
 from repro._cli.searching import Progress, interruptible, program_output, silence_at_exit
 from repro._cli.target import LoadError, Target, choose_target, target_options
-from repro._errors import InputError
+from repro._commands import console, json_option, print_json
 from repro._explore import open_session
-from repro.explorer import _search
-from repro.explorer._lines import tags_for
-from repro.explorer._perfetto import chrome_trace
-from repro.explorer._report import explain, place, printable
-from repro.explorer._result import Result
-from repro.explorer._schedule import Schedule
-from repro.explorer._search import STRATEGIES, Search, Settings
-from repro.explorer._session import Session
+from repro._support import InputError, printable
+from repro.explorer import (
+    STRATEGIES,
+    Result,
+    Schedule,
+    Search,
+    Session,
+    Settings,
+    chrome_trace,
+    explain,
+    place,
+    replay_in,
+    tags_for,
+)
 
 _STATUS = {"exhausted": 0, "deadlock": 1, "failure": 1, "inconclusive": 3}
 _COLOURS = {0: "green", 1: "red", 3: "yellow"}
@@ -158,7 +163,7 @@ def replay(
     target = choose_target(options)
     session = open_session(target.program, parsed.tags, parsed.instructions, bool(target.file))
     with program_output(shown=True), session:
-        result = _search.replay(session, parsed)
+        result = replay_in(session, parsed)
     return _leave(session, _present(result, target, as_json, trace, html))
 
 

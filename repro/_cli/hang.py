@@ -5,9 +5,9 @@ import signal
 
 import click
 
-from repro._cli.common import RUNTIME, SHAPE, WORKERS
+from repro._catalog import Shape, format_shape
+from repro._commands import RUNTIME, SHAPE, WORKERS
 from repro._hang import Waiters, deadlock
-from repro._shapes import Shape, format_shape
 
 _MAX_LISTED = 9
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from repro._errors import InputError
+from repro._support import InputError
 from repro.lesson._lesson import render_lesson
 
 

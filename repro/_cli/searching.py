@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TextIO
 
-from repro.explorer._clock import real_time
-from repro.explorer._search import Search
-from repro.explorer._wording import count
+from repro._support import counted
+from repro.explorer import Search, real_time
 
 
 @contextmanager
@@ -69,9 +68,9 @@ class Progress:
         if now < self._due:
             return
         self._due = now + (0.25 if self._live else 5)
-        text = f"{count(search.schedules, 'schedule')} in {now - search.began:.0f} s"
+        text = f"{counted(search.schedules, 'schedule')} in {now - search.began:.0f} s"
         if search.systematic is not None:
-            text += f", now those with {count(search.systematic.level, 'preemption')}"
+            text += f", now those with {counted(search.systematic.level, 'preemption')}"
         text += ". Ctrl-C stops."
         self._stream.write(f"\r{text:{self._width}}" if self._live else f"{text}\n")
         self._stream.flush()

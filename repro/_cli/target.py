@@ -12,14 +12,12 @@ from typing import Any
 
 import click
 
-from repro._cli.common import RUNTIME, SHAPE, WORKERS
-from repro._errors import InputError
+from repro._catalog import RUNTIMES, Shape, format_shape
+from repro._commands import RUNTIME, SHAPE, WORKERS
 from repro._explore import check_program
-from repro._runtimes import RUNTIMES
-from repro._shapes import Shape, format_shape
+from repro._support import InputError, printable
 from repro._workloads import WORKLOADS
-from repro.explorer._report import printable
-from repro.explorer._scheduler import skip_rest
+from repro.explorer import skip_rest
 
 # The port touches shared data only under its locks, and the workloads only collect results.
 _LOCKED_RUNTIMES = ("unguarded", "buggy", "fixed", "worker-guard")

@@ -7,13 +7,11 @@ until the one after. The explorer's own steps are finer: each acquire and releas
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from repro._catalog import Shape
 from repro._demo.program import item_name, nested_loops
 from repro._demo.states import State, next_action, read_state
 from repro._explore import open_session
-from repro._shapes import Shape
-from repro.explorer._schedule import Schedule
-from repro.explorer._scheduler import Actor, Run
-from repro.explorer._session import Session
+from repro.explorer import Actor, Run, Schedule, Session
 
 
 class Move(NamedTuple):

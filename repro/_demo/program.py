@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from repro._runtimes import RUNTIMES, Loop
-from repro._shapes import Shape
+from repro._catalog import RUNTIMES, Loop, Shape
 
 WORKERS = 2
 SHAPE = (3, 2)  # the smallest that hangs two workers

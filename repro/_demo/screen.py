@@ -5,13 +5,12 @@ from itertools import zip_longest
 
 from rich.text import Text
 
+from repro._catalog import RUNTIMES, format_shape
 from repro._demo import wording
 from repro._demo.program import SHAPE, WORKERS, item_name, thread_name
 from repro._demo.story import PREEMPTIONS, Found, find_hang, prove_finishes, the_fix
 from repro._demo.timeline import UNEVEN, Timeline, timeline
-from repro._runtimes import RUNTIMES
-from repro._shapes import format_shape
-from repro.explorer._wording import count
+from repro._support import counted, listed
 
 _THREADS = range(WORKERS + 1)
 _COLOURS = ("blue", "magenta", "cyan")
@@ -23,7 +22,7 @@ def lines() -> Iterator[Text]:
     """The whole demo. Each part is run as it is reached."""
     found = find_hang()
     yield from introduction("1. The hang.")
-    tried = count(found.result.schedules, "thread schedule")
+    tried = counted(found.result.schedules, "thread schedule")
     yield Text(f"A search just ran {tried} on the real code (runtime buggy), and this one hangs:")
     yield from picture(found)
     yield from _fix(found)
@@ -43,7 +42,7 @@ def _heading(title: str, rest: str) -> Text:
 
 
 def introduction(title: str) -> Iterator[Text]:
-    outer = wording.listed([item_name((index,)) for index in range(SHAPE[0])])
+    outer = listed([item_name((index,)) for index in range(SHAPE[0])])
     yield _heading(
         title,
         f"LLVM 13.0.0's parallel-for on {WORKERS} workers. Items {outer} each run a loop of "
@@ -81,7 +80,7 @@ def picture(found: Found) -> Iterator[Text]:
         yield _row(str(step), cells, counter, " ".join(move.after.stack))
         if move is first_wrong:
             yield Text(
-                f"     ^^^ The bug: the counter is 0, but {wording.listed(move.after.unfinished)} "
+                f"     ^^^ The bug: the counter is 0, but {listed(move.after.unfinished)} "
                 "have not finished. Their loops can be parallel.",
                 "bold red",
             )
@@ -101,7 +100,7 @@ def _fix(found: Found) -> Iterator[Text]:
         yield Text(f"  {line[0]} {line[1:].strip()}", {"-": "red", "+": "green"}.get(line[0], ""))
     move = found.fixed[found.parting]
     later = [each for each in found.fixed[found.parting :] if wording.opens_serial(each)]
-    serial = wording.listed([each.before.lanes[each.thread].subject for each in later])
+    serial = listed([each.before.lanes[each.thread].subject for each in later])
     yield Text(
         f"  Now at step {found.parting + 1} {thread_name(move.thread)} {wording.brief(move)} with "
         f"the counter at {move.after.counter}, so {serial} are serial."
@@ -124,7 +123,7 @@ def _cure(runtime: str) -> Iterator[Text]:
     result = prove_finishes(runtime)
     run = timeline(runtime)
     yield Text.assemble((runtime, "bold"), f" ({RUNTIMES[runtime].summary})")
-    bound = count(PREEMPTIONS, "preemption")
+    bound = counted(PREEMPTIONS, "preemption")
     yield Text(f"all {result.schedules:,} schedules finish (up to {bound})", "green")
     yield Text(f"timed on {UNEVEN[0]} loops of {UNEVEN[1]}, a tick an item:")
     for thread in _THREADS:

@@ -7,7 +7,7 @@ from types import FrameType
 from typing import Any, Literal, NamedTuple
 
 from repro._demo.program import WORKERS, item_name, loop_name
-from repro.explorer._scheduler import Actor, Op, Run
+from repro.explorer import Actor, Op, Run
 from taskgroup import llvm
 from taskgroup.llvm._executor import Task
 from taskgroup.llvm._globals import current

@@ -4,10 +4,10 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
+from repro._catalog import Shape
 from repro._demo.program import nested_loops
 from repro._explore import open_session
-from repro._shapes import Shape
-from repro.explorer._scheduler import Run
+from repro.explorer import Run
 
 UNEVEN = (2, 6)  # fewer outer items than threads, so only parallel inner loops can use them all
 

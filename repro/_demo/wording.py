@@ -5,10 +5,7 @@ from collections.abc import Sequence
 from repro._demo.moves import Move
 from repro._demo.program import thread_name
 from repro._demo.states import Lane, State
-
-
-def listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+from repro._support import listed
 
 
 def _be(names: Sequence[str]) -> str:

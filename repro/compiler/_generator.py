@@ -4,7 +4,7 @@ import itertools
 import random
 from collections.abc import Iterator
 
-from repro._shapes import Shape
+from repro._catalog import Shape
 
 _TYPES = ("i32", "i32", "i64", "vector<2xi32>", "vector<4xi32>")
 _ARITHMETIC = ("arith.addi", "arith.subi", "arith.muli", "arith.xori")

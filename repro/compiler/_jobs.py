@@ -5,9 +5,8 @@ import math
 import os
 from collections.abc import Callable
 
-from repro._errors import InputError
-from repro._runtimes import Loop, serial_loop
-from repro._shapes import Shape
+from repro._catalog import Loop, Shape, serial_loop
+from repro._support import InputError
 from repro.compiler._generator import generate
 from repro.compiler._passes import run_passes
 from repro.compiler._printer import print_file

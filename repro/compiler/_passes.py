@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
-from repro._runtimes import Loop
+from repro._catalog import Loop
 from repro.compiler._ir import FUNCTION, KNOWN, Operation
 from repro.compiler._source import Diagnostic, InvalidIR
 from repro.compiler._verifier import gather, verify

@@ -2,7 +2,7 @@
 
 import sys
 
-from repro._errors import InputError
+from repro._support import InputError
 from repro.compiler._ir import (
     KNOWN,
     MODULE,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from repro._errors import InputError
+from repro._support import InputError
 
 MAX_BYTES = 64 * 2**20
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import TypeVar
 
-from repro._runtimes import Loop
+from repro._catalog import Loop
 from repro.compiler._dominators import dominator_spans
 from repro.compiler._invariants import check_isolation, check_known, check_symbols
 from repro.compiler._ir import (

@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import TypeVar
 
-from repro._runtimes import Loop, Runtime
+from repro._catalog import Loop, Runtime
 from taskgroup.llvm import Latch
 
 _T = TypeVar("_T")

@@ -2,12 +2,12 @@
 
 from collections import defaultdict, deque
 
+from repro._catalog import RUNTIMES
 from repro._demo import wording
 from repro._demo.moves import Graph, Move, every_move
 from repro._demo.program import WORKERS, thread_name
 from repro._demo.states import State
 from repro._demo.story import leave_source
-from repro._runtimes import RUNTIMES
 from repro.lesson._recording import Event, Lane, Recording
 
 

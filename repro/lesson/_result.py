@@ -8,8 +8,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from repro.explorer._result import Result
-from repro.explorer._trace import Frame, Step, ThreadState, Trace, Wait
+from repro.explorer import Frame, Result, Step, ThreadState, Trace, Wait
 from repro.lesson._page import page, visible
 from repro.lesson._recording import Event, Lane, Recording
 

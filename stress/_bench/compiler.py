@@ -6,16 +6,10 @@ import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from repro._runtimes import RUNTIMES, Loop, serial_loop
-from repro._shapes import Shape, format_shape
-from repro.compiler._generator import generate
-from repro.compiler._passes import run_passes
-from repro.compiler._reader import read
-from repro.compiler._rematerialize import rematerialize
-from repro.compiler._source import Source
-from repro.compiler._verifier import verify
+from repro._catalog import RUNTIMES, Loop, Shape, format_shape, serial_loop
+from repro.compiler import Source, generate, read, rematerialize, run_passes, verify
 from stress._bench.harness import Row, Target, race
-from taskgroup._cpus import usable_cpus
+from taskgroup._base import usable_cpus
 
 _SERIAL = "threading off"
 

@@ -10,7 +10,7 @@ from functools import partial
 
 import repro
 from repro._cli.target import workload_target
-from repro.explorer._search import STRATEGIES
+from repro.explorer import STRATEGIES
 from stress._bench.harness import Row, Target, WrongResult, race
 
 _OURS, _PEER = "repro.explore", "interleave-test"

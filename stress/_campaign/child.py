@@ -18,7 +18,7 @@ from contextlib import ExitStack, nullcontext, suppress
 from functools import partial
 from typing import Any
 
-from repro._runtimes import RUNTIMES, Loop
+from repro._catalog import RUNTIMES, Loop
 from repro._workloads import WORKLOADS
 from stress._campaign import jitter
 

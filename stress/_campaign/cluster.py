@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Generator, Iterator
 from typing import Any
 
-from repro._errors import InputError
+from repro._support import InputError
 from stress._campaign.local import Keeper
 from stress._campaign.plans import Plan, Result
 from stress._campaign.seeds import Seeds

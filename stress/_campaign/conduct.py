@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Generator, Sequence
 
-from repro._errors import InputError
+from repro._support import InputError
 from stress._campaign.files import EvidenceFolder
 from stress._campaign.plans import Incident, Plan, Result, WorkloadPlan
 from stress._campaign.results import Report, Tally

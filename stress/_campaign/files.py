@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from repro._errors import InputError
+from repro._support import InputError
 
 Warn = Callable[[str], object]
 

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 
-from repro._runtimes import Loop
+from repro._catalog import Loop
 
 _MASK = 2**64 - 1
 # In a longer loop only about this many items pause, so that its cost does not grow with it.

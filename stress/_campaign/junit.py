@@ -3,6 +3,7 @@
 import xml.etree.ElementTree as ET
 from collections.abc import Mapping
 
+from repro._support import counted
 from stress._campaign import text
 from stress._campaign.output import printable
 from stress._campaign.results import VERSION, Report, Tally
@@ -47,7 +48,7 @@ def _add_suite(root: ET.Element, report: Report, tally: Tally) -> None:
         if cut_short:  # Never shown as a pass.
             message = report.error or f"stopped by {report.stopped}"
             _add(whole, "error" if report.error else "skipped", {"message": message})
-    summary = f"{text.counted(tally.runs, 'run')}, {text.counts(tally)}."
+    summary = f"{counted(tally.runs, 'run')}, {text.counts(tally)}."
     _add(suite, "system-out", {}, f"{summary} {text.rate_sentence(tally)}")
 
 

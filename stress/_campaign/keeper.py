@@ -14,7 +14,7 @@ import tempfile
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from repro._errors import InputError
+from repro._support import InputError
 from stress._campaign.plans import CommandPlan, Plan
 from stress._campaign.processes import adopt_orphans
 from stress._campaign.runners import WorkloadRunner, run_command

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 
 import psutil
 
-from repro._errors import InputError
+from repro._support import InputError
 from stress._campaign.plans import CommandPlan, Plan, Result
 from stress._campaign.processes import adopt_orphans, kill_orphans, module_command
 from stress._campaign.seeds import Seeds

@@ -4,7 +4,7 @@ import os
 import re
 import threading
 
-from stress._diagnosis import report
+from repro import _support
 
 KEPT_BYTES = 32 * 1024
 
@@ -13,7 +13,7 @@ _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 def printable(text: str) -> str:
     """Lines that are safe for a terminal and for XML."""
-    return report.printable(text, keep="\t\n")
+    return _support.printable(text, keep="\t\n")
 
 
 class Tail:

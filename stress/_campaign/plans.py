@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from repro._shapes import Shape, format_shape
+from repro._catalog import Shape, format_shape
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from repro._errors import InputError
+from repro._support import InputError
 from stress._campaign import child, jitter
 from stress._campaign.output import Tail
 from stress._campaign.plans import CommandPlan, Incident, Result, WorkloadPlan

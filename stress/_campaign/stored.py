@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from repro._errors import InputError
+from repro._support import InputError
 from stress._campaign.results import FORMAT, VERSION, Group, Report, Tally
 from stress._diagnosis import evidence
 

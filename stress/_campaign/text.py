@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from repro._support import counted
 from stress._campaign.output import printable
 from stress._campaign.rate import interval
 from stress._campaign.results import Group, Report, Tally
@@ -14,10 +15,6 @@ from stress._campaign.results import Group, Report, Tally
 _GROUPS_SHOWN = 5
 _SEEDS_SHOWN = 8
 _LINES_SHOWN = 20
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def counts(tally: Tally) -> str:

@@ -8,10 +8,10 @@ import sys
 import click
 from rich.text import Text
 
-from repro._cli.common import console, json_option, print_json
+from repro._commands import console, json_option, print_json
 from stress._bench import SUITES
 from stress._bench.harness import Row, WrongResult
-from taskgroup._cpus import usable_cpus
+from taskgroup._base import usable_cpus
 
 _FORMAT_VERSION = 1
 

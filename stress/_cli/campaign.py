@@ -13,9 +13,9 @@ from typing import Any
 
 import click
 
-from repro._cli.common import RUNTIME, SHAPE, WORKERS, console, json_option, print_json
-from repro._errors import InputError
-from repro._shapes import Shape
+from repro._catalog import Shape
+from repro._commands import RUNTIME, SHAPE, WORKERS, console, json_option, print_json
+from repro._support import InputError
 from repro._workloads import WORKLOADS
 from stress._campaign import cluster, files, stored, text
 from stress._campaign.conduct import Jobs, conduct

@@ -2,12 +2,11 @@
 
 import click
 
-from repro._cli.common import json_option, print_json
-from repro._errors import InputError
+from repro._commands import json_option, print_json
+from repro._support import InputError, printable
 from stress._diagnosis import Diagnosis
 from stress._diagnosis.live import examine_tree
 from stress._diagnosis.readers import MAX_MEGABYTES, read_file
-from stress._diagnosis.report import printable
 
 
 @click.command(epilog=f"A file may be up to {MAX_MEGABYTES} MiB.")

@@ -6,7 +6,7 @@ import types
 from collections.abc import Sequence
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
-from repro._errors import InputError
+from repro._support import InputError
 from stress._diagnosis.model import Dump, Local
 
 FORMAT = "taskgroup-evidence"

@@ -4,6 +4,7 @@ import functools
 import re
 
 from stress._diagnosis.model import Frame, Thread
+from stress._diagnosis.own_frames import current_name
 
 # The standard modules in which a thread commonly blocks, for paths that do not show the library.
 _SHORT = (
@@ -13,7 +14,9 @@ _SHORT = (
 _KNOWN = re.compile(rf"(?:^|/)((?:{_SHORT})|taskgroup/(?:llvm/|_)[\w/]*\.py$)")
 _STANDARD = re.compile(r"(?:^|/)(?:lib(?:64)?/python[\d.]+t?|Lib)/(?!(?:site|dist)-packages/)(.+)")
 _INSTALLED = re.compile(r"/(?:site|dist)-packages/|/bin/[^/.]+$")
-_WRAPPERS = re.compile(r"(?:^|[/\\])(?:stress[/\\]_campaign[/\\]|repro[/\\]_runtimes\.py$)")
+_WRAPPERS = re.compile(
+    r"(?:^|[/\\])(?:stress[/\\]_campaign[/\\]|repro[/\\](?:_|_catalog[/\\])runtimes\.py$)"
+)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -22,7 +25,7 @@ def _module(file: str) -> str | None:
         return file
     path = file.replace("\\", "/")
     found = _STANDARD.search(path) or _KNOWN.search(path)
-    return found[1].removesuffix(".py").replace("/", ".") if found else None
+    return current_name(found[1].removesuffix(".py").replace("/", ".")) if found else None
 
 
 def where(frame: Frame) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import psutil
 
-from repro._errors import InputError
+from repro._support import InputError
 from stress._diagnosis import pyspy
 from stress._diagnosis.causes import Process
 from stress._diagnosis.evidence import from_probe

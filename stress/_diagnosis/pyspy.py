@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import psutil
 
-from repro._errors import InputError
+from repro._support import InputError
 from stress._diagnosis.model import Dump
 from stress._diagnosis.readers import pyspy_json
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from repro._support import printable
 from stress._diagnosis import evidence
 from stress._diagnosis.causes import Finding, Process, names
 from stress._diagnosis.model import Dump, Frame, Place
@@ -141,16 +142,6 @@ class Diagnosis:
     def evidence(self, keep_locals: bool = False) -> dict[str, Any]:
         """JSON from which `diagnose FILE` gives this diagnosis again. Other keys may be added."""
         return evidence.save(self.dumps, keep_locals)
-
-
-def printable(text: str, keep: str = "") -> str:
-    """`text` with whatever a terminal would obey or XML forbids spelled as an escape, as \\x1b.
-
-    That includes line ends and tabs, unless they are in `keep`.
-    """
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
 
 
 def _rank(pair: tuple[Process, Finding]) -> tuple[int, bool]:

@@ -68,7 +68,7 @@ _BLOCKERS = {
     ("taskgroup.llvm._latch", "sync"): "latch",
     ("taskgroup._executor.waiting", "sleep"): "task",
     ("taskgroup._executor.condition", "sleep"): "task",
-    ("taskgroup._parking", "park"): "items",
+    ("taskgroup._base.parking", "park"): "items",
     ("multiprocessing.synchronize", "__enter__"): "lock",
     ("multiprocessing.synchronize", "wait"): "condition",
     ("logging.__init__", "acquire"): "lock",
@@ -112,7 +112,7 @@ def stance_of(thread: Thread) -> Stance:
 
 def is_parked(thread: Thread) -> bool:
     """In taskgroup's wait with no timeout, where the main thread wakes only to look for signals."""
-    return any(where(frame)[0] == "taskgroup._parking" for frame in thread.frames[:1])
+    return any(where(frame)[0] == "taskgroup._base.parking" for frame in thread.frames[:1])
 
 
 def _timed(thread: Thread) -> bool:
@@ -181,7 +181,7 @@ def _wants_task(thread: Thread, calls: list[tuple[str, str]]) -> bool:
     if calls[0][0] == "taskgroup._executor.worker":
         return calls[0][1] in ("_worker", "_rest")
     if is_parked(thread):
-        return calls[1:2] == [("taskgroup._pool", "_sleep")]
+        return calls[1:2] == [("taskgroup._core.pool", "_sleep")]
     if calls[0] in _WORK_LOOPS:
         # multiprocessing's loops call a task that is a builtin from this very frame.
         return calls[0][1] == "_worker" or thread.activity in (None, "asleep", "lock")

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from operator import attrgetter
 
-from taskgroup._parking import Bell, new_bell, ring
+from taskgroup._base import WakeSignal, new_wake_signal, wake
 
 
 class Condition:
@@ -14,37 +14,39 @@ class Condition:
     interrupt can leave the lock held, and the future's worker would then hang.
     """
 
-    __slots__ = ("__enter__", "__exit__", "bells", "lock")
+    __slots__ = ("__enter__", "__exit__", "lock", "signals")
     acquire = property(attrgetter("lock.acquire"))
     release = property(attrgetter("lock.release"))
 
     def __init__(self) -> None:
         self.lock = lock = threading.RLock()
         self.__enter__, self.__exit__ = lock.__enter__, lock.__exit__
-        self.bells: list[Bell] = []  # No lock: each sleeper adds and removes its own, atomically.
+        self.signals: list[
+            WakeSignal
+        ] = []  # No lock: each sleeper adds and removes its own, atomically.
 
     def notify_all(self) -> None:
-        for bell in self.bells.copy():
-            ring(bell)
+        for signal in self.signals.copy():
+            wake(signal)
 
     def sleep(self, done: Callable[[], bool], timeout: float | None) -> None:
         """Sleep until notified, unless `done()`. The caller does not hold the lock."""
-        bell = new_bell()
-        self.bells.append(bell)
+        signal = new_wake_signal()
+        self.signals.append(signal)
         try:
             # Not `park`: the standard class does not poll for signals either, and it is not free.
             if not done():
-                bell.acquire(True, -1 if timeout is None else timeout)
+                signal.acquire(True, -1 if timeout is None else timeout)
         finally:
-            self.bells.remove(bell)
+            self.signals.remove(signal)
 
     def wait(self, timeout: float | None = None) -> None:
         """For those who call the standard future's methods directly."""
-        bell = new_bell()
-        self.bells.append(bell)
+        signal = new_wake_signal()
+        self.signals.append(signal)
         self.lock.release()
         try:
-            bell.acquire(timeout=-1 if timeout is None else max(timeout, 0))
+            signal.acquire(timeout=-1 if timeout is None else max(timeout, 0))
         finally:
             self.lock.acquire()
-            self.bells.remove(bell)
+            self.signals.remove(signal)

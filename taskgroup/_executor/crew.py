@@ -7,9 +7,8 @@ up. Whatever is marked "repeatable" can be reached from the main thread; see `Mo
 
 import threading
 
+from taskgroup._base import need_stack, wake
 from taskgroup._executor.state import Pool, Task, Worker
-from taskgroup._limits import need_stack
-from taskgroup._parking import ring
 
 
 def demand(pool: Pool) -> int:
@@ -118,13 +117,13 @@ def dismiss_if_drained(pool: Pool) -> None:
             _remove(worker)
 
 
-def ring_when_empty(pool: Pool, bell: threading.Lock) -> None:
+def ring_when_empty(pool: Pool, signal: threading.Lock) -> None:
     """Repeatable."""
     if pool.workers:
-        pool.emptied.append(bell)
+        pool.emptied.append(signal)
         dismiss_if_drained(pool)
     else:
-        ring(bell)
+        wake(signal)
 
 
 def _enrol(worker: Worker) -> None:
@@ -142,7 +141,7 @@ def _remove(worker: Worker) -> None:
     pool.searching.pop(worker, None)
     if not pool.workers:
         pool.scheduler.pools.pop(pool, None)
-        for bell in pool.emptied:
-            ring(bell)
+        for signal in pool.emptied:
+            wake(signal)
         pool.emptied.clear()
     pool.idle.pop(worker, None)  # last, so that a repeated dismissal comes back here

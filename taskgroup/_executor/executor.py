@@ -11,12 +11,11 @@ from functools import partial
 from itertools import islice
 from typing import Any, ParamSpec, TypeVar
 
-from taskgroup._cpus import usable_cpus
+from taskgroup._base import need_stack, usable_cpus
 from taskgroup._executor import process, stdlib
 from taskgroup._executor.monitor import STEP_FRAMES
 from taskgroup._executor.scheduler import BROKEN
 from taskgroup._executor.state import Pool, Task
-from taskgroup._limits import need_stack
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from taskgroup._parking import locked
+from taskgroup._base import locked
 
 if TYPE_CHECKING:
     from taskgroup._executor.state import Worker

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 
+from taskgroup._base import new_wake_signal, park
 from taskgroup._executor import crew, stdlib, waiting, worker
 from taskgroup._executor.scheduler import Scheduler
 from taskgroup._executor.state import Pool, Task
-from taskgroup._parking import new_bell, park
 
 _FREE_THREADED = "free-threading" in sys.version
 
@@ -75,9 +75,9 @@ def join(pool: Pool) -> None:
         tasks = _unfinished(pool)
     del tasks
 
-    bell = new_bell()
-    scheduler.monitor.run(crew.ring_when_empty, pool, bell)
-    park(bell)
+    signal = new_wake_signal()
+    scheduler.monitor.run(crew.ring_when_empty, pool, signal)
+    park(signal)
     for thread in pool.threads.copy():
         if thread is not threading.current_thread():
             thread.join()

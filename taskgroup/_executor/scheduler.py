@@ -7,6 +7,7 @@ import os
 from collections import OrderedDict
 from collections.abc import Callable
 
+from taskgroup._base import wake
 from taskgroup._executor import crew, cycles, family, lending, slots
 from taskgroup._executor.monitor import Monitor
 from taskgroup._executor.state import (
@@ -19,7 +20,6 @@ from taskgroup._executor.state import (
     waiter,
     waiting_task,
 )
-from taskgroup._parking import ring
 
 BROKEN = "A thread initializer failed, the thread pool is not usable anymore"
 # Some programs have a task resubmit itself until `shutdown` refuses it.
@@ -88,7 +88,7 @@ class Scheduler:
             family.prune(task)
         for wait in task.waits or ():
             self._drop_member(wait, task)
-            ring(wait.bell)  # Its own thread does the rest, which is not repeatable.
+            wake(wait.signal)  # Its own thread does the rest, which is not repeatable.
         task.waits = None
         crew.dismiss_if_drained(task.pool)
 
@@ -123,10 +123,10 @@ class Scheduler:
             slots.hand_over(finisher, claims[0])
         for wait in over:  # Those with a spare slot first, lest a rival take it.
             if wait.blocked and not waiter(wait).above:
-                slots.wake(wait, urgent=False)
+                slots.resume(wait, urgent=False)
         for wait in over:
             if wait.blocked:
-                slots.wake(wait, urgent=wait not in claims and _is_urgent(wait))
+                slots.resume(wait, urgent=wait not in claims and _is_urgent(wait))
         for wait in waits:
             if wait.blocked and wait.any_member:  # It has one way out fewer.
                 self._break_ring(wait)
@@ -158,12 +158,12 @@ class Scheduler:
     def reconsider(self, wait: Wait, expired: bool) -> None:
         """The waiting thread woke by itself, or was rung by a thread that took no step for it."""
         if wait.worker and expired:
-            slots.wake(wait, urgent=True)
+            slots.resume(wait, urgent=True)
         elif wait.blocked and not wait.satisfied:
             self._break_ring(wait)
         # A settled member's worker is on its way here, with a slot to hand over.
         elif wait.blocked and not any(task.settled for task in wait.started):
-            slots.wake(wait, urgent=_is_urgent(wait))
+            slots.resume(wait, urgent=_is_urgent(wait))
         self.break_jam()
 
     def _register(self, wait: Wait) -> None:
@@ -204,7 +204,7 @@ class Scheduler:
         for place, each in enumerate(waits):
             each.ring = functions[place:] + functions[:place]
         for each in sorted(waits, key=lambda each: waiter(each).above is not None):
-            slots.wake(each, urgent=False)
+            slots.resume(each, urgent=False)
 
     def break_jam(self) -> None:
         """If pools hold each other up, lend one slot; if no thread can use it, fail one wait."""
@@ -225,7 +225,7 @@ class Scheduler:
         elif untimed := [wait for wait, _ in jam if not wait.timed]:
             victim = max(untimed, key=lambda wait: waiting_task(wait).depth)
             victim.threadless = True
-            slots.wake(victim, urgent=False)
+            slots.resume(victim, urgent=False)
 
     # Workers
 

@@ -5,9 +5,9 @@ above, and only the top one may run. A worker that runs lower down is over the l
 only where `wake` is told that it is urgent, and ends when those above it finish.
 """
 
+from taskgroup._base import wake
 from taskgroup._executor import lending
 from taskgroup._executor.state import Wait, Worker, unwant, waiter, waiting_task
-from taskgroup._parking import ring
 
 
 def lend(wait: Wait, borrower: Worker) -> None:
@@ -28,7 +28,7 @@ def leave(worker: Worker) -> None:
     if below is None:
         pool.free += 1
         while pool.ready and pool.free > 0:
-            wake(next(iter(pool.ready)), urgent=False)
+            resume(next(iter(pool.ready)), urgent=False)
     elif below.wait and below.wait.blocked:
         _spare(below.wait)
     elif below.wait:
@@ -67,7 +67,7 @@ def hand_over(finisher: Worker, wait: Wait) -> None:
     _resume(wait)
 
 
-def wake(wait: Wait, *, urgent: bool) -> None:
+def resume(wait: Wait, *, urgent: bool) -> None:
     """End a wait. With no slot to be had, it goes on over the limit if urgent, or else queues."""
     worker = waiter(wait)
     pool = worker.pool
@@ -92,7 +92,7 @@ def _resume(wait: Wait) -> None:
     pool.running += 1
     _unblock(wait)
     worker.wait = wait.worker = wait.pick = None
-    ring(wait.bell)
+    wake(wait.signal)
 
 
 def _unblock(wait: Wait) -> None:
@@ -106,7 +106,7 @@ def _spare(wait: Wait) -> None:
     pool.spares[wait] = None
     wait.patient = False
     if pool.ready:
-        wake(next(iter(pool.ready)), urgent=False)
+        resume(next(iter(pool.ready)), urgent=False)
     else:
         lending.offer(wait)
         lending.offer_rivals(wait)

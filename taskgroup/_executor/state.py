@@ -14,7 +14,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from taskgroup._parking import new_bell
+from taskgroup._base import new_wake_signal
 
 if TYPE_CHECKING:
     from taskgroup._executor.scheduler import Scheduler
@@ -66,7 +66,7 @@ class Pool:
         self.starting: dict[Worker, None] = {}
         self.threads.clear()
         self.refused = False  # the latest attempt to get a thread failed
-        self.emptied: list[threading.Lock] = []  # bells to ring when the last worker leaves
+        self.emptied: list[threading.Lock] = []  # signals to ring when the last worker leaves
 
 
 class Task:
@@ -107,7 +107,7 @@ class Worker:
     def __init__(self, pool: Pool, name: str) -> None:
         self.pool = pool
         self.name = name
-        # Each item wakes it once. Not a bell: without the GIL, a lock spins before it sleeps.
+        # Each item wakes it once. Not a signal: without the GIL, a lock spins before it sleeps.
         self.calls: queue.SimpleQueue[None] = queue.SimpleQueue()
         self.arrived = False  # a thread has taken on this worker, or none ever will
         self.dismissed = False
@@ -127,7 +127,7 @@ class Wait:
     external = False
     any_member = False  # one member finishing may end it
     foreign = False  # it includes futures that the scheduler cannot see
-    satisfied = False  # also written without the lock, and the bell is rung afterwards
+    satisfied = False  # also written without the lock, and the signal is rung afterwards
     discarded = False  # nobody will block on it again; set without the lock
 
     # These describe the current spell of blocking.
@@ -143,7 +143,7 @@ class Wait:
     threadless = False  # it failed: the system gives no thread to what it waits for
 
     def __init__(self, members: list[Task]) -> None:
-        self.bell = new_bell()
+        self.signal = new_wake_signal()
         self.unregistered = members  # the waiting thread's alone
         self.pools: dict[Pool, None] = {}
         # The unfinished members. No value of `queued` is empty.

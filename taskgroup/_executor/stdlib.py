@@ -13,10 +13,10 @@ from concurrent.futures import _base
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
+from taskgroup._base import locked
 from taskgroup._executor import waiting
 from taskgroup._executor.condition import Condition
 from taskgroup._executor.state import Pool, Task
-from taskgroup._parking import locked
 
 T = TypeVar("T")
 

@@ -3,13 +3,11 @@
 import time
 from collections.abc import Callable
 
-from taskgroup._errors import DeadlockError, describe, ring_error
+from taskgroup._base import DeadlockError, cycle_error, describe, need_stack, park, wake
 from taskgroup._executor.condition import Condition
 from taskgroup._executor.monitor import STEP_FRAMES
 from taskgroup._executor.scheduler import Scheduler
 from taskgroup._executor.state import Task, Wait, Worker
-from taskgroup._limits import need_stack
-from taskgroup._parking import park, ring
 
 
 def able_to_lend(scheduler: Scheduler, timeout: float | None) -> Worker | None:
@@ -69,7 +67,7 @@ def block(wait: Wait, worker: Worker, timeout: float | None) -> None:
         raise
     if wait.ring:
         functions, wait.ring = wait.ring, None
-        raise ring_error([describe(function) for function in functions])
+        raise cycle_error([describe(function) for function in functions])
     if wait.threadless:
         wait.threadless = False
         raise RuntimeError(
@@ -80,11 +78,11 @@ def block(wait: Wait, worker: Worker, timeout: float | None) -> None:
 
 
 def sleep(wait: Wait, deadline: float | None) -> bool:
-    """Sleep until the wait's bell rings. False if the deadline came first."""
+    """Sleep until the wait's signal rings. False if the deadline came first."""
     if deadline is None:
-        park(wait.bell)
+        park(wait.signal)
         return True
-    return wait.bell.acquire(timeout=max(deadline - time.monotonic(), 0))
+    return wait.signal.acquire(timeout=max(deadline - time.monotonic(), 0))
 
 
 class WaitEvent:
@@ -104,7 +102,7 @@ class WaitEvent:
     def set(self) -> None:
         # Called with a future's lock held, so it must not take the scheduler's.
         self._wait.satisfied = True
-        ring(self._wait.bell)
+        wake(self._wait.signal)
 
     def clear(self) -> None:
         self._wait.satisfied = False

@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable
 from concurrent.futures.thread import BrokenThreadPool
 
+from taskgroup._base import refusal_of
 from taskgroup._executor import crew, stdlib
 from taskgroup._executor.scheduler import BROKEN
 from taskgroup._executor.state import Task, Worker
-from taskgroup._limits import refusal_of
 
 # How long a thread beyond `max_workers` stays idle before it ends. No scheduling depends on it.
 LINGER_SECONDS = 2.0

@@ -19,7 +19,7 @@ from types import (
 )
 from typing import Any
 
-from taskgroup._errors import ParallelSafetyWarning
+from taskgroup._base import ParallelSafetyWarning
 from taskgroup._races import peek
 from taskgroup._races.analysis import analyse
 from taskgroup._races.finding import Report, Where

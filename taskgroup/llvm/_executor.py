@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from taskgroup._cpus import usable_cpus
+from taskgroup._base import usable_cpus
 from taskgroup.llvm._latch import Latch
 
 _default_workers = functools.cache(usable_cpus)  # it reads files, so once, and only when needed

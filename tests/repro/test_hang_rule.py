@@ -3,9 +3,9 @@
 import pytest
 
 import repro
+from repro._catalog.runtimes import RUNTIMES
+from repro._catalog.shapes import parse_shape, run_shape
 from repro._hang import workers_it_can_block
-from repro._runtimes import RUNTIMES
-from repro._shapes import parse_shape, run_shape
 
 QUICK = ["buggy 2 3x2", "buggy 2 2x2", "unguarded 2 3x2", "stdlib 1 1x1", "stdlib 2 1x1"]
 SLOW = [

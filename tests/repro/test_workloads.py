@@ -2,8 +2,8 @@
 
 import pytest
 
-from repro._errors import InputError
-from repro._runtimes import RUNTIMES, serial_loop
+from repro._catalog.runtimes import RUNTIMES, serial_loop
+from repro._support.errors import InputError
 from repro._workloads import WORKLOADS
 from tests.repro.compiler.support import CASES, EXAMPLES
 

@@ -5,7 +5,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from repro._errors import InputError
+from repro._support import InputError
 from stress._diagnosis import evidence
 from stress._diagnosis.model import Dump
 from stress._diagnosis.readers import faulthandler, gdb, pyspy_json, pyspy_text, pytest_timeout

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from repro._errors import InputError
+from repro._support import InputError
 
 MAX_LINE = 20_000  # a C++ frame can be this long; the patterns need not look further
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from repro._runtimes import serial_loop
+from repro._catalog.runtimes import serial_loop
 from repro.compiler._reader import read
 from repro.compiler._source import InvalidIR, Source
 from repro.compiler._verifier import verify

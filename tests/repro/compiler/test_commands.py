@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from repro._errors import InputError
-from repro._runtimes import RUNTIMES
+from repro._catalog.runtimes import RUNTIMES
+from repro._support.errors import InputError
 from repro.compiler._generator import generate
 from repro.compiler._source import MAX_BYTES, Source
 from repro.compiler._watchdog import run_watched
@@ -81,7 +81,7 @@ def test_the_watchdog_sees_the_port_starve_but_not_slow_work():
     output = script(
         """
         import os, threading, time
-        from repro._runtimes import RUNTIMES
+        from repro._catalog import RUNTIMES
         from repro.compiler._watchdog import Starved, run_watched
 
         def slow(loop):

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from repro._runtimes import serial_loop
+from repro._catalog.runtimes import serial_loop
 from repro.compiler._generator import generate
 from repro.compiler._passes import run_passes
 from repro.compiler._printer import print_file

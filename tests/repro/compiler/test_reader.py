@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from repro._errors import InputError
-from repro._runtimes import serial_loop
+from repro._catalog.runtimes import serial_loop
+from repro._support.errors import InputError
 from repro.compiler._generator import generate
 from repro.compiler._passes import run_passes
 from repro.compiler._printer import print_file

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repro._runtimes import serial_loop
+from repro._catalog.runtimes import serial_loop
 from repro.compiler._generator import generate
 from repro.compiler._ir import Type
 from repro.compiler._passes import run_passes

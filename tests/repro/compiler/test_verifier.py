@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import repro
-from repro._runtimes import RUNTIMES, serial_loop
+from repro._catalog.runtimes import RUNTIMES, serial_loop
 from repro._workloads import WORKLOADS
 from repro.compiler._dominators import dominator_spans
 from repro.compiler._generator import generate

@@ -19,7 +19,7 @@ import pytest
 
 import repro
 import taskgroup
-from repro.explorer import _scheduler
+from repro.explorer._runtime import scheduler
 from tests.repro.explorer import classics
 from tests.repro.explorer.classics import together
 from tests.support import ROOT, script
@@ -54,7 +54,7 @@ def test_a_program_that_differs_from_run_to_run_is_told_so(difference):
 
 
 def test_a_loop_of_steps_that_never_ends(monkeypatch):
-    monkeypatch.setattr(_scheduler, "MAX_STEPS", 5000)
+    monkeypatch.setattr(scheduler, "MAX_STEPS", 5000)
 
     def beat():
         while True:
@@ -71,7 +71,7 @@ def test_a_spin_and_a_real_block_are_told_apart_in_bounded_time():
         """
         import os, threading, repro
         from tests.repro.explorer.test_lines import two_lines
-        from repro.explorer import _session
+        from repro.explorer._search import session as _session
         _session.STALL_SECONDS, _session._UNWIND_SECONDS = 0.5, 30
 
         def spin():

@@ -10,9 +10,9 @@ from contextlib import suppress
 import pytest
 
 import repro
-from repro.explorer import _search
-from repro.explorer._search import Search, Settings
-from repro.explorer._session import Session
+from repro.explorer._search import search as _search
+from repro.explorer._search.search import Search, Settings
+from repro.explorer._search.session import Session
 from tests.repro.explorer.classics import together
 
 LOCKED = ("a", "b", "ab", "ba", "try", "own", "wait", "timed", "notify", "put", "get", "poll")

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repro._runtimes import RUNTIMES, serial_loop
-from repro._shapes import run_shape
+from repro._catalog.runtimes import RUNTIMES, serial_loop
+from repro._catalog.shapes import run_shape
 from stress._campaign import jitter
 from stress._campaign.plans import Incident, WorkloadPlan
 from stress._campaign.rate import interval

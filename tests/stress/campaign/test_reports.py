@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.console import Console
 
-from repro._errors import InputError
+from repro._support.errors import InputError
 from stress._campaign import files, progress, stored, text
 from stress._campaign.junit import to_junit
 from stress._campaign.results import Group, Report, Tally

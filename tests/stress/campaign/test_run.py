@@ -13,7 +13,7 @@ from tests.support import assert_refused
 # Replaces the runtime `fixed`. Seeds are told apart by their switch intervals.
 RUNTIME = """
     import contextlib, os, sys, threading, time
-    from repro import _runtimes
+    from repro import _catalog
     from stress._campaign.jitter import switch_interval
 
     def seed_is(seed):
@@ -21,9 +21,9 @@ RUNTIME = """
 
     def loop(n, body):
         {fault}
-        _runtimes.serial_loop(n, body)
+        _catalog.serial_loop(n, body)
 
-    _runtimes.RUNTIMES["fixed"] = _runtimes.Runtime("", 0, lambda _: contextlib.nullcontext(loop))
+    _catalog.RUNTIMES["fixed"] = _catalog.Runtime("", 0, lambda _: contextlib.nullcontext(loop))
 """
 
 

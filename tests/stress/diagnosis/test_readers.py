@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from repro._errors import InputError
+from repro._support.errors import InputError
 from stress._diagnosis import Diagnosis
 from stress._diagnosis.readers import read
 from tests.stress.diagnosis.support import DUMPS, SAMPLES

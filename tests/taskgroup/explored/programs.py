@@ -11,12 +11,12 @@ from taskgroup import (
     Context,
     DeadlockError,
     TaskGroup,
-    _indexed,
     parallel_for,
     parallel_imap,
     parallel_map,
     parallel_reduce,
 )
+from taskgroup._loops import indexed
 
 
 class Boom(Exception):
@@ -81,7 +81,7 @@ def strides():
             meet(item - 2)
         return item
 
-    with mock.patch.multiple(_indexed, _BLOCK=1, _STRIDE=3, _QUICK_ITEM_SECONDS=1), Context(2):
+    with mock.patch.multiple(indexed, _BLOCK=1, _STRIDE=3, _QUICK_ITEM_SECONDS=1), Context(2):
         assert parallel_map(body, range(5)) == list(range(5))
     assert sorted(ran) == list(range(5))
 

@@ -7,21 +7,13 @@ import textwrap
 import pytest
 
 import repro
-from taskgroup import (
-    _imap,
-    _indexed,
-    _loop,
-    _parking,
-    _pool,
-    _reduce,
-    _rings,
-    _scope,
-    _stream,
-    _tasks,
-)
+from taskgroup._base import parking
+from taskgroup._core import pool, scope
+from taskgroup._groups import cycles, tasks
+from taskgroup._loops import imap, indexed, loop, reduce, stream
 from tests.taskgroup.explored import programs
 
-LOCK_FREE = [_imap, _indexed, _loop, _parking, _pool, _reduce, _rings, _scope, _stream, _tasks]
+LOCK_FREE = [imap, indexed, loop, parking, pool, reduce, cycles, scope, stream, tasks]
 
 
 def explore(program, preemptions, lines=LOCK_FREE):
@@ -60,39 +52,39 @@ def test_every_schedule_of_lines_with_two_preemptions(program):
 # The method, the text to change in it and what to put there, a program, and what then goes wrong.
 BREAKAGES = {
     "a thread leaves without waking the owner": (
-        _scope.Scope.leave, "if self.waiters:", "if False:", programs.flat, "deadlock",
+        scope.Scope.leave, "if self.waiters:", "if False:", programs.flat, "deadlock",
     ),
     "a waiter sleeps without looking again": (
-        _scope.Scope.wait,
+        scope.Scope.wait,
         "if not until() and self._find_beneath(index) is None:",
         "if True:",
         programs.inner_loop_is_parallel,
         "deadlock",
     ),
     "a worker sleeps without looking again": (
-        _pool.Pool._sleep, " and self.find() is None:", ":",
+        pool.Pool._sleep, " and self.find() is None:", ":",
         programs.second_loop_is_parallel, "deadlock",
     ),
     "a waiter helps with unrelated work": (
-        _scope.Scope._find_beneath, " and work.is_beneath(self, index)", "",
+        scope.Scope._find_beneath, " and work.is_beneath(self, index)", "",
         programs.lock_across_an_inner_loop, "deadlock",
     ),
     "new work does not wake the waiters above it": (
-        _loop.Loop.tell_others, "self.rouse_above()", "pass",
+        loop.Loop.tell_others, "self.rouse_above()", "pass",
         programs.inner_loop_is_parallel, "deadlock",
     ),
     "a loop returns while an item runs": (
-        _loop.Loop.finished, " and not self.inside", "", programs.flat, "failure",
+        loop.Loop.finished, " and not self.inside", "", programs.flat, "failure",
     ),
     "a claim takes two steps": (
-        _stream.StreamLoop.work,
+        stream.StreamLoop.work,
         "item = waiting.pop(index, _TAKEN)",
         "item = waiting.get(index, _TAKEN)\n            waiting.pop(index, None)",
         programs.streamed,
         "failure",
     ),
     "a failure stops lower items too": (
-        _loop.Loop._lower_bound, "min(self.bound, index)", "-1", programs.failure, "failure",
+        loop.Loop._lower_bound, "min(self.bound, index)", "-1", programs.failure, "failure",
     ),
 }  # fmt: skip
 

@@ -17,7 +17,7 @@ from taskgroup import (
     run_async,
     set_default_context,
 )
-from taskgroup._cpus import cgroup_quotas
+from taskgroup._base.cpus import cgroup_quotas
 from tests.support import script
 from tests.taskgroup.loops.tools import every_loop, meeting, reached, until
 
@@ -152,7 +152,7 @@ def test_cgroup_quotas(tmp_path, own, files, quotas):
 
 def test_the_default_size_follows_the_quota(monkeypatch):
     monkeypatch.delenv("TASKGROUP_WORKERS", raising=False)
-    monkeypatch.setattr("taskgroup._cpus.cgroup_quotas", lambda: iter([1]))
+    monkeypatch.setattr("taskgroup._base.cpus.cgroup_quotas", lambda: iter([1]))
     assert Context().statistics().workers == 1
 
 

@@ -7,11 +7,11 @@ from taskgroup import (
     Context,
     DeadlockError,
     TaskGroup,
-    _scope,
     cancelled,
     parallel_for,
     parallel_map,
 )
+from taskgroup._core import scope
 from tests.taskgroup.loops.tools import Boom, boom, meeting, notes, reached, until_cancelled
 
 
@@ -232,7 +232,7 @@ def test_a_failure_passed_along_a_chain_names_the_task_that_raised_it():
 
 def test_a_caller_that_reads_results_in_order_runs_tasks_too(monkeypatch):
     started, asleep, chosen = (threading.Event() for _ in range(3))
-    meet, park = meeting(2), _scope.park
+    meet, park = meeting(2), scope.park
 
     def park_until_the_worker_has_chosen(bell):
         # Between two calls of `result` nobody awaits a task, and the worker may take any.
@@ -248,7 +248,7 @@ def test_a_caller_that_reads_results_in_order_runs_tasks_too(monkeypatch):
         chosen.set()
         return meet()
 
-    monkeypatch.setattr(_scope, "park", park_until_the_worker_has_chosen)
+    monkeypatch.setattr(scope, "park", park_until_the_worker_has_chosen)
     with Context(2), TaskGroup() as group:
         tasks = [group.spawn(first), group.spawn(later), group.spawn(later)]
         reached(started)

@@ -9,7 +9,7 @@ import pytest
 
 import taskgroup
 from taskgroup import Context, TaskGroup, parallel_for, parallel_map
-from taskgroup._stream import StreamLoop
+from taskgroup._loops.stream import StreamLoop
 from tests.support import script
 from tests.taskgroup.loops.tools import LOOPS, meeting, until
 

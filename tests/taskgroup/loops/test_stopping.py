@@ -12,13 +12,12 @@ from taskgroup import (
     CancelledError,
     Context,
     TaskGroup,
-    _arguments,
-    _scope,
     cancelled,
     parallel_for,
     parallel_map,
     run_async,
 )
+from taskgroup._core import arguments, scope
 from tests.taskgroup.loops.tools import (
     Boom,
     boom,
@@ -34,8 +33,8 @@ from tests.taskgroup.loops.tools import (
 def clock(monkeypatch):
     """The clock that timeouts read. It stands still until a test sets `now`."""
     clock = types.SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(_scope, "time", clock)
-    monkeypatch.setattr(_arguments, "time", clock)
+    monkeypatch.setattr(scope, "time", clock)
+    monkeypatch.setattr(arguments, "time", clock)
     return clock
 
 

@@ -36,7 +36,7 @@ def test_an_overwrite_suggests_parallel_map():
 @pytest.mark.parametrize(
     "body",
     [len, math.sqrt, str, str.upper, operator.itemgetter(0), functools.partial(pow, 2), "a".join],
-    ids=repr,
+    ids=lambda fn: type(fn).__name__,
 )
 def test_code_that_is_not_python_is_not_analysed(body):
     (finding,) = find_races(body)

@@ -20,7 +20,7 @@ _taskgroup.parallel_for(_control, [1], context=_taskgroup.Context(1))
 
 WORKLOADS = """
 from repro._demo.program import nested_loops
-from repro._runtimes import RUNTIMES
+from repro._catalog import RUNTIMES
 from repro._workloads import WORKLOADS
 with RUNTIMES["context"].open(2) as loop:
     for name in {names}:

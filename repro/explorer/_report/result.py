@@ -1,0 +1,36 @@
+"""What a search or a replay found."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from repro.explorer._record.trace import Trace
+from repro.explorer._report.report import explain
+
+Verdict = Literal["exhausted", "deadlock", "failure", "inconclusive"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """The outcome of `explore` or `replay`. Only `exhausted` is a pass."""
+
+    __module__ = "repro"
+
+    verdict: Verdict
+    schedules: int
+    """How many schedules ran."""
+    schedule: str | None
+    """The schedule that hung or raised, or that was replayed. Give it to `replay`."""
+    preemptions: int | None
+    """The search's bound, or None if it had none. For a replay, the schedule's own number."""
+    reason: str
+    """One line: what was covered, what went wrong, or why the search stopped."""
+    assumptions: tuple[str, ...] = ()
+    """What must be true of the program for a search that found nothing to mean anything."""
+    error: BaseException | None = None
+    """What was raised, in a failure."""
+    _trace: Trace | None = field(default=None, repr=False, compare=False)
+    _interrupted: bool = field(default=False, repr=False, compare=False)
+
+    def explain(self) -> str:
+        """A report in plain text, 100 columns wide: where and why, or what was covered."""
+        return explain(self)

@@ -1,0 +1,40 @@
+"""Whose code a source file holds."""
+
+import os
+import sysconfig
+from collections.abc import Iterator
+from types import CodeType, FrameType
+
+PACKAGE = "repro.explorer"
+_STANDARD = sysconfig.get_path("stdlib") + os.sep
+_HERE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def is_installed(file: str) -> bool:
+    return "site-packages" in file or "dist-packages" in file
+
+
+def is_standard(file: str) -> bool:
+    return file.startswith((_STANDARD, "<frozen ")) and not is_installed(file)
+
+
+def is_explorers(file: str) -> bool:
+    return file.startswith(_HERE)
+
+
+def is_users(file: str, library: tuple[str, ...]) -> bool:
+    """Paths that start with one of `library` count as installed."""
+    return not (is_standard(file) or is_installed(file) or file.startswith((_HERE, *library)))
+
+
+def program_frames(frame: FrameType | None) -> Iterator[FrameType]:
+    """From `frame` outwards, without the explorer's own."""
+    while frame is not None:
+        if not is_explorers(frame.f_code.co_filename):
+            yield frame
+        frame = frame.f_back
+
+
+def names_in(code: CodeType) -> set[str]:
+    inner = (names_in(each) for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*inner)

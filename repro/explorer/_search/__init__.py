@@ -1,0 +1,1 @@
+"""Which schedules to run, and the verdict that they give."""

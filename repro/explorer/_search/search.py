@@ -1,0 +1,219 @@
+"""Running a strategy's schedules until there is a verdict."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from repro._support import InputError
+from repro.explorer._record.trace import Trace
+from repro.explorer._report import wording
+from repro.explorer._report.result import Result, Verdict
+from repro.explorer._runtime.schedule import Schedule
+from repro.explorer._runtime.scheduler import Outcome, Run
+from repro.explorer._search.audit import order_is_irrelevant
+from repro.explorer._search.session import Session
+from repro.explorer._search.shrink import same_end, shrink
+from repro.explorer._search.strategies.pct import pct
+from repro.explorer._search.strategies.pileup import pileup
+from repro.explorer._search.strategies.preemptions import FewestPreemptions, Pruning
+from repro.explorer._search.strategies.random_walk import random_walk
+from repro.explorer._sync.clock import REAL, real_time
+from repro.explorer._sync.outsiders import other_threads, outsider_shares
+
+SAMPLERS: dict[str, Callable[..., Iterator[Run]]] = {
+    "random": random_walk,
+    "pct": pct,
+    "pileup": pileup,
+}
+STRATEGIES = ("preemptions", *SAMPLERS)
+# Left to decide, a search prunes only if it needs more runs than this without.
+UNPRUNED_RUNS = 2000
+# A search that has come this far may never reach its last preemption, so it samples ahead, once.
+SCOUT_AFTER, SCOUT_RUNS = 1000, 200
+SAMPLE_SIZE = 10_000  # of a sampler that was given no `max_schedules`
+
+
+@dataclass(frozen=True)
+class Settings:
+    preemptions: int | None = 2
+    strategy: str = "preemptions"
+    seed: int = 0
+    max_schedules: int | None = None
+    timeout: float | None = 120.0
+    prune: bool | None = None
+    early_timeouts: bool = True
+
+
+class Search:
+    """One search in an open session. `progress(self)` is called between and during runs."""
+
+    def __init__(
+        self,
+        session: Session,
+        settings: Settings,
+        progress: Callable[["Search"], None] | None = None,
+    ) -> None:
+        self._session = session
+        self.settings = settings
+        self._progress = progress
+        self.began = real_time()
+        self.schedules = 0
+        self.interrupted = False  # set it to stop the search, also from a signal's handler
+        self.systematic: FewestPreemptions | None = None
+        self.timed = self.gave_way = self.threaded = False
+        self._first: tuple[Outcome, int] | None = None  # how the default schedule went
+        session.should_stop = self._out_of_time
+        session.race_free = bool(settings.prune) and session.tracer is None
+
+    def run(self) -> Result:
+        try:
+            return self._search()
+        except KeyboardInterrupt as interrupt:
+            self.interrupted = True
+            interrupt.add_note(f"The search was {wording.unfinished(self)}.")
+            raise
+
+    def _search(self) -> Result:
+        limit = self.settings.max_schedules
+        if limit is None and self.settings.strategy in SAMPLERS:
+            limit = SAMPLE_SIZE
+        for run in self._runs():
+            if self.schedules == limit or (self.schedules and self._out_of_time()):
+                return self._unfinished()
+            if self.schedules.bit_count() <= 1:  # Watching is slow, so ever more rarely.
+                run.profiler = self._session.real_locks.profile
+            outcome = self._session.execute(run)
+            if outcome == "stopped":
+                return self._unfinished()
+            self.schedules += 1
+            self.timed |= run.timed
+            self.threaded |= len(run.actors) > 1
+            self.gave_way |= run.gave_way
+            if outcome != "finished":
+                return self._explain(run)
+            if not run.switches:
+                self._first = outcome, run.signature
+        if self.systematic is None or not self.systematic.complete:
+            return self._unfinished()
+        if (place := self._session.real_locks.in_program) is not None:
+            return self._result("inconclusive", wording.real_lock(place))
+        return self._covered("exhausted", wording.exhausted(self))
+
+    def _runs(self) -> Iterator[Run]:
+        settings = self.settings
+        if settings.strategy in SAMPLERS:
+            sampler = SAMPLERS[settings.strategy]
+            yield from sampler(settings.seed, early_timeouts=settings.early_timeouts)
+            return
+        pruning: Pruning = "trusted" if self._session.race_free else "off"
+        may_check = settings.prune is None and self._session.tracer is None
+        while True:
+            watched = len(self._session.watched)
+            self.systematic = FewestPreemptions(
+                settings.preemptions,
+                pruning=pruning,
+                library=self._session.library,
+                early_timeouts=settings.early_timeouts,
+            )
+            for run in self.systematic:
+                yield run
+                if self.schedules == SCOUT_AFTER:
+                    ahead = pileup(settings.seed, early_timeouts=False, bound=settings.preemptions)
+                    yield from itertools.islice(ahead, SCOUT_RUNS)
+                if len(self._session.watched) > watched:
+                    break  # Earlier runs passed releases that now turn out to be choices.
+                if may_check and pruning == "off" and self.schedules >= UNPRUNED_RUNS:
+                    self._session.race_free = order_is_irrelevant(self._session, self._out_of_time)
+                    pruning = "trusted" if self._session.race_free else "checked"
+                    break
+            else:
+                return
+
+    def _out_of_time(self) -> bool:
+        if self._progress is not None:
+            self._progress(self)
+        timeout = self.settings.timeout
+        return self.interrupted or (timeout is not None and real_time() - self.began >= timeout)
+
+    def _unfinished(self) -> Result:
+        result = self._covered("inconclusive", wording.unfinished(self))
+        return replace(result, _interrupted=self.interrupted)
+
+    def _covered(self, verdict: Verdict, reason: str) -> Result:
+        assumptions = wording.assumptions(self, self._session)
+        return replace(self._result(verdict, reason), assumptions=assumptions)
+
+    def _result(self, verdict: Verdict, reason: str, trace: Trace | None = None) -> Result:
+        sampled = self.settings.strategy in SAMPLERS
+        return Result(
+            verdict=verdict,
+            schedules=self.schedules,
+            schedule=trace.schedule if trace else None,
+            preemptions=None if sampled else self.settings.preemptions,
+            reason=reason + wording.abandoned(self._session.abandoned),
+            error=trace.error if trace else None,
+            _trace=trace,
+        )
+
+    def _explain(self, run: Run) -> Result:
+        """Make sure that what `run` met is the schedule's doing, and find a short way to it."""
+        session = self._session
+        if run.outcome not in ("deadlock", "failure"):
+            result = self._result("inconclusive", wording.out_of_control(run))
+            lost = run.outcome in ("misfit", "foreign")
+            return result if lost else replace(result, schedule=str(session.schedule(run)))
+        if _outsider_takes_part(session, run):
+            return self._result("inconclusive", wording.FOREIGN)
+        session.should_stop = bool
+        if self._first is not None:
+            again = Run({})
+            if (session.execute(again), again.signature) != self._first:
+                return self._result("inconclusive", wording.DRIFT)
+        run = shrink(session, run, self.settings.early_timeouts, self._out_of_time)
+        again = Run(dict(run.switches))
+        trace = session.record(again)
+        if not same_end(run, again) or again.signature != run.signature:
+            return self._result("inconclusive", f"{wording.DRIFT} {wording.once(run)}")
+        return self._result(_verdict(trace), wording.found(trace), trace)
+
+
+def _verdict(trace: Trace) -> Verdict:
+    return "deadlock" if trace.outcome == "deadlock" else "failure"
+
+
+def _outsider_takes_part(session: Session, run: Run) -> bool:
+    """A hang or a timeout means nothing if a thread from before the session could end the wait."""
+    if not other_threads():
+        return run.stop == "foreign"
+    if outsider_shares(lambda other: other.watched is session.watched, session.real_locks):
+        return True
+    REAL["sleep"](0.05)  # What it is working on just now is in its frames, which we cannot read.
+    return run.stop == "foreign"
+
+
+def replay(
+    session: Session, schedule: Schedule, observe: Callable[[], object] | None = None
+) -> Result:
+    run = Run(dict(schedule.switches))
+    trace = session.record(run, observe)
+    ended = trace.outcome in ("deadlock", "failure")
+    if trace.outcome == "misfit":
+        raise InputError(
+            f"the schedule does not fit this program, from step {run.steps} on: "
+            "replay it on the code and the options that it was found with"
+        )
+    if ended:
+        reason = wording.found(trace)
+    elif trace.outcome == "finished":
+        reason = "this schedule finished, which says nothing of the others"
+    else:
+        reason = wording.out_of_control(run)
+    return Result(
+        verdict=_verdict(trace) if ended else "inconclusive",
+        schedules=1,
+        schedule=trace.schedule,
+        preemptions=sum(step.preempts for step in trace.steps),
+        reason=reason + wording.abandoned(session.abandoned),
+        error=trace.error,
+        _trace=trace,
+    )

@@ -1,0 +1,219 @@
+"""A session: the replacements stay installed while one program is run again and again."""
+
+import _thread
+import contextvars
+import gc
+import sys
+import threading
+import time
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from types import CoroutineType
+from typing import Self
+
+from repro.explorer._record.recorder import Recorder, place_of
+from repro.explorer._record.trace import Trace
+from repro.explorer._runtime.affinity import Affinity
+from repro.explorer._runtime.carriers import Carriers
+from repro.explorer._runtime.schedule import Schedule
+from repro.explorer._runtime.scheduler import ACTORS, Actor, Outcome, Run
+from repro.explorer._runtime.unwind import ignoring_abort, interrupt
+from repro.explorer._sync import services, threads
+from repro.explorer._sync.adopt import adopt
+from repro.explorer._sync.clock import real_time
+from repro.explorer._sync.lines import Tracer
+from repro.explorer._sync.outsiders import RealLocks
+from repro.explorer._sync.patches import Patches
+
+# A thread that takes no step for this long is outside our control. Counted in looks, not read off
+# a clock, so that a suspended or starved process is not mistaken for it.
+STALL_SECONDS = 5.0
+_LOOK_SECONDS = 0.1
+_UNWIND_SECONDS = 2.0
+
+_one_at_a_time = _thread.allocate_lock()
+
+
+class Session:
+    """`with Session(program) as session:` then `execute` or `record`, on the same thread.
+
+    `around()` is entered before the program and left after it, inside each run. Lines, or with
+    `instructions` the instructions, of the modules that `tags` names are steps. Files whose paths
+    start with one of `library` are not the user's own, and reports look past them. Those that
+    start with one of `lock_free` are known to share data without locks. Instances of `pools` keep
+    threads of their own, so a run may not use one that was made before it.
+    """
+
+    def __init__(
+        self,
+        program: Callable[[], object],
+        *,
+        around: Callable[[], AbstractContextManager[object]] = nullcontext,
+        tags: Sequence[str] = (),
+        instructions: bool = False,
+        library: tuple[str, ...] = (),
+        lock_free: tuple[str, ...] = (),
+        pools: tuple[type, ...] = (),
+    ) -> None:
+        self.program = program
+        self._around = around
+        self.library = library
+        self.lock_free = lock_free
+        self._pools = pools
+        self.real_locks = RealLocks(library)
+        self._tags = tuple(tags)
+        self.instructions = instructions
+        self.tracer = Tracer(tags, instructions) if tags else None
+        self.watched: set[Hashable] = set()
+        # Asked now and then during a long run. True stops the run.
+        self.should_stop: Callable[[], bool] = bool
+        self.race_free = False
+        self.abandoned = 0  # threads that could not be unwound
+        self._collect_at = 0.0
+        self._carriers = Carriers()
+
+    def __enter__(self) -> Self:
+        if _thread.get_ident() in ACTORS:
+            raise RuntimeError("a program that is being explored cannot explore another")
+        undo = self._undo = ExitStack()
+        try:
+            undo.enter_context(_one_at_a_time)
+            if gc.isenabled():
+                gc.disable()  # It would run finalizers at a different step each time.
+                undo.callback(gc.enable)
+            self._affinity = Affinity()
+            self._affinity.install(undo)
+            patches = Patches(undo, [*self._affinity.replacements(), *services.REPLACEMENTS])
+            self._resets = adopt(self.program, patches.replacements, self._pools, undo)
+            patches.install()
+            patches.set(sys, "unraisablehook", ignoring_abort(sys.unraisablehook))
+            services.install(patches, undo)
+            if self.tracer is not None:
+                self.tracer.install(undo)
+            undo.callback(self._carriers.retire)
+            self._collect_at = real_time() + 0.2
+        except BaseException:
+            undo.close()
+            raise
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._undo.close()
+
+    def schedule(self, run: Run) -> Schedule:
+        return Schedule(tuple(run.switches), self._tags, self.instructions)
+
+    def execute(self, run: Run, at_end: Callable[[], None] | None = None) -> Outcome:
+        """Run the program once. `at_end` sees the threads as they stood when the run ended."""
+        self._collect()
+        if self._affinity.before_run():
+            self._carriers.retire()  # They would stay where they are.
+        run.carriers = self._carriers
+        for reset in self._resets:
+            reset()
+        run.watched = self.watched
+        run.race_free = self.race_free
+        run.tracer = self.tracer.on_begin if self.tracer else None
+        thread = threading.Thread(name="main", daemon=False)
+        context = contextvars.copy_context()
+        main = run.current = threads.launch(run, thread, lambda: context.run(self._main, main))
+        try:
+            main.gate.put(None)
+            self._watch(run)
+            if run.outcome in ("endless", "spinning", "blocked"):
+                run.place = place_of(run.current)
+                run.blocked_at_end = [
+                    a.index for a in run.live if a.deadline is None and not a.runnable()
+                ]
+            if at_end is not None:
+                at_end()
+        except BaseException:
+            # A signal's handler raised, such as Ctrl-C's or a test runner's.
+            run.stop = "stopped"
+            if run.outcome is None and not run.wait_for_end(_UNWIND_SECONDS):
+                run.outcome = "stopped"
+                run.stalled = run.current
+            raise
+        finally:
+            self._unwind(run)
+        assert run.outcome is not None
+        return run.outcome
+
+    def record(self, run: Run, observe: Callable[[], object] | None = None) -> Trace:
+        """Like `execute`, and keep every step. `observe()` is called between steps."""
+        recorder = Recorder(run, observe, self.library)
+        self.execute(run, recorder.close)
+        return recorder.trace(str(self.schedule(run)))
+
+    def _main(self, me: Actor) -> None:
+        with self._around():
+            threads.attempt(me, self._call)
+            threads.settle(me)
+            while me.run.exit_hooks:
+                me.run.exit_hooks.pop()()
+        threads.finish(me)
+
+    def _call(self) -> None:
+        if isinstance(returned := self.program(), CoroutineType):
+            returned.close()
+            raise TypeError("the program returned a coroutine, which nothing would run")
+
+    def _watch(self, run: Run) -> None:
+        steps, looks, cpu = -1, 0, 0.0
+        while not run.wait_for_end(_LOOK_SECONDS):
+            if run.stop is None and self.should_stop():
+                run.stop = "stopped"
+            if run.steps != steps:
+                steps, looks, cpu = run.steps, 0, time.process_time()
+                continue
+            looks += 1
+            waited = looks * _LOOK_SECONDS
+            if waited >= (min(1.0, STALL_SECONDS) if run.stop else STALL_SECONDS):
+                busy = time.process_time() - cpu > waited / 50
+                run.stalled = run.current
+                run.outcome = run.stop or ("spinning" if busy else "blocked")
+                return
+
+    def _unwind(self, run: Run) -> None:
+        """One thread at a time, the main one last, as its clean-up may wait for the others."""
+        stalled = run.stalled
+        order = [actor for actor in reversed(run.actors) if actor is not stalled]
+        if stalled is not None:
+            interrupt(stalled.ident)
+            if stalled.carrier.wait_until_idle(_LOOK_SECONDS):
+                self._dismiss(stalled, gone=True)
+            else:
+                order.append(stalled)  # It may wait for a real lock that one of the others holds.
+        for actor in order:
+            if not actor.left:
+                actor.gate.put(None)
+            gone = self._gone(actor)
+            if not gone and actor is not stalled:
+                interrupt(actor.ident)
+                gone = self._gone(actor)
+            self._dismiss(actor, gone)
+        if stalled is not None:
+            self._carriers.retire()
+        self._carriers.after_run()
+
+    def _dismiss(self, actor: Actor, gone: bool) -> None:
+        threads.dismiss(actor)
+        if gone:
+            del ACTORS[actor.ident]
+            self._carriers.idle.append(actor.carrier)
+        else:
+            self.abandoned += 1
+            actor.abandoned = True
+
+    @staticmethod
+    def _gone(actor: Actor) -> bool:
+        looks = round(_UNWIND_SECONDS / _LOOK_SECONDS)
+        return any(actor.carrier.wait_until_idle(_LOOK_SECONDS) for _ in range(looks))
+
+    def _collect(self) -> None:
+        """Collect garbage between runs, in about a twentieth of the time at most."""
+        began = real_time()
+        if began >= self._collect_at:
+            gc.collect(1)
+            ended = real_time()
+            self._collect_at = ended + max(0.05, min(2.0, 20 * (ended - began)))

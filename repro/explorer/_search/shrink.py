@@ -1,0 +1,94 @@
+"""Making a schedule shorter while it still ends the same way.
+
+A sampled schedule switches threads dozens of times, and two or three of those matter. Joining each
+turn to the same thread's previous or next one, where the end survives it, leaves those.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator
+
+from repro.explorer._runtime.scheduler import Actor, Run
+from repro.explorer._search.session import Session
+
+_MAX_RUNS = 1500
+
+
+class _Attempt:
+    """Runs `run`, and keeps who was chosen wherever there was a choice."""
+
+    def __init__(self, session: Session, run: Run) -> None:
+        self.run = run
+        self.order: list[int] = []
+        self._preemptions = 0
+        run.before_step = self._note
+        session.execute(run)
+
+    def _note(self, chosen: Actor, default: Actor) -> None:
+        run = self.run
+        if run.current.branch or default is not run.current:
+            self.order.append(chosen.index)
+        if chosen is not default:
+            self._preemptions += next(o.cost for o in run.options(default) if o.actor is chosen)
+
+    @property
+    def length(self) -> tuple[int, int, int]:
+        return self._preemptions, len(list(itertools.groupby(self.order))), self.run.steps
+
+
+def same_end(run: Run, other: Run) -> bool:
+    return run.outcome == other.outcome and type(run.error) is type(other.error)
+
+
+def shrink(session: Session, run: Run, early_timeouts: bool, stop: Callable[[], bool]) -> Run:
+    best = _Attempt(session, Run(dict(run.switches)))
+    if not same_end(run, best.run):
+        return run
+    budget = min(_MAX_RUNS, 500_000 // (run.steps + 1))
+    skip = fruitless = 0  # Go on from where the last gain was, and stop after a round without one.
+    while True:
+        orders = list(itertools.islice(_rearranged(best.order), budget))
+        if fruitless >= len(orders) or stop():
+            return best.run
+        budget -= 1
+        skip %= len(orders)
+        attempt = _Attempt(session, _following(orders[skip](), early_timeouts))
+        if same_end(run, attempt.run) and attempt.length < best.length:
+            best, fruitless = attempt, 0
+        else:
+            skip, fruitless = skip + 1, fruitless + 1
+
+
+def _rearranged(order: list[int]) -> Iterator[Callable[[], list[int]]]:
+    turns = [list(turn) for _, turn in itertools.groupby(order)]
+
+    def pick(*stretches: slice) -> Callable[[], list[int]]:
+        return lambda: [index for part in stretches for turn in turns[part] for index in turn]
+
+    for at, turn in enumerate(turns):
+        before, this = slice(at), slice(at, at + 1)
+        yield pick(before)
+        again = next((n for n in range(at + 1, len(turns)) if turns[n][0] == turn[0]), None)
+        if again is None:
+            yield pick(before, slice(at + 1, None))
+        else:
+            between, that = slice(at + 1, again), slice(again, again + 1)
+            yield pick(before, this, that, between, slice(again + 1, None))
+            yield pick(before, between, this, that, slice(again + 1, None))
+
+
+def _following(order: list[int], early_timeouts: bool) -> Run:
+    """A run that keeps to `order` as far as it can, passing over threads that cannot run."""
+
+    def choose(run: Run, default: Actor) -> Actor:
+        options = {
+            option.actor.index: option.actor
+            for option in run.options(default)
+            if early_timeouts or not option.unfair
+        }
+        for at, index in enumerate(order):
+            if index in options:
+                del order[at]
+                return options[index]
+        return default
+
+    return Run({}, choose)

@@ -1,0 +1,239 @@
+"""Controlled locks."""
+
+import _thread
+import sys
+import types
+from _thread import get_ident
+from typing import Any
+
+from repro.explorer._runtime.scheduler import ACTORS, Actor, Op, Run
+from repro.explorer._sync.shared import Shared, StandsIn, poll
+
+
+def _origin(frame: types.FrameType | None) -> int:
+    """A hash of the calls that led here, which tells an inner loop's lock from an outer one's."""
+    places = []
+    while frame is not None:
+        places.append(frame.f_lasti)
+        frame = frame.f_back
+    return hash(tuple(places))
+
+
+class Mutex(Shared):
+    owner: Actor | None = None
+    depth = 0
+    scoped = False  # taken by `with`, so its owner means to release it, and does not park on it
+    maker: Actor | None = None  # known only in a race-free run
+    origin = 0  # in `Run.watched` once a lock made that way turned out not to be private
+    lent = False  # another thread than its maker has released it
+    taken_at = 0  # a step's number
+    released_at: dict[Actor, int]  # the latest, by thread; kept only in a race-free run
+
+    def __new__(cls) -> Any:
+        me = ACTORS.get(get_ident())
+        real = _thread.allocate_lock() if cls is Lock else _thread.RLock()
+        if me is None:
+            return real
+        self = object.__new__(cls)
+        self._real = real
+        frame = sys._getframe(1)
+        self.site = frame.f_code.co_filename, frame.f_lasti, frame.f_code.co_firstlineno
+        if not me.quiet:
+            self._enrol(me.run)
+            self.serial = me.run.serials = me.run.serials + 1
+            if me.run.race_free:
+                self.maker = me
+                self.origin = _origin(frame)
+        elif me.run.naming is not None:
+            me.run.naming(self, self.kind)
+        return self
+
+    def _enrol(self, run: Run) -> None:
+        self.owner = self.maker = None
+        self.scoped = False
+        self.released_at = {}
+        Shared._enrol(self, run)
+
+    def note_user(self, me: Actor) -> None:
+        if self.maker is not me and self.maker is not None:
+            me.run.watched.add(self.origin)
+
+    def holder(self) -> Actor | None:
+        return self.owner if self.scoped or isinstance(self, RLock) else None
+
+    def _is_choice(self, run: Run) -> bool:
+        # Parking is a choice whether or not it has to wait, so that both ways hash alike.
+        return self.lent or not (run.trusts_locks() and self.is_private())
+
+    def _free(self) -> bool:
+        return self.owner is None
+
+    def is_private(self) -> bool:
+        if self.maker is None:
+            return False
+        watched = self.maker.run.watched
+        return self.origin not in watched and self.site not in watched
+
+    def _take(self, me: Actor, blocking: bool, timeout: float) -> bool:
+        run = me.run
+        self.note_user(me)
+        if blocking and timeout == -1:
+            branch = self.owner is not None or self._is_choice(run)
+            run.step(me, Op.ACQUIRE, self, self._free, None, branch)
+        else:
+            _thread.allocate_lock().acquire(blocking, timeout)  # raises for bad arguments
+            # This call can see the lock held, so it matters when exactly its holder lets go.
+            run.watched.add(self.site)
+            if blocking and timeout:
+                run.step(me, Op.ACQUIRE, self, self._free, timeout)
+            else:
+                run.step(me, Op.TRY, self)
+            if self.owner is not None:
+                run.polled_in_vain()
+                return False
+        self.owner = me
+        self.depth = 1
+        self.taken_at = run.steps
+        me.latest_lock = self
+        return True
+
+    def _give(self, me: Actor) -> None:
+        run = me.run
+        run.step(me, Op.RELEASE, self, None, None, self.site in run.watched)
+        if self.owner is None and run.outcome is None:
+            run.watched.add(self.site)  # Two releases race, and either may be the one to fail.
+            raise RuntimeError("release unlocked lock")
+        if run.race_free:
+            self.released_at[me] = run.steps
+            if self.maker is not me and self.maker is not None:
+                self.lent = True
+                if not self._was_handed_to(me):
+                    self.note_user(me)
+        self.owner = None
+        self.scoped = False
+
+    def _was_handed_to(self, me: Actor) -> bool:
+        """Whether `me` holds a lock that this one's owner has released since it took this one.
+
+        If so, no order of steps has `me` release this lock before it was taken.
+        """
+        guard: Any = me.latest_lock
+        if guard is None or guard is self or guard.owner is not me:
+            return False
+        return bool(guard.released_at.get(self.owner, -1) >= self.taken_at)
+
+    def locked(self) -> bool:
+        me = self._actor()
+        if me is None:
+            return bool(self._real.locked())
+        me.run.watched.add(self.site)
+        poll(me, self)
+        return self.owner is not None
+
+    def _at_fork_reinit(self) -> None:
+        self._real._at_fork_reinit()
+
+    def __repr__(self) -> str:
+        return f"<{'unlocked' if self.owner is None else 'locked'} controlled {self.kind}>"
+
+
+class Lock(Mutex, metaclass=StandsIn):
+    kind = "Lock"
+    real_type = _thread.LockType
+
+    def _enrol(self, run: Run) -> None:
+        super()._enrol(run)
+        if self._real.locked():  # since before the search
+            self.owner = run.actors[0]
+
+    def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
+        me = self._actor()
+        if me is None:
+            return bool(self._real.acquire(blocking, timeout))
+        return self._take(me, blocking, timeout)
+
+    def __enter__(self) -> bool:
+        me = self._actor()
+        if me is None:
+            return bool(self._real.acquire())
+        self.scoped = self._take(me, True, -1)
+        return True
+
+    def release(self) -> None:
+        self.__exit__()
+
+    def __exit__(self, *exc_info: object) -> None:
+        me = self._actor()
+        if me is None:
+            self._real.release()
+        else:
+            self._give(me)
+
+    def _is_owned(self) -> bool:
+        """For Condition, whose own test is a non-blocking acquire, and so two needless steps."""
+        return bool(self._real.locked()) if self._actor() is None else self.owner is not None
+
+
+class RLock(Mutex, metaclass=StandsIn):
+    kind = "RLock"
+    real_type = _thread.RLock
+
+    def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
+        me = self._actor()
+        if me is None:
+            return bool(self._real.acquire(blocking, timeout))
+        if self.owner is me:
+            self.depth += 1
+            return True
+        return self._take(me, blocking, timeout)
+
+    __enter__ = acquire
+
+    def release(self) -> None:
+        self.__exit__()
+
+    def __exit__(self, *exc_info: object) -> None:
+        me = self._actor()
+        if me is None:
+            self._real.release()
+        elif self.owner is not me:
+            if me.run.outcome is None:
+                raise RuntimeError("cannot release un-acquired lock")
+        elif self.depth > 1:
+            self.depth -= 1
+        else:
+            self._give(me)
+
+    def _is_owned(self) -> bool:
+        me = self._actor()
+        return bool(self._real._is_owned()) if me is None else self.owner is me
+
+    def _recursion_count(self) -> int:
+        if self._actor() is None:
+            return int(self._real._recursion_count())
+        return self.depth if self._is_owned() else 0
+
+    # Only the real Condition.wait calls these two, and only on threads that are not controlled.
+    def _release_save(self) -> object:
+        return self._real._release_save()
+
+    def _acquire_restore(self, state: object) -> None:
+        self._real._acquire_restore(state)
+
+
+class HandlerLock(RLock):
+    """The lock of a log handler. Trying every order of log lines would swamp a search, so taking
+    it is a choice only once some thread has taken another step while holding it."""
+
+    kind = "Lock"
+
+    def _actor(self) -> Actor | None:
+        return super()._actor() if get_ident() in ACTORS else None  # Any thread may log.
+
+    def _is_choice(self, run: Run) -> bool:
+        return HandlerLock in run.watched
+
+    def _give(self, me: Actor) -> None:
+        if me.run.steps > self.taken_at:
+            me.run.watched.add(HandlerLock)
+        super()._give(me)

@@ -1,0 +1,126 @@
+"""Noticing what a search does not control, so that it gives no verdict that depends on it."""
+
+import gc
+import os
+import threading
+from _thread import get_ident
+from collections import deque
+from collections.abc import Callable
+from types import BuiltinMethodType, FrameType, FunctionType, ModuleType
+from typing import Any
+
+from repro.explorer._runtime.files import (
+    is_explorers,
+    is_standard,
+    is_users,
+    names_in,
+    program_frames,
+)
+from repro.explorer._runtime.scheduler import ACTORS, Actor, Run
+from repro.explorer._sync.locks import Lock, RLock
+from repro.explorer._sync.queues import SimpleQueue
+from repro.explorer._sync.shared import Shared
+
+STAND_INS: dict[type, type[Shared]] = {each.real_type: each for each in (Lock, RLock, SimpleQueue)}
+_MAX_OBJECTS = 50_000
+# Standard modules that use a lock on their caller's behalf.
+_WRAPPERS = ("threading", "queue", "contextlib", "concurrent.futures.")
+
+
+class OutsidePool:
+    """In the place of a pool from before the session. A run that uses it ends there."""
+
+    def __init__(self, pool: object) -> None:
+        object.__setattr__(self, "pool", pool)
+
+    def __getattribute__(self, name: str) -> Any:
+        me = ACTORS.get(get_ident())
+        if me is not None and me.run.outcome is None:
+            me.run.end(me, "foreign")
+        return getattr(object.__getattribute__(self, "pool"), name)
+
+    def __enter__(self) -> Any:
+        return self.__enter__()  # the pool's
+
+    def __exit__(self, *exc_info: object) -> Any:
+        return self.__exit__(*exc_info)
+
+
+class RealLocks:
+    """The real locks and queues that the program was seen to call, in the runs that were watched.
+
+    No switch happens at one, so a search would miss the hangs that it takes part in.
+    """
+
+    def __init__(self, library: tuple[str, ...]) -> None:
+        self._library = library
+        self.threads: dict[object, set[int]] = {}  # that used each
+        # Where a second thread used one, as file:line.
+        self.in_program: str | None = None
+        self.in_library: str | None = None
+
+    def profile(self, frame: FrameType, event: str, called: object) -> None:
+        if event != "c_call" or type(called) is not BuiltinMethodType:
+            return
+        real, me = called.__self__, ACTORS.get(get_ident())
+        if type(real) not in STAND_INS or me is None or me.quiet or me.run.outcome is not None:
+            return
+        if is_explorers(frame.f_code.co_filename):
+            if frame.f_code is SimpleQueue.put.__code__:
+                self.threads.setdefault(real, set())
+            return
+        for caller in program_frames(frame):
+            file = caller.f_code.co_filename
+            if not is_standard(file):
+                self._note(real, me, file, caller.f_lineno)
+            elif str(caller.f_globals.get("__name__")).startswith(_WRAPPERS):
+                continue
+            return
+
+    def _note(self, real: object, me: Actor, file: str, line: int) -> None:
+        threads = self.threads.setdefault(real, set())
+        threads.add(me.index)
+        if len(threads) > 1:
+            place = f"{os.path.basename(file)}:{line}"
+            if is_users(file, self._library):
+                self.in_program = self.in_program or place
+            else:
+                self.in_library = self.in_library or place
+
+
+def other_threads() -> list[threading.Thread]:
+    ours = {get_ident(), *ACTORS}
+    return [thread for thread in threading.enumerate() if thread.ident not in ours]
+
+
+def outsider_shares(is_ours: Callable[[Run], bool], real: RealLocks) -> bool:
+    """Whether a thread that is not controlled can reach a lock or queue that the runs have used."""
+    pending: deque[Any] = deque(other_threads())
+    seen = {id(each): each for each in pending}
+    while pending and len(seen) < _MAX_OBJECTS:
+        holder = pending.popleft()
+        for value in _referents(holder):
+            kind = type(value)
+            if issubclass(kind, Shared):
+                if value.run is not None and is_ours(value.run):
+                    return True
+            elif kind in STAND_INS and value in real.threads:
+                return True
+            elif id(value) not in seen and not issubclass(kind, _DEAD_ENDS):
+                seen[id(value)] = value
+                pending.append(value)
+    return False
+
+
+_DEAD_ENDS = (str, int, type, ModuleType, FrameType, threading.Thread, Actor, Run)
+
+
+def _referents(holder: Any) -> list[Any]:
+    kind = type(holder)
+    if kind is FunctionType:
+        code = holder.__code__
+        named = () if is_standard(code.co_filename) else names_in(code)
+        return [holder.__closure__, holder.__defaults__, *map(holder.__globals__.get, named)]
+    if str(kind.__module__).partition(".")[0] in ("logging", "_pytest", "unittest"):
+        return []  # Each leads to the whole process.
+    return gc.get_referents(holder)

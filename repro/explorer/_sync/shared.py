@@ -1,0 +1,67 @@
+"""What every controlled lock and queue has in common.
+
+Each has a real one behind it for threads that are not controlled, so one that outlives its run, in
+a cache or in a module first imported there, goes on working.
+"""
+
+from _thread import get_ident
+from collections.abc import Hashable
+from typing import Any, Self
+
+from repro.explorer._runtime.scheduler import ACTORS, Actor, Op, Resource, Run
+
+
+class Shared(Resource):
+    """A controlled object. It starts afresh when it is first used in a run."""
+
+    _real: Any
+    run: Run | None = None
+    site: Hashable = None  # where it was made: its identity from one run to the next
+    kind = ""
+
+    @classmethod
+    def standing_in_for(cls, real: object, name: str) -> Self:
+        """A controlled object for a real one that was made before the run."""
+        self = object.__new__(cls)
+        self._real = real
+        self.site = self.label = name
+        return self
+
+    def _enrol(self, run: Run) -> None:
+        self.run = run
+        self.history = self.serial = 0
+        if run.naming is not None:
+            run.naming(self, self.kind)
+
+    def _actor(self) -> Actor | None:
+        me = ACTORS.get(get_ident())
+        if me is None:
+            if self.run is not None and self.run.outcome in (None, "deadlock", "failure"):
+                note_outsider(self.run)
+        elif self.run is not me.run:
+            self._enrol(me.run)
+        return me
+
+    def __reduce__(self) -> Any:
+        raise TypeError(f"cannot pickle {type(self._real).__name__!r} object")
+
+
+def note_outsider(run: Run) -> None:
+    if get_ident() not in run.insiders:
+        run.stop = "foreign"
+
+
+class StandsIn(type):
+    """Lets `isinstance(x, threading.Lock)` hold for the real objects too."""
+
+    real_type: type
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return type.__instancecheck__(cls, instance) or type(instance) is cls.real_type
+
+
+def poll(me: Actor, target: Resource) -> None:
+    """A step that only looks. Looking again at the same thing counts as polling in vain."""
+    if me.op is Op.PEEK and me.target is target:
+        me.run.polled_in_vain()
+    me.run.step(me, Op.PEEK, target)

@@ -1,0 +1,30 @@
+"""What every pool here needs and that knows of none: errors, limits, CPUs, sleeping and waking."""
+
+from taskgroup._base.cpus import usable_cpus
+from taskgroup._base.errors import (
+    CancelledError,
+    DeadlockError,
+    ParallelSafetyWarning,
+    cycle_error,
+    describe,
+    is_second_interrupt,
+)
+from taskgroup._base.limits import need_stack, refusal_of
+from taskgroup._base.parking import WakeSignal, locked, new_wake_signal, park, wake
+
+__all__ = [
+    "CancelledError",
+    "DeadlockError",
+    "ParallelSafetyWarning",
+    "WakeSignal",
+    "cycle_error",
+    "describe",
+    "is_second_interrupt",
+    "locked",
+    "need_stack",
+    "new_wake_signal",
+    "park",
+    "refusal_of",
+    "usable_cpus",
+    "wake",
+]

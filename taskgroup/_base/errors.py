@@ -1,0 +1,54 @@
+"""The exceptions and warnings of the library."""
+
+import concurrent.futures
+from collections.abc import Sequence
+
+
+class CancelledError(concurrent.futures.CancelledError):
+    """A loop or a task was cut short, so it has no result. Let it pass: the cause is raised above.
+
+    Catching it undoes nothing: the work stays cancelled, and its loop will not return as complete.
+    """
+
+    __module__ = "taskgroup"
+
+
+class DeadlockError(RuntimeError):
+    """Tasks wait for each other in a ring, so no schedule could finish them."""
+
+    __module__ = "taskgroup"
+
+
+class ParallelSafetyWarning(UserWarning):
+    """A loop's body writes to something that its items share."""
+
+    __module__ = "taskgroup"
+
+
+def cycle_error(names: Sequence[str]) -> DeadlockError:
+    """The error for a ring in which each of `names` waits for the next, the last for the first."""
+    ring = " -> ".join([*names, names[0]])
+    return DeadlockError(
+        f"tasks wait for each other in a ring: {ring}. "
+        "Let one of them finish without the result of the next."
+    )
+
+
+def describe(fn: object) -> str:
+    """A callable's name for a message, found without running the user's `__repr__`."""
+    fn = getattr(fn, "func", fn)  # functools.partial
+    name = getattr(fn, "__qualname__", None)
+    return name if isinstance(name, str) else type(fn).__qualname__
+
+
+def is_second_interrupt(error: BaseException | None) -> bool:
+    """Whether `error` is a Ctrl-C that came while an earlier one was being handled."""
+    if not isinstance(error, KeyboardInterrupt):
+        return False
+    seen, earlier = {id(error)}, error.__context__
+    while earlier is not None and id(earlier) not in seen:
+        if isinstance(earlier, KeyboardInterrupt):
+            return True
+        seen.add(id(earlier))
+        earlier = earlier.__context__
+    return False

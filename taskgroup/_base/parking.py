@@ -1,0 +1,75 @@
+"""Putting a thread to sleep, waking it, and holding a lock, in ways that Ctrl-C cannot break.
+
+A signal is a plain lock that starts out held and serves for one sleep. The sleeper hangs it where
+wakers will look, checks its condition *again*, and only then parks. A waker changes the state
+first and rings second. So either the sleeper sees the change or the waker sees the signal.
+
+`threading.Condition` would be shorter, but Ctrl-C inside its Python code can leave its lock held.
+Ringing is one call into C and may be repeated, so an interrupted waker just rings again.
+"""
+
+import os
+import threading
+from _thread import LockType as WakeSignal
+from _thread import RLock
+from collections.abc import Callable
+from typing import TypeVar, TypeVarTuple
+
+__all__ = ["WakeSignal", "locked", "new_wake_signal", "park", "wake"]
+
+R = TypeVar("R")
+Ts = TypeVarTuple("Ts")
+
+# Python runs signal handlers on the main thread, but does not wake it for a signal that the system
+# gave to another thread, for `_thread.interrupt_main`, or on Windows. So it looks up this often.
+_SIGNAL_CHECK_SECONDS = 0.05
+# The real one: an explorer's stand-in for it gets no signal, and must not poll.
+_main_ident = threading.main_thread().ident
+
+
+def new_wake_signal() -> WakeSignal:
+    signal = threading.Lock()
+    signal.acquire()
+    return signal
+
+
+def park(signal: WakeSignal) -> None:
+    """Sleep until `signal` is rung."""
+    if threading.get_ident() != _main_ident:
+        signal.acquire()
+        return
+    while not signal.acquire(timeout=_SIGNAL_CHECK_SECONDS):
+        pass
+
+
+def wake(signal: WakeSignal) -> None:
+    if signal.locked():
+        try:  # noqa: SIM105 - a hot path
+            signal.release()
+        except RuntimeError:  # another waker came first
+            pass
+
+
+def locked(lock: RLock, fn: Callable[[*Ts], R], *args: *Ts) -> R:
+    """`with lock: return fn(*args)`, for code that the main thread runs.
+
+    CPython 3.14 handles signals between a `with` statement's `__enter__` and its body, where an
+    exception leaves the lock held for good (python/cpython#148874).
+    """
+    try:
+        lock.acquire()
+        return fn(*args)
+    finally:
+        try:  # noqa: SIM105 - a call before the release could be interrupted too
+            lock.release()
+        except RuntimeError:  # interrupted while it waited for the lock
+            pass
+
+
+def _after_fork() -> None:
+    global _main_ident
+    _main_ident = threading.get_ident()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

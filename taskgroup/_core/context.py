@@ -1,0 +1,154 @@
+"""The context: the owner of a pool."""
+
+import concurrent.futures
+import itertools
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Self
+
+from taskgroup._base import is_second_interrupt, usable_cpus
+from taskgroup._core.arguments import check_count
+from taskgroup._core.blocks import Block, Blocks
+from taskgroup._core.pool import Pool
+from taskgroup._core.scope import Scope, here
+
+blocks: Blocks["Context"] = Blocks("taskgroup.context")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statistics:
+    """A snapshot of a context. Later releases may add fields."""
+
+    workers: int  # its size, which counts the caller
+    threads: int  # threads that it has started or borrowed, and still holds
+    idle: int  # those of them that have nothing to do
+    active: int  # loops and groups that have begun and not ended
+    loops: int  # loops begun, in all
+    groups: int  # groups begun, in all
+    tasks: int  # tasks spawned, in all
+
+
+class Context:
+    """A pool of threads on which loops and groups nest to any depth without starving it.
+
+    `workers` counts the caller: at most `workers - 1` threads start, as work calls for them. The
+    default is TASKGROUP_WORKERS, else the number of usable CPUs; choose more for I/O.
+
+    With `executor`, the context borrows that pool's threads while there is work, starts none of its
+    own, and never shuts it down. The default size is then that pool's, plus the caller.
+
+    With `check_races`, or TASKGROUP_CHECK_RACES=1, each loop's body goes through `find_races`.
+
+    In a `with` block it is the current context, and it is closed at the block's end.
+    """
+
+    def __init__(
+        self,
+        workers: int | None = None,
+        *,
+        executor: concurrent.futures.Executor | None = None,
+        check_races: bool = False,
+    ) -> None:
+        if executor is not None:
+            _check_executor(executor)
+        size = _default_size(executor) if workers is None else check_count("workers", workers)
+        asked = os.environ.get("TASKGROUP_CHECK_RACES", "").strip().lower()
+        self._check_races = check_races or asked not in ("", "0", "false", "no", "off")
+        self._blocks: list[Block[Context]] = []
+        self._pool = Pool(size, executor)
+
+    def statistics(self) -> Statistics:
+        """What the context is doing now, and has done so far. It does not wait for any work."""
+        pool = self._pool
+        return Statistics(
+            workers=pool.size,
+            threads=len(pool.workers),
+            idle=len(pool.idle),
+            active=len(pool.open),
+            loops=_peek(pool.loops),
+            groups=_peek(pool.groups),
+            tasks=_peek(pool.tasks),
+        )
+
+    def close(self) -> None:
+        """Refuse new loops and groups, and wait for the context's threads to end.
+
+        Those already running finish, nested ones included, but an outermost `parallel_imap` that is
+        still open is cancelled. Called from the context's own work, it does not wait.
+        """
+        self._close(wait=not self._runs_here())
+
+    def _close(self, *, wait: bool) -> None:
+        pool = self._pool
+        if sys.is_finalizing():
+            pool.forsake_workers()
+        try:
+            for work in pool.open.copy():
+                if isinstance(work, Scope):
+                    work.context_closed()
+            pool.close(wait=wait)
+        except BaseException:
+            pool.close(wait=False)  # Ctrl-C may have come before every worker was told
+            raise
+
+    def __enter__(self) -> Self:
+        self._check_open()
+        self._blocks.append(blocks.enter(self, here.frame))
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        blocks.exit(self._blocks.pop())
+        self._close(wait=not (is_second_interrupt(error) or self._runs_here()))
+
+    def __del__(self, _is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+        # Not if the arguments were refused, nor at exit, where other finalizers may still use it.
+        if hasattr(self, "_pool") and not _is_finalizing():
+            self._pool.abandon()
+
+    def __repr__(self) -> str:
+        return f"<taskgroup.Context workers={self._pool.size}{' closed' * self._pool.closed}>"
+
+    def _runs_here(self) -> bool:
+        """Whether the calling thread is inside work of this context."""
+        scope = here.frame.scope if here.frame is not None else None
+        while scope is not None and scope.context is not self:
+            scope = scope.parent
+        return scope is not None
+
+    def _check_open(self) -> None:
+        if self._pool.closed and not self._runs_here():
+            raise RuntimeError(
+                "this taskgroup.Context is closed (a `with` block closes it at its end): "
+                "make a new one"
+            )
+
+
+def _peek(counter: "itertools.count[int]") -> int:
+    return int(repr(counter).removeprefix("count(").removesuffix(")"))  # it has no other window
+
+
+def _default_size(executor: concurrent.futures.Executor | None) -> int:
+    if text := os.environ.get("TASKGROUP_WORKERS", "").strip():
+        if not text.isdecimal() or int(text) < 1:
+            raise ValueError(f"TASKGROUP_WORKERS must be a whole number from 1 up, not {text!r}")
+        return int(text)
+    lent = getattr(executor, "_max_workers", None)  # executors have no public name for their size
+    return lent + 1 if isinstance(lent, int) else usable_cpus()
+
+
+def _check_executor(executor: object) -> None:
+    kinds = {kind.__name__ for kind in type(executor).__mro__}  # by name, to import neither
+    apart = kinds & {"ProcessPoolExecutor", "InterpreterPoolExecutor"}
+    if apart or not callable(getattr(executor, "submit", None)):
+        raise TypeError(
+            "executor must be a concurrent.futures pool of this interpreter's threads, "
+            f"not {type(executor).__name__}"
+        )

@@ -1,0 +1,58 @@
+"""Calling parallel code from asyncio."""
+
+import contextvars
+import threading
+from collections.abc import Callable
+from typing import TypeVar, TypeVarTuple
+
+from taskgroup._base import CancelledError
+from taskgroup._core import Frame, Scope, check_function, here, note_others, resolve
+
+R = TypeVar("R")
+Ts = TypeVarTuple("Ts")
+
+
+async def run_async(fn: Callable[[*Ts], R], /, *args: *Ts) -> R:
+    """Await `fn(*args)`, which runs on the event loop's default executor, as with `to_thread`.
+
+    Cancelling the await cancels the loops and groups inside `fn`, and makes `cancelled()` true
+    there. The cancellation is passed on only when `fn` has ended, so nothing is left running.
+    """
+    import asyncio
+
+    check_function(fn)
+    scope, sink = Scope(resolve(None)), here.sink
+    claim = threading.Lock()  # taken once: by the thread to run `fn`, or by us to call it off
+
+    def call() -> R:
+        if not claim.acquire(blocking=False):
+            raise CancelledError
+        outer, frame = (here.frame, here.detour), Frame(scope)
+        here.frame, here.detour = frame, (frame, sink)
+        try:
+            return fn(*args)
+        except StopIteration as error:  # a future cannot carry it
+            raise RuntimeError("the function raised StopIteration") from error
+        finally:
+            here.frame, here.detour = outer
+
+    future = asyncio.get_running_loop().run_in_executor(None, contextvars.copy_context().run, call)
+    try:
+        await asyncio.wait([future])  # unlike a plain await, this never cancels the future
+    except asyncio.CancelledError as cancellation:
+        scope.cancel()
+        if claim.acquire(blocking=False):
+            future.cancel()
+        while not future.done():
+            try:
+                await asyncio.wait([future])
+            except asyncio.CancelledError:
+                continue
+        error = None if future.cancelled() else future.exception()
+        if error is not None and not scope.is_echo(0, error):
+            note_others(cancellation, [("the cancelled function", error)])
+        raise
+    except BaseException:
+        scope.cancel()
+        raise
+    return future.result()
