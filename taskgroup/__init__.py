@@ -12,13 +12,22 @@ from taskgroup._base import CancelledError, DeadlockError, ParallelSafetyWarning
 from taskgroup._core import (
     Context,
     OrderedHandler,
+    Statistics,
     cancelled,
     emit,
     ordered_diagnostics,
     set_default_context,
 )
 from taskgroup._groups import Task, TaskGroup, run_async
-from taskgroup._loops import parallel_for, parallel_imap, parallel_map, parallel_reduce
+from taskgroup._loops import (
+    ResultIterator,
+    parallel_for,
+    parallel_imap,
+    parallel_map,
+    parallel_reduce,
+)
+
+__version__ = "0.1.0"
 
 __all__ = [
     "CancelledError",
@@ -26,6 +35,8 @@ __all__ = [
     "DeadlockError",
     "OrderedHandler",
     "ParallelSafetyWarning",
+    "ResultIterator",
+    "Statistics",
     "Task",
     "TaskGroup",
     "ThreadPoolExecutor",

@@ -5,31 +5,42 @@ from collections.abc import Sequence
 
 
 class CancelledError(concurrent.futures.CancelledError):
-    """A loop or a task was cut short, so it has no result. Let it pass: the cause is raised above.
+    """A loop, a task or a `sleep` was cut short, so it has no result.
 
-    Catching it undoes nothing: the work stays cancelled, and its loop will not return as complete.
+    Let it pass: the loop or group that was stopped raises the cause. Catching it undoes nothing,
+    since the work stays cancelled and its loop will not return as complete.
+
+        try:
+            parallel_for(upload, parts)
+        except CancelledError:
+            discard(parts)
+            raise
     """
-
-    __module__ = "taskgroup"
 
 
 class DeadlockError(RuntimeError):
-    """Tasks wait for each other in a ring, so no schedule could finish them."""
+    """Tasks wait for each other in a cycle, so no schedule could finish them.
 
-    __module__ = "taskgroup"
+    `result()` raises it in place of hanging, and the message names the cycle:
+
+        tasks wait for each other in a cycle: task 0 (load) -> task 1 (parse) -> task 0 (load)
+    """
 
 
 class ParallelSafetyWarning(UserWarning):
-    """A loop's body writes to something that its items share."""
+    """A loop's body writes to something that its items share.
 
-    __module__ = "taskgroup"
+    It is issued under `Context(check_races=True)`. To make it stop the loop:
+
+        warnings.simplefilter("error", ParallelSafetyWarning)
+    """
 
 
 def cycle_error(names: Sequence[str]) -> DeadlockError:
-    """The error for a ring in which each of `names` waits for the next, the last for the first."""
-    ring = " -> ".join([*names, names[0]])
+    """The error for a cycle in which each of `names` waits for the next, the last for the first."""
+    cycle = " -> ".join([*names, names[0]])
     return DeadlockError(
-        f"tasks wait for each other in a ring: {ring}. "
+        f"tasks wait for each other in a cycle: {cycle}. "
         "Let one of them finish without the result of the next."
     )
 

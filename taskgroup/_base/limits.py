@@ -1,4 +1,4 @@
-"""Meeting the system's limits, on threads and on the stack, at a moment of our choosing."""
+"""The system's limits on threads and on the stack, met where the error can be handled."""
 
 import sys
 from collections.abc import Callable
@@ -19,6 +19,6 @@ def refusal_of(start: Callable[[], object]) -> Exception | None:
 
 
 def need_stack(frames: int) -> None:
-    """Meet a RecursionError now, rather than in the middle of a step that others depend on."""
+    """Raise RecursionError unless `frames` more calls fit, before a step that must not fail."""
     if frames:
         need_stack(frames - 1)

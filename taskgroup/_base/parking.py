@@ -1,11 +1,11 @@
 """Putting a thread to sleep, waking it, and holding a lock, in ways that Ctrl-C cannot break.
 
-A signal is a plain lock that starts out held and serves for one sleep. The sleeper hangs it where
-wakers will look, checks its condition *again*, and only then parks. A waker changes the state
-first and rings second. So either the sleeper sees the change or the waker sees the signal.
+A wake signal is a plain lock that starts out held and serves for one sleep. The sleeper registers
+it where wakers will look, checks its condition *again*, and only then parks. A waker changes the
+state first and wakes second. So either the sleeper sees the change or the waker sees the signal.
 
 `threading.Condition` would be shorter, but Ctrl-C inside its Python code can leave its lock held.
-Ringing is one call into C and may be repeated, so an interrupted waker just rings again.
+Waking is one call into C and may be repeated, so an interrupted waker just wakes again.
 """
 
 import os
@@ -21,9 +21,10 @@ R = TypeVar("R")
 Ts = TypeVarTuple("Ts")
 
 # Python runs signal handlers on the main thread, but does not wake it for a signal that the system
-# gave to another thread, for `_thread.interrupt_main`, or on Windows. So it looks up this often.
+# gave to another thread, for `_thread.interrupt_main`, or on Windows. So a parked main thread
+# wakes this often to let the handlers run.
 _SIGNAL_CHECK_SECONDS = 0.05
-# The real one: an explorer's stand-in for it gets no signal, and must not poll.
+# The real main thread. The explorer's stand-in for it gets no signals, and must not poll.
 _main_ident = threading.main_thread().ident
 
 
@@ -34,7 +35,7 @@ def new_wake_signal() -> WakeSignal:
 
 
 def park(signal: WakeSignal) -> None:
-    """Sleep until `signal` is rung."""
+    """Sleep until `wake(signal)` is called, or return at once if it has been."""
     if threading.get_ident() != _main_ident:
         signal.acquire()
         return
@@ -43,6 +44,7 @@ def park(signal: WakeSignal) -> None:
 
 
 def wake(signal: WakeSignal) -> None:
+    """End the sleep on `signal`, or the one that is about to begin. It never blocks."""
     if signal.locked():
         try:  # noqa: SIM105 - a hot path
             signal.release()

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from taskgroup._core.context import Context, blocks
-from taskgroup._core.scope import here
+from taskgroup._core.scope import this_thread
 
 # At most one entry. A dict, because `setdefault` lets racing first users agree without a lock.
 _default: dict[None, Context] = {}
@@ -30,11 +30,11 @@ def set_default_context(context: Context | None) -> Context | None:
 def resolve(context: Context | None) -> Context:
     """The given context, else the nearest around the caller, else the default. It must be open."""
     if context is None:
-        frame = here.frame
+        frame = this_thread.frame
         context = blocks.nearest(frame)
         if context is None:
             if frame is not None:
-                return frame.scope.context
+                return frame.scope.context  # type: ignore[return-value]
             context = _default.get(None) or _default.setdefault(None, Context())
     elif type(context) is not Context:
         _check_type(context)

@@ -3,13 +3,13 @@
 from contextvars import ContextVar
 from typing import Generic, TypeVar
 
-from taskgroup._core.scope import Frame
+from taskgroup._core.scope import ScopeFrame
 
 T = TypeVar("T")
 
 
 class Block(Generic[T]):
-    def __init__(self, value: T, frame: Frame | None, outer: "Block[T] | None") -> None:
+    def __init__(self, value: T, frame: ScopeFrame | None, outer: "Block[T] | None") -> None:
         self.value: T | None = value  # None once the block has ended
         self.frame = frame
         self.outer = outer
@@ -25,7 +25,7 @@ class Blocks(Generic[T]):
     def __init__(self, name: str) -> None:
         self._innermost: ContextVar[Block[T] | None] = ContextVar(name, default=None)
 
-    def enter(self, value: T, frame: Frame | None) -> Block[T]:
+    def enter(self, value: T, frame: ScopeFrame | None) -> Block[T]:
         block = Block(value, frame, self._innermost.get())
         self._innermost.set(block)
         return block
@@ -35,7 +35,7 @@ class Blocks(Generic[T]):
         if self._innermost.get() is block:
             self._innermost.set(block.outer)
 
-    def nearest(self, frame: Frame | None) -> T | None:
+    def nearest(self, frame: ScopeFrame | None) -> T | None:
         """The innermost open block's value, unless the work in `frame` is nearer still."""
         block = self._innermost.get()
         while block is not None:

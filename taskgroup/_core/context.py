@@ -13,7 +13,7 @@ from taskgroup._base import is_second_interrupt, usable_cpus
 from taskgroup._core.arguments import check_count
 from taskgroup._core.blocks import Block, Blocks
 from taskgroup._core.pool import Pool
-from taskgroup._core.scope import Scope, here
+from taskgroup._core.scope import Scope, this_thread
 
 blocks: Blocks["Context"] = Blocks("taskgroup.context")
 
@@ -84,7 +84,7 @@ class Context:
     def _close(self, *, wait: bool) -> None:
         pool = self._pool
         if sys.is_finalizing():
-            pool.forsake_workers()
+            pool.forget_workers()
         try:
             for work in pool.open.copy():
                 if isinstance(work, Scope):
@@ -96,7 +96,7 @@ class Context:
 
     def __enter__(self) -> Self:
         self._check_open()
-        self._blocks.append(blocks.enter(self, here.frame))
+        self._blocks.append(blocks.enter(self, this_thread.frame))
         return self
 
     def __exit__(
@@ -118,7 +118,7 @@ class Context:
 
     def _runs_here(self) -> bool:
         """Whether the calling thread is inside work of this context."""
-        scope = here.frame.scope if here.frame is not None else None
+        scope = this_thread.frame.scope if this_thread.frame is not None else None
         while scope is not None and scope.context is not self:
             scope = scope.parent
         return scope is not None

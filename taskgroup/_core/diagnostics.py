@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from taskgroup._core.blocks import Blocks
-from taskgroup._core.scope import UNBOUNDED, Scope, here
+from taskgroup._core.scope import UNBOUNDED, Scope, this_thread
 
 _collectors: Blocks[list[Any]] = Blocks("taskgroup.diagnostics")
 
@@ -27,7 +27,7 @@ def emit(diagnostic: object) -> None:
 
     Inside an item it is held until the loop ends, and dropped if a lower item fails.
     """
-    sink = here.sink
+    sink = this_thread.sink
     if type(diagnostic) is not _Logged and (found := _collectors.nearest(sink)) is not None:
         found.append(diagnostic)
     elif sink is not None:
@@ -42,7 +42,7 @@ def emit(diagnostic: object) -> None:
 def ordered_diagnostics() -> Iterator[list[Any]]:
     """Collect what is emitted inside the block, at any depth, in the plain loop's order."""
     found: list[Any] = []
-    block = _collectors.enter(found, here.sink)
+    block = _collectors.enter(found, this_thread.sink)
     try:
         yield found
     finally:
@@ -78,7 +78,7 @@ class OrderedHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno < self._target.level:
             return
-        if here.sink is not None and record.args:
+        if this_thread.sink is not None and record.args:
             # The arguments may have changed by the time that the record is formatted.
             record = copy.copy(record)
             try:

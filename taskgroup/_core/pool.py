@@ -1,7 +1,7 @@
 """A context's workers: starting them, waking them, and letting them go.
 
 Workers only add speed. Every scope has an owner that can finish it alone, so a worker that is
-refused, late or busy delays nothing for good. docs/pool.md has the whole protocol.
+refused, late or busy delays nothing for good. docs/internals/pool.md has the whole protocol.
 """
 
 import contextvars
@@ -42,7 +42,7 @@ class Pool:
         self.size = size  # counts the caller, so there are at most size - 1 workers
         self.closed = False  # only ever turns true
         self.forks = 0  # how many forks lie between this process and the pool's first
-        self._forsaken = False  # set by the last thread, once it is the only one
+        self._forgotten = False  # set by the last thread, once it is the only one
         # For statistics. `next` is atomic.
         self.loops, self.groups, self.tasks = (itertools.count() for _ in range(3))
         self._reset(executor)
@@ -82,16 +82,16 @@ class Pool:
         return (coming or bool(self.idle)) and not sys.is_finalizing()
 
     def wake(self) -> None:
-        """See to it that one worker is on its way. That one wakes the next, in `pass_on`."""
+        """See to it that one worker is on its way. That one wakes the next, in `wake_next`."""
         if self.idle:
             try:
                 return wake(self.idle[-1])
             except IndexError:  # it has just woken
                 pass
         if len(self.workers) < self.size - 1 and self._starting is None:
-            self._recruit()
+            self._add_worker()
 
-    def pass_on(self, more: bool = False) -> None:
+    def wake_next(self, more: bool = False) -> None:
         """Called between claiming a first item and running it, which may take for ever.
 
         `more` says that the caller has seen more work, and saves the search for some.
@@ -99,24 +99,24 @@ class Pool:
         if (self.idle or len(self.workers) < self.size - 1) and (more or self.find() is not None):
             self.wake()
         if self.standby and not self.has_spare():
-            self._ring_standby()
+            self._wake_standby()
 
-    def _ring_standby(self) -> None:
+    def _wake_standby(self) -> None:
         for signal in self.standby.copy():
             wake(signal)
 
-    def _recruit(self) -> None:
+    def _add_worker(self) -> None:
         # A thread that is started while the interpreter shuts down never reports back.
         if self.closed or sys.is_finalizing() or time.monotonic() < self._retry_at:
             return
         worker = _Worker()
         try:
-            name = locked(self.lock, self._enlist, worker)
+            name = locked(self.lock, self._reserve, worker)
             if name is not None and refusal_of(lambda: self._start(worker, name)) is not None:
                 self._retry_at = time.monotonic() + _SECONDS_AFTER_REFUSAL
-                self._revoke(worker)
+                self._cancel_reservation(worker)
         except BaseException:
-            self._revoke(worker)
+            self._cancel_reservation(worker)
             raise
 
     def _start(self, worker: _Worker, name: str) -> None:
@@ -127,7 +127,7 @@ class Pool:
         # In an empty context, or the thread could inherit this caller's variables for life.
         contextvars.Context().run(worker.thread.start)
 
-    def _enlist(self, worker: _Worker) -> str | None:
+    def _reserve(self, worker: _Worker) -> str | None:
         """Count on a worker that is about to be asked for, and name it, if it is needed."""
         if self.closed or self._starting or len(self.workers) >= self.size - 1:
             return None
@@ -135,7 +135,7 @@ class Pool:
         self.workers[worker] = None
         return f"taskgroup-worker-{len(self.workers)}"
 
-    def _revoke(self, worker: _Worker) -> None:
+    def _cancel_reservation(self, worker: _Worker) -> None:
         """Stop counting on a worker, unless it has arrived. If it still comes, it turns back."""
 
         def strike_off() -> None:
@@ -145,7 +145,7 @@ class Pool:
                 wake(worker.gone)
 
         locked(self.lock, strike_off)
-        self._ring_standby()
+        self._wake_standby()
 
     def _serve(self, worker: _Worker) -> None:
         with self.lock:
@@ -169,7 +169,7 @@ class Pool:
             for pool in list(_pools):
                 pool.abandon()
         # Work that came while a borrowed thread was leaving saw a full pool, and asked for nobody.
-        self.pass_on()
+        self.wake_next()
 
     def _help(self) -> bool:
         work = self.find()
@@ -184,7 +184,7 @@ class Pool:
         self.idle.append(signal)
         if not self.closed and self.find() is None:
             park(signal)
-        # Before looking for work: a ring that this signal took meanwhile is then answered too.
+        # Before looking for work: a wake-up that this signal took meanwhile is then answered too.
         self.idle.remove(signal)
 
     def abandon(self) -> None:
@@ -200,7 +200,7 @@ class Pool:
 
         workers = locked(self.lock, dismiss)
         for worker in workers:
-            self._revoke(worker)
+            self._cancel_reservation(worker)
         if not wait or sys.is_finalizing():
             return
         for worker in workers:
@@ -210,14 +210,14 @@ class Pool:
             elif worker.thread.is_alive():
                 worker.thread.join()
 
-    def forsake_workers(self) -> None:
+    def forget_workers(self) -> None:
         """Once the interpreter is finalizing, stop using whatever was shared with the workers.
 
         They are frozen by then. Without the GIL, one may have been handed the lock of a dict or a
         list just before, and will never release it.
         """
-        if not self._forsaken:
-            self._forsaken = True
+        if not self._forgotten:
+            self._forgotten = True
             self._reset(None)
 
     def after_fork(self) -> None:

@@ -16,7 +16,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from taskgroup._base import (
     CancelledError,
@@ -27,15 +27,18 @@ from taskgroup._base import (
     park,
     wake,
 )
-
-if TYPE_CHECKING:
-    from taskgroup._core.context import Context
-    from taskgroup._groups import Task
+from taskgroup._core.pool import Pool
 
 UNBOUNDED = sys.maxsize
 NO_VARIABLES = contextvars.Context()  # what finished work holds in place of its caller's
 
 _epochs = itertools.count(1)  # never repeats, so racing writers cannot restore an old epoch
+
+
+class PoolOwner(Protocol):
+    """A context. Its scopes hold it, since its workers leave once it is dropped."""
+
+    _pool: Pool
 
 
 class Tree:
@@ -46,16 +49,16 @@ class Tree:
     def __init__(self) -> None:
         self.epoch = 0  # 0 until something in the tree is stopped
         # Lists that threads are running through without a look at the epoch. See indexed.py.
-        self.strides: dict[Frame, list[Any]] = {}
+        self.strides: dict[ScopeFrame, list[Any]] = {}
 
-    def announce(self) -> None:
+    def new_epoch(self) -> None:
         """Make every thread in the tree check whether it may go on, before its next item."""
         self.epoch = next(_epochs)
         for items in self.strides.copy().values():
             items.clear()
 
 
-class Frame:
+class ScopeFrame:
     """One thread's stay in one scope. Only that thread changes it."""
 
     __slots__ = ("base", "done", "offset", "scope", "task")
@@ -72,19 +75,19 @@ class Frame:
         return self.base + (self.offset if self.done is None else len(self.done))
 
 
-class _Here(threading.local):
-    frame: Frame | None = None  # the work that this thread is running
+class _ThreadState(threading.local):
+    frame: ScopeFrame | None = None  # the work that this thread is running
     # While the first is its frame, it emits diagnostics as the second, as when it reads an input.
-    detour: tuple[Frame | None, Frame | None] = (None, None)
+    redirect: tuple[ScopeFrame | None, ScopeFrame | None] = (None, None)
 
     @property
-    def sink(self) -> Frame | None:
+    def sink(self) -> ScopeFrame | None:
         """The work whose diagnostics this thread emits."""
-        start, end = self.detour
+        start, end = self.redirect
         return end if start is self.frame else self.frame
 
 
-here = _Here()
+this_thread = _ThreadState()
 
 
 def cancelled() -> bool:
@@ -93,7 +96,7 @@ def cancelled() -> bool:
     It turns true after Ctrl-C, a timeout, a group's `cancel()` or failure, or the failure of a
     lower item, here or in any loop or group around this one, and then stays true. It never blocks.
     """
-    frame = here.frame
+    frame = this_thread.frame
     return frame is not None and frame.index > frame.scope.cutoff()
 
 
@@ -109,17 +112,17 @@ class Scope:
     )  # fmt: skip
 
     parent: "Scope | None"
-    outer_task: "Task[Any] | None"
+    outer_task: Any  # the nearest task around this scope, or None; only groups look inside it
     deadline: float | None  # the earliest of its own and its ancestors'
     tree: Tree
 
-    def __init__(self, context: "Context", deadline: float | None = None) -> None:
+    def __init__(self, context: PoolOwner, deadline: float | None = None) -> None:
         self.context = context
         self.pool = context._pool
         if sys.is_finalizing():
-            self.pool.forsake_workers()
+            self.pool.forget_workers()
         self.forks = self.pool.forks
-        frame = here.frame
+        frame = this_thread.frame
         if frame is None:
             self.parent = self.outer_task = None
             self.parent_index = 0
@@ -137,7 +140,7 @@ class Scope:
         self.bound = UNBOUNDED  # the lowest failing item; higher ones are cancelled
         self.broken: BaseException | None = None  # Ctrl-C, or whatever struck our own code
         # No lock guards these three. Each change is one atomic operation, and readers take copies.
-        self.inside: dict[Frame, None] = {}  # a thread enters *before* it claims anything
+        self.inside: dict[ScopeFrame, None] = {}  # a thread enters *before* it claims anything
         self.waiters: dict[WakeSignal, int | None] = {}  # the one index waited for, or None for all
         self.diagnostics: dict[int, list[object]] = {}
 
@@ -150,11 +153,11 @@ class Scope:
         """What this thread should call `work` through, or None if there is no room for it."""
         return operator.call
 
-    def work(self, frame: Frame, only: Any) -> None:
+    def work(self, frame: ScopeFrame, only: Any) -> None:
         """Claim and run what there is, or the part that `only` picks."""
         raise NotImplementedError
 
-    def make_room(self) -> None:
+    def release_permit(self) -> None:
         """Undo `admit`. Not called after an exception, which aborts the scope."""
 
     def finished(self) -> bool:
@@ -170,7 +173,7 @@ class Scope:
 
     def cancel(self) -> None:
         self.stopped = True
-        self.tree.announce()
+        self.tree.new_epoch()
 
     def abort(self, error: BaseException) -> None:
         """Cancel, with `error` for the owner to raise. Ctrl-C stops the scopes around this too."""
@@ -180,7 +183,7 @@ class Scope:
                 scope.broken = error
             scope.stopped = True
             scope = scope.parent if isinstance(error, KeyboardInterrupt) else None
-        self.tree.announce()
+        self.tree.new_epoch()
 
     def cutoff(self) -> int:
         """The highest index that may still run: -1 if the whole scope is cancelled."""
@@ -201,7 +204,7 @@ class Scope:
     def cancelled_from_above(self) -> bool:
         return self.parent is not None and self.parent_index > self.parent.cutoff()
 
-    def is_echo(self, index: int, error: BaseException) -> bool:
+    def is_own_cancellation(self, index: int, error: BaseException) -> bool:
         """Whether `error` only says that this item was cancelled, and carries no other news."""
         return (
             isinstance(error, CancelledError)
@@ -213,31 +216,31 @@ class Scope:
 
     def help(self, only: Any = None) -> None:
         need_stack(2)  # for the way out
-        frame = Frame(self)
-        outer = here.frame
+        frame = ScopeFrame(self)
+        outer = this_thread.frame
         try:
             self.inside[frame] = None
-            here.frame = frame
+            this_thread.frame = frame
             # Three calls in a row, not one inside another: each frame here costs nesting depth.
             if (call := self.admit()) is not None:
                 call(self.work, frame, only)
-                self.make_room()
-            here.frame = outer
+                self.release_permit()
+            this_thread.frame = outer
             self.leave(frame)
         except BaseException as error:
             # Not a `finally`: Ctrl-C can strike inside `leave`, which must then run again.
-            here.frame = outer
+            this_thread.frame = outer
             self.abort(error)  # before leaving, or a claimed item would seem to have run
             self.leave(frame)
             raise
 
-    def leave(self, frame: Frame) -> None:
+    def leave(self, frame: ScopeFrame) -> None:
         self.inside.pop(frame, None)
         if self.waiters:
             for signal in self.waiters.copy():
                 wake(signal)
 
-    def rouse(self, index: int) -> None:
+    def wake_waiters(self, index: int) -> None:
         """Wake the threads that wait for item `index`, alone or with all the others."""
         for signal, wanted in self.waiters.copy().items():
             if wanted is None or wanted == index:
@@ -246,13 +249,13 @@ class Scope:
     def offer(self) -> None:
         """Tell a worker, and every waiter that may run it, that there is new work here."""
         self.pool.wake()
-        self.rouse_above()
+        self.wake_waiters_above()
 
-    def rouse_above(self) -> None:
+    def wake_waiters_above(self) -> None:
         scope, index = self, -1
         while True:
             if scope.waiters and scope.pool is self.pool:
-                scope.rouse(index)
+                scope.wake_waiters(index)
             if scope.parent is None:
                 return
             scope, index = scope.parent, scope.parent_index
@@ -277,8 +280,8 @@ class Scope:
     ) -> None:
         """Run the work beneath item `index` (or beneath any), or sleep, until `until()` holds.
 
-        It is asked again when a thread leaves this scope, on `rouse(index)`, when this scope has
-        new work, and with `standby`, when the pool has no more workers to spare.
+        It is asked again when a thread leaves this scope, on `wake_waiters(index)`, when this
+        scope has new work, and with `standby`, when the pool has no more workers to spare.
         """
         while not until():
             if (work := self._find_beneath(index)) is not None:
@@ -323,7 +326,7 @@ class Scope:
 
 def _after_fork() -> None:
     # The child of an item, such as a multiprocessing worker, is no part of the parent's loop.
-    here.frame, here.detour = None, (None, None)
+    this_thread.frame, this_thread.redirect = None, (None, None)
 
 
 if hasattr(os, "register_at_fork"):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
 from taskgroup._base import CancelledError
-from taskgroup._core import Frame, Scope, check_function, here, note_others, resolve
+from taskgroup._core import Scope, ScopeFrame, check_function, note_others, resolve, this_thread
 
 R = TypeVar("R")
 Ts = TypeVarTuple("Ts")
@@ -21,20 +21,20 @@ async def run_async(fn: Callable[[*Ts], R], /, *args: *Ts) -> R:
     import asyncio
 
     check_function(fn)
-    scope, sink = Scope(resolve(None)), here.sink
+    scope, sink = Scope(resolve(None)), this_thread.sink
     claim = threading.Lock()  # taken once: by the thread to run `fn`, or by us to call it off
 
     def call() -> R:
         if not claim.acquire(blocking=False):
             raise CancelledError
-        outer, frame = (here.frame, here.detour), Frame(scope)
-        here.frame, here.detour = frame, (frame, sink)
+        outer, frame = (this_thread.frame, this_thread.redirect), ScopeFrame(scope)
+        this_thread.frame, this_thread.redirect = frame, (frame, sink)
         try:
             return fn(*args)
         except StopIteration as error:  # a future cannot carry it
             raise RuntimeError("the function raised StopIteration") from error
         finally:
-            here.frame, here.detour = outer
+            this_thread.frame, this_thread.redirect = outer
 
     future = asyncio.get_running_loop().run_in_executor(None, contextvars.copy_context().run, call)
     try:
@@ -49,7 +49,7 @@ async def run_async(fn: Callable[[*Ts], R], /, *args: *Ts) -> R:
             except asyncio.CancelledError:
                 continue
         error = None if future.cancelled() else future.exception()
-        if error is not None and not scope.is_echo(0, error):
+        if error is not None and not scope.is_own_cancellation(0, error):
             note_others(cancellation, [("the cancelled function", error)])
         raise
     except BaseException:

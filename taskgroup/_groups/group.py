@@ -76,11 +76,11 @@ class TaskGroup:
                 group.pool.open.pop(group, None)
             else:
                 group.unwind(error)
-        except BaseException as struck:
+        except BaseException as interruption:
             try:
-                group.unwind(struck)
+                group.unwind(interruption)
             finally:
-                note_others(struck, group.failed())
+                note_others(interruption, group.failed())
                 flush(group)
             raise
         raised = group.conclude(error)

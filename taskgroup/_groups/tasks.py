@@ -9,7 +9,16 @@ from types import FunctionType
 from typing import Any, Generic, TypeVar
 
 from taskgroup._base import CancelledError, describe, locked, refusal_of
-from taskgroup._core import NO_VARIABLES, Context, Frame, Scope, flush, here, note, note_others
+from taskgroup._core import (
+    NO_VARIABLES,
+    Context,
+    Scope,
+    ScopeFrame,
+    flush,
+    note,
+    note_others,
+    this_thread,
+)
 from taskgroup._groups import cycles
 
 R_co = TypeVar("R_co", covariant=True)
@@ -33,7 +42,7 @@ class Task(Generic[R_co]):
         self._label = fn.__qualname__ if type(fn) is FunctionType else describe(fn)
         self._group = group
         self._index = 0
-        self._runner: Frame | None = None  # set once, by the thread that has claimed it
+        self._runner: ScopeFrame | None = None  # set once, by the thread that has claimed it
         # Only the runner changes the rest, and `_done` last.
         self._fn: Callable[..., R_co] | None = fn
         self._args = args
@@ -56,8 +65,8 @@ class Task(Generic[R_co]):
         cancelled, and DeadlockError if it is waiting, through other tasks, for the caller.
         """
         if not self._done:
-            waiter = here.frame.task if here.frame is not None else None
-            # A wait for one's own child closes no ring that the child's waits would not close.
+            waiter = this_thread.frame.task if this_thread.frame is not None else None
+            # A wait for one's own child closes no cycle that the child's waits would not close.
             if waiter is None or waiter is self._group.outer_task:
                 self._group.finish(self, waiter)
             else:
@@ -82,6 +91,12 @@ class Task(Generic[R_co]):
     def _name(self) -> str:
         return f"task {self._index} ({self._label})"
 
+    def _outer(self) -> cycles.Waiter | None:
+        return self._group.outer_task  # type: ignore[no-any-return]
+
+    def _awaits(self) -> dict[object, cycles.Waiter]:
+        return self._group.awaits.setdefault(self._index, {})
+
     def __repr__(self) -> str:
         state = "done" if self.done() else "waiting" if self._runner is None else "running"
         return f"<taskgroup.Task: {self._name()}, {state}>"
@@ -99,7 +114,7 @@ class Group(Scope):
         self.ended = False  # guarded by `lock`
         self.awaited: int | None = None  # by a `result()`. Only a hint, so its writers may race
         self.failures: dict[int, tuple[str, BaseException]] = {}  # no two threads write one key
-        self.awaits: dict[int, dict[object, Task[Any]]] = {}  # by a task's index; see cycles.py
+        self.awaits: dict[int, dict[object, cycles.Waiter]] = {}  # by index; see cycles.py
 
     def after_fork(self) -> None:
         self.lock = threading.RLock()
@@ -160,13 +175,13 @@ class Group(Scope):
         thread.join()
         return True
 
-    def work(self, frame: Frame, only: Task[Any] | None) -> None:
+    def work(self, frame: ScopeFrame, only: Task[Any] | None) -> None:
         first = only is None
         while (task := self._claim(frame, only)) is not None:
             frame.offset = task._index
             if first:
                 first = False
-                self.pool.pass_on()
+                self.pool.wake_next()
             if task._fn is not None and self.cutoff() >= 0:
                 try:
                     task._value = task._variables.run(task._fn, *task._args, **task._kwargs or {})
@@ -176,12 +191,12 @@ class Group(Scope):
                     self._fail(task, error)
             task._end()
             if self.waiters:
-                self.rouse(task._index)
+                self.wake_waiters(task._index)
             if only is not None:
                 only = task = None  # a traceback may hold this frame
                 return
 
-    def _claim(self, frame: Frame, only: Task[Any] | None) -> Task[Any] | None:
+    def _claim(self, frame: ScopeFrame, only: Task[Any] | None) -> Task[Any] | None:
         while self.pending:
             task = self.pending.pop(self._next(frame) if only is None else only._index, None)
             if task is not None:
@@ -192,7 +207,7 @@ class Group(Scope):
                 break
         return None
 
-    def _next(self, frame: Frame) -> int:
+    def _next(self, frame: ScopeFrame) -> int:
         oldest = self.cursor = self._first_from(self.cursor)
         # A caller that reads results in order runs only the task that it asks for. If a worker
         # that ends one always took the next, the caller's core would stand idle.
@@ -210,12 +225,12 @@ class Group(Scope):
         return index
 
     def _fail(self, task: Task[Any], error: BaseException) -> None:
-        if not self.is_echo(task._index, error):
+        if not self.is_own_cancellation(task._index, error):
             task._error = error
             self.failures[task._index] = (task._name(), error)
             self.cancel()
 
-    def leave(self, frame: Frame) -> None:
+    def leave(self, frame: ScopeFrame) -> None:
         task = frame.task
         if task is not None and task._runner is frame:  # it is done, unless Ctrl-C struck it
             task._end()
@@ -241,7 +256,7 @@ class Group(Scope):
         failed = self.failed()
         from_above = self.cancelled_from_above()
         # The block may only be repeating a task's failure, or its cancellation, from `result()`.
-        if error is not None and not self.is_echo(0, error):
+        if error is not None and not self.is_own_cancellation(0, error):
             failed.append(("the block", error))
         broken = None if from_above or self.broken is error else self.broken
         urgent = [each for _, each in failed if not isinstance(each, Exception)]

@@ -9,7 +9,7 @@ from types import TracebackType
 from typing import Any, Generic, Self, TypeVar
 
 from taskgroup._base import is_second_interrupt
-from taskgroup._core import flush_item, here, note_others
+from taskgroup._core import flush_item, note_others, this_thread
 from taskgroup._loops.loop import Plan
 from taskgroup._loops.stream import AHEAD_PER_WORKER, StreamLoop
 
@@ -24,7 +24,7 @@ class _Window(StreamLoop):
         StreamLoop.__init__(self, plan, source, self.results.__setitem__)
         self.ordered = ordered
         self.claims_first = ordered and type(source) in _IN_MEMORY
-        if ordered and self.seats is None:
+        if ordered and self.permits is None:
             # The consumer runs only the item that it needs next. If workers always took the lowest
             # item, they would always have that one, and the consumer's core would stand idle.
             self.owners_share = self.width
@@ -38,7 +38,7 @@ class _Window(StreamLoop):
     def item_ended(self, index: int) -> None:
         self.ended.append(index)
         if self.waiters:
-            self.rouse(index)
+            self.wake_waiters(index)
 
     def context_closed(self) -> None:
         if self.parent is None:
@@ -64,7 +64,7 @@ class _Window(StreamLoop):
             # This may be the collector, on any thread and under any lock, so it must not wait.
             self.cancel()
             if sys.is_finalizing():
-                self.pool.forsake_workers()
+                self.pool.forget_workers()
             self.pool.open.pop(self, None)
             self.source = self.reader = None
             self.waiting.clear()
@@ -187,7 +187,7 @@ class ResultIterator(Generic[R_co]):
             results.close()
         except ValueError:  # it is inside `next`, which will do the waiting and raise
             return
-        frame = here.frame
+        frame = this_thread.frame
         own = frame is not None and (frame.scope is window or frame.scope.is_beneath(window))
         if wait and not own:
             window.close()

@@ -19,7 +19,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from taskgroup._core import Frame
+from taskgroup._core import ScopeFrame
 from taskgroup._loops.loop import Loop, Plan, Store
 
 _BLOCK = 256  # offsets this small are shared int objects, so a claim allocates nothing
@@ -65,7 +65,7 @@ class IndexedLoop(Loop):
     def unclaimed(self) -> bool:
         return bool(self.spans or self.blocks or self.strides)
 
-    def work(self, frame: Frame, only: None) -> None:
+    def work(self, frame: ScopeFrame, only: None) -> None:
         plain = self.store is None and self.progress is None
         quick = False
         if self.size <= _BLOCK:  # the usual case, in few steps
@@ -106,7 +106,7 @@ class IndexedLoop(Loop):
         block = self.blocks[start] = (start, items, itertools.count())
         return block
 
-    def _share_block(self, frame: Frame, block: _Block, plain: bool) -> int:
+    def _share_block(self, frame: ScopeFrame, block: _Block, plain: bool) -> int:
         """Run a block's items, one claim at a time. Returns how many were left on arrival."""
         fn, tree, results = self.fn, self.tree, self.results
         start, items, claims = block
@@ -119,7 +119,7 @@ class IndexedLoop(Loop):
                     if left <= 1:
                         self.blocks.pop(start, None)
                     if left:
-                        self.tell_others(left > 1 and self.seats is None)
+                        self.offer_rest(left > 1 and self.permits is None)
                 if self.deadline is None:
                     seen = tree.epoch  # before the cutoff, or a change between them is missed
                 stop = min(size, self.cutoff() + 1 - start) if seen else size
@@ -138,7 +138,7 @@ class IndexedLoop(Loop):
         self.blocks.pop(start, None)
         return left
 
-    def _stride(self, frame: Frame) -> int:
+    def _stride(self, frame: ScopeFrame) -> int:
         """Run a stretch of items alone, until it ends, fails or is halted. Returns how many ran."""
         start, items = self._cut(_STRIDE)
         if not items:
@@ -149,7 +149,7 @@ class IndexedLoop(Loop):
         frame.base, frame.done = start, done
         try:
             self.tree.strides[frame] = items
-            self.tell_others()
+            self.offer_rest()
             if end - 1 > self.cutoff():  # once it is listed, as any later stop empties `items`
                 items.clear()
             try:

@@ -6,8 +6,20 @@ from threading import get_ident
 from typing import Any
 
 from taskgroup._base import CancelledError, describe, locked
-from taskgroup._core import NO_VARIABLES, Context, Scope, flush, note, note_others, resolve
-from taskgroup._core import arguments as check
+from taskgroup._core import (
+    NO_VARIABLES,
+    Context,
+    Scope,
+    check_count,
+    check_errors,
+    check_function,
+    check_progress,
+    deadline_after,
+    flush,
+    note,
+    note_others,
+    resolve,
+)
 from taskgroup._loops.progress import Progress, count_one
 
 Store = Callable[[int, Any], object]
@@ -28,19 +40,19 @@ class Plan:
         timeout: float | None,
         progress: Progress | None,
     ) -> None:
-        check.check_function(fn, "fn", items)
+        check_function(fn, "fn", items)
         if errors != "raise":
-            check.check_errors(errors)
+            check_errors(errors)
         if progress is not None:
-            check.check_progress(progress)
+            check_progress(progress)
         self.fn, self.errors, self.timeout, self.progress = fn, errors, timeout, progress
-        self.deadline = None if timeout is None else check.deadline_after(timeout)
+        self.deadline = None if timeout is None else deadline_after(timeout)
         if type(context) is not Context or context._pool.closed:
             context = resolve(context)
         self.context = context
         self.width = context._pool.size  # how many of its items can run at once
         if limit is not None:
-            self.width = min(self.width, check.check_count("limit", limit))
+            self.width = min(self.width, check_count("limit", limit))
         if context._pool.interrupted():
             self.width = 1
         if context._check_races:
@@ -51,8 +63,17 @@ class Plan:
 
 class Loop(Scope):
     __slots__ = (
-        "collected", "copies", "discards", "errors", "failures", "fn", "progress", "seats", "store",
-        "timeout", "variables",
+        "collected",
+        "copies",
+        "discards",
+        "errors",
+        "failures",
+        "fn",
+        "permits",
+        "progress",
+        "store",
+        "timeout",
+        "variables",
     )  # fmt: skip
 
     input_failed_at = -1
@@ -65,8 +86,10 @@ class Loop(Scope):
         self.progress = plan.progress
         self.store = store  # takes each index and result, on the item's thread
         self.discards = False  # whether `store` gets None for each result but an exception
-        # Under a limit, a thread pops a seat before it claims an item, and returns it on leaving.
-        self.seats = [None] * plan.width if plan.width < self.pool.size or plan.width == 1 else None
+        # Under a limit, a thread pops a permit before it claims an item, and returns it on leaving.
+        self.permits = (
+            [None] * plan.width if plan.width < self.pool.size or plan.width == 1 else None
+        )
         self.variables = contextvars.copy_context()
         # No lock guards these three: no two threads write one key.
         self.copies: dict[int, contextvars.Context] = {}  # of `variables`, by thread
@@ -85,16 +108,16 @@ class Loop(Scope):
     # Running.
 
     def has_work(self) -> bool:
-        return self.unclaimed() and (self.seats is None or bool(self.seats))
+        return self.unclaimed() and (self.permits is None or bool(self.permits))
 
     def finished(self) -> bool:
         # In this order: whoever claimed the last item was inside by then.
         return (not self.unclaimed() or self.cutoff() < 0) and not self.inside
 
     def admit(self) -> Callable[..., object] | None:
-        if self.seats is not None:
+        if self.permits is not None:
             try:
-                self.seats.pop()
+                self.permits.pop()
             except IndexError:
                 return None
         thread = get_ident()
@@ -103,18 +126,18 @@ class Loop(Scope):
             variables = self.copies[thread] = self.variables.copy()
         return variables.run
 
-    def make_room(self) -> None:
-        if self.seats is not None:
-            self.seats.append(None)
+    def release_permit(self) -> None:
+        if self.permits is not None:
+            self.permits.append(None)
             if self.unclaimed():
                 self.offer()
 
-    def tell_others(self, more: bool = False) -> None:
+    def offer_rest(self, more: bool = False) -> None:
         """Called between a thread's first claim and running it. `more` saves a look for work."""
         more = more or self.has_work()
-        self.pool.pass_on(more)
+        self.pool.wake_next(more)
         if more and (self.parent is not None or self.waiters):
-            self.rouse_above()
+            self.wake_waiters_above()
 
     def run_item(self, index: int, item: object) -> None:
         try:
@@ -146,7 +169,7 @@ class Loop(Scope):
         """Record what item `index` raised. False if it was only cancelled, and did not fail."""
         if isinstance(error, KeyboardInterrupt):
             raise error
-        if self.is_echo(index, error):
+        if self.is_own_cancellation(index, error):
             return False
         stop = stop or self.errors != "collect"
         # What fails after the loop's own timeout is likelier an effect of that than a cause.
@@ -156,7 +179,7 @@ class Loop(Scope):
             return True
         self.failures[index] = error
         locked(self.pool.lock, self._lower_bound, index)
-        self.tree.announce()
+        self.tree.new_epoch()
         return True
 
     def _lower_bound(self, index: int) -> None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from taskgroup._core import Frame, StrandedError, here
+from taskgroup._core import ScopeFrame, StrandedError, this_thread
 from taskgroup._loops.loop import Loop, Plan, Store
 
 AHEAD_PER_WORKER = 4
@@ -26,7 +26,9 @@ class StreamLoop(Loop):
         # Only the owner changes these three.
         self.source: Iterator[Any] | None = source  # None once there is no more to read
         self.count = 0  # items read; raised *after* the item is in `waiting`
-        self.reader: Frame | None = Frame(self)  # files what the input emits before its next item
+        self.reader: ScopeFrame | None = ScopeFrame(
+            self
+        )  # files what the input emits before its next item
         # Read and not yet claimed, by index. To pop an item, in one atomic step, is to claim it.
         self.waiting: dict[int, Any] = {}
         self.cursor = 0  # where to look next. Only a hint, so its writers may race
@@ -36,11 +38,11 @@ class StreamLoop(Loop):
 
     def read(self, wanted: Callable[[], bool], *, offer: bool) -> None:
         """Read items while they are `wanted`. `offer` each at once if the next may be slow."""
-        source, reader, detour = self.source, self.reader, here.detour
+        source, reader, redirect = self.source, self.reader, this_thread.redirect
         if source is None or reader is None:
             return
         try:
-            here.detour = here.frame, reader
+            this_thread.redirect = this_thread.frame, reader
             while wanted():
                 reader.offset = index = self.count
                 if index > self.cutoff():
@@ -59,7 +61,7 @@ class StreamLoop(Loop):
                 if offer:
                     self.offer()
         finally:
-            here.detour = detour
+            this_thread.redirect = redirect
 
     def should_run(self) -> bool:
         """Whether the owner should take an item. While it runs one it cannot read or yield."""
@@ -86,7 +88,7 @@ class StreamLoop(Loop):
                 )
             except StrandedError as error:
                 self.abort(error)
-            if self.stopped:  # a thread that Ctrl-C struck may have left with the only seat
+            if self.stopped:  # a thread that Ctrl-C struck may have left with the only permit
                 return
             if has_plenty():
                 yield self.candidates(leave=self.low)
@@ -110,7 +112,7 @@ class StreamLoop(Loop):
                 yield index
             index += 1
 
-    def work(self, frame: Frame, only: Iterable[int] | None) -> None:
+    def work(self, frame: ScopeFrame, only: Iterable[int] | None) -> None:
         waiting, first = self.waiting, True
         for index in self.candidates(self.owners_share) if only is None else only:
             item = waiting.pop(index, _TAKEN)
@@ -118,9 +120,9 @@ class StreamLoop(Loop):
                 continue
             if first:
                 first = False
-                self.tell_others()
+                self.offer_rest()
             if self.waiters and len(waiting) <= self.low:
-                self.rouse(-1)  # the owner has more to read
+                self.wake_waiters(-1)  # the owner has more to read
             if index <= self.cutoff():
                 frame.offset = index
                 self.run_item(index, item)

@@ -207,7 +207,7 @@ def crawler():
         assert ran == ["second"]
 
 
-def ring():
+def cycle():
     tasks, gate = [], threading.Lock()
 
     def member(other):
@@ -243,6 +243,6 @@ ALL = [
     two_outside_callers,
     closing,
     crawler,
-    ring,
+    cycle,
     borrowed,
 ]

@@ -70,7 +70,7 @@ BREAKAGES = {
         programs.lock_across_an_inner_loop, "deadlock",
     ),
     "new work does not wake the waiters above it": (
-        loop.Loop.tell_others, "self.rouse_above()", "pass",
+        loop.Loop.offer_rest, "self.wake_waiters_above()", "pass",
         programs.inner_loop_is_parallel, "deadlock",
     ),
     "a loop returns while an item runs": (

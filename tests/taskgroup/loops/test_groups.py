@@ -165,7 +165,7 @@ def test_spawning_outside_the_block_is_refused():
 @pytest.mark.parametrize("workers", [1, 4])
 @pytest.mark.parametrize("size", [1, 2, 3])
 @pytest.mark.parametrize("through_a_loop", [False, True])
-def test_a_ring_of_results_is_named(workers, size, through_a_loop):
+def test_a_cycle_of_results_is_named(workers, size, through_a_loop):
     tasks, ready = [], threading.Event()
 
     def member(index):
@@ -182,7 +182,7 @@ def test_a_ring_of_results_is_named(workers, size, through_a_loop):
     assert str(error).count("member") == size + 1
 
 
-def test_a_task_that_waits_for_the_task_around_it_is_a_ring():
+def test_a_task_that_waits_for_the_task_around_it_is_a_cycle():
     def parent():
         with TaskGroup() as inner:
             inner.spawn(child)
@@ -195,7 +195,7 @@ def test_a_task_that_waits_for_the_task_around_it_is_a_ring():
     assert caught.group_contains(DeadlockError, match=r"parent\) -> .*child\) -> .*parent\)")
 
 
-def test_a_ring_across_two_contexts():
+def test_a_cycle_across_two_contexts():
     meet, tasks = meeting(3), []
     with Context(2) as a, Context(2) as b, pytest.raises(ExceptionGroup) as caught:  # noqa: SIM117
         with TaskGroup(context=a) as first, TaskGroup(context=b) as second:
@@ -205,7 +205,7 @@ def test_a_ring_across_two_contexts():
     assert caught.group_contains(DeadlockError)
 
 
-def test_a_diamond_of_results_is_no_ring():
+def test_a_diamond_of_results_is_no_cycle():
     with TaskGroup() as group:
         tasks = [group.spawn(int, 1), group.spawn(int, 1)]
         for _ in range(30):
@@ -234,10 +234,10 @@ def test_a_caller_that_reads_results_in_order_runs_tasks_too(monkeypatch):
     started, asleep, chosen = (threading.Event() for _ in range(3))
     meet, park = meeting(2), scope.park
 
-    def park_until_the_worker_has_chosen(bell):
+    def park_until_the_worker_has_chosen(signal):
         # Between two calls of `result` nobody awaits a task, and the worker may take any.
         asleep.set()
-        park(bell)
+        park(signal)
         reached(chosen)
 
     def first():
