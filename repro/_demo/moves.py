@@ -11,7 +11,7 @@ from repro._catalog import Shape
 from repro._demo.program import item_name, nested_loops
 from repro._demo.states import State, next_action, read_state
 from repro._explore import open_session
-from repro.explorer import Actor, Run, Schedule, Session
+from repro.explorer import ControlledThread, Run, Schedule, Session
 
 
 class Move(NamedTuple):
@@ -60,21 +60,21 @@ class _Driver:
             pending = None
             return state
 
-        def choose(run: Run, default: Actor) -> Actor | None:
+        def choose(run: Run, default: ControlledThread) -> ControlledThread | None:
             nonlocal pending
             # Finish the move, and bring any thread that it woke to the start of its own next one.
-            for actor in (run.current, *run.live):
-                if actor.runnable() and next_action(actor) in ("", "push"):
-                    return actor
+            for each in (run.current, *run.live):
+                if each.runnable() and next_action(each) in ("", "push"):
+                    return each
             state = arrive()
             thread = pick(_Place(state, tuple(run.switches), run.steps)) if state.ready else None
             if thread is None:
                 return None
             pending = state, thread
             self._started.clear()
-            return run.actors[thread]
+            return run.threads[thread]
 
-        def before_step(chosen: Actor, default: Actor) -> None:
+        def before_step(chosen: ControlledThread, default: ControlledThread) -> None:
             if run.steps == run.planned:
                 self._started.clear()
 
@@ -97,7 +97,7 @@ def thread_order(runtime: str, schedule: str) -> list[int]:
     """The thread that makes each move, in a schedule that the explorer found."""
     order: list[int] = []
 
-    def before_step(chosen: Actor, default: Actor) -> None:
+    def before_step(chosen: ControlledThread, default: ControlledThread) -> None:
         # A task is queued when it is pushed; others may have moved since its latch was raised.
         if next_action(chosen) not in ("", "queue", "end"):
             order.append(chosen.index)

@@ -2,12 +2,11 @@
 
 import linecache
 import os
-import sys
 from types import FrameType
 from typing import Any, Literal, NamedTuple
 
 from repro._demo.program import WORKERS, item_name, loop_name
-from repro.explorer import Actor, Op, Run
+from repro.explorer import ControlledThread, Op, Run, stack_of
 from taskgroup import llvm
 from taskgroup.llvm._executor import Task
 from taskgroup.llvm._globals import current
@@ -77,26 +76,20 @@ class State(NamedTuple):
         return next((i for i, lane in enumerate(self.lanes) if lane.task == task), None)
 
 
-def _frames(actor: Actor) -> list[FrameType]:
+def _frames(thread: ControlledThread) -> list[FrameType]:
     """The thread's frames in the port, innermost first."""
-    found = []
-    frame = sys._current_frames().get(actor.ident)
-    while frame is not None:
-        if frame.f_code.co_filename.startswith(_PORT):
-            found.append(frame)
-        frame = frame.f_back
-    return found
+    return [f for f in reversed(stack_of(thread.ident)) if f.f_code.co_filename.startswith(_PORT)]
 
 
-def next_action(actor: Actor) -> str:
+def next_action(thread: ControlledThread) -> str:
     """What the thread's next step begins, or "" if no other thread could tell that it happened."""
-    frames = _frames(actor) if actor.op is Op.ACQUIRE else []
+    frames = _frames(thread) if thread.op is Op.ACQUIRE else []
     action = _ACTIONS.get(frames[0].f_code.co_qualname, "") if frames else ""
     if not action:
         return ""
     owner = frames[0].f_locals["self"]
     mutex = owner._counter.mutex if action in ("open", "decrement") else owner._mutex
-    if actor.target is not mutex:
+    if thread.target is not mutex:
         return ""
     if action == "wait" and not frames[2].f_locals["self"].parallel:  # TaskGroup.__exit__
         return ""  # a serial group's latch is always at zero
@@ -110,18 +103,18 @@ def _task_name(task: Task) -> str:
 
 def read_state(run: Run) -> State:
     shared = current()
-    stacks = [_frames(actor) for actor in run.actors]
+    stacks = [_frames(thread) for thread in run.threads]
     taken = [
         next((f.f_locals["self"] for f in frames if f.f_code is Task.run.__code__), None)
         for frames in stacks
     ]
     tasks = [task for task in (*shared.executor._stack, *taken) if task is not None]
     lanes = [
-        _lane(actor, frames, task, tasks)
-        for actor, frames, task in zip(run.actors, stacks, taken, strict=True)
+        _lane(thread, frames, task, tasks)
+        for thread, frames, task in zip(run.threads, stacks, taken, strict=True)
     ]
     lanes += [Lane("absent")] * (WORKERS + 1 - len(lanes))
-    parked: dict[object, int] = {actor.target: actor.index for actor in run.actors}
+    parked: dict[object, int] = {thread.target: thread.index for thread in run.threads}
     return State(
         tuple(lanes),
         shared.counter.value,
@@ -130,8 +123,10 @@ def read_state(run: Run) -> State:
     )
 
 
-def _lane(actor: Actor, frames: list[FrameType], task: Task | None, tasks: list[Task]) -> Lane:
-    action = next_action(actor)
+def _lane(
+    thread: ControlledThread, frames: list[FrameType], task: Task | None, tasks: list[Task]
+) -> Lane:
+    action = next_action(thread)
     if action == "end":
         return Lane("done")
     loops: list[dict[str, Any]] = [

@@ -1,6 +1,7 @@
 """A controlled scheduler for unmodified threaded code, and searches over its choices.
 
-The entry points are `repro.explore` and `repro.replay`. From the bottom up:
+This package is not public API: users call `repro.explore` and `repro.replay`. It exports only what
+the rest of `repro` needs. From the bottom up:
 
     _runtime   one run: real threads, one at a time, and who goes next
     _sync      the controlled primitives, and putting them in the place of the real ones
@@ -9,22 +10,15 @@ The entry points are `repro.explore` and `repro.replay`. From the bottom up:
     _report    a result, in words and as a trace
 """
 
-from repro.explorer._record.trace import Frame, Step, ThreadState, Trace, Wait
-from repro.explorer._report.perfetto import chrome_trace
-from repro.explorer._report.report import explain, place
-from repro.explorer._report.result import Result
-from repro.explorer._runtime.schedule import Schedule
-from repro.explorer._runtime.scheduler import Actor, Op, Run, skip_rest
-from repro.explorer._search.search import STRATEGIES, Search, Settings
-from repro.explorer._search.search import replay as replay_in
-from repro.explorer._search.session import Session
-from repro.explorer._sync.clock import real_time
-from repro.explorer._sync.lines import Source, tags_for
+from repro.explorer._record import SourceFrame, Step, ThreadState, ThreadWait, Trace
+from repro.explorer._report import Result, chrome_trace, explain, place
+from repro.explorer._runtime import ControlledThread, Op, Run, Schedule, skip_rest, stack_of
+from repro.explorer._search import STRATEGIES, Search, Session, Settings, replay_in
+from repro.explorer._sync import Source, real_time, tags_for
 
 __all__ = [
     "STRATEGIES",
-    "Actor",
-    "Frame",
+    "ControlledThread",
     "Op",
     "Result",
     "Run",
@@ -33,15 +27,17 @@ __all__ = [
     "Session",
     "Settings",
     "Source",
+    "SourceFrame",
     "Step",
     "ThreadState",
+    "ThreadWait",
     "Trace",
-    "Wait",
     "chrome_trace",
     "explain",
     "place",
     "real_time",
     "replay_in",
     "skip_rest",
+    "stack_of",
     "tags_for",
 ]

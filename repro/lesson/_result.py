@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
-from repro.explorer import Frame, Result, Step, ThreadState, Trace, Wait
+from repro.explorer import Result, SourceFrame, Step, ThreadState, ThreadWait, Trace
 from repro.lesson._page import page, visible
 from repro.lesson._recording import Event, Lane, Recording
 
@@ -57,11 +57,11 @@ def render_result(result: Result, title: str = "A schedule") -> str:
 
 
 class _Place(NamedTuple):
-    frame: Frame | None  # the line of the program where a thread stands
+    frame: SourceFrame | None  # the line of the program where a thread stands
     call: str  # the library function that it is inside, if any
 
 
-def _is_users(frame: Frame) -> bool:
+def _is_users(frame: SourceFrame) -> bool:
     return not frame.library or frame.file.startswith(_HERE)  # the lesson has a program of its own
 
 
@@ -110,7 +110,7 @@ class _Reader:
         cuts_in = any(step.preempts for step in steps)
         return Event(before.index, text, f"{name}{at}{' cuts in' * cuts_in}: {text}", cuts_in)
 
-    def lane(self, thread: ThreadState, wait: Wait | None) -> Lane:
+    def lane(self, thread: ThreadState, wait: ThreadWait | None) -> Lane:
         if thread.state == "finished":
             return Lane("done", "finished")
         frame = self.place(thread).frame
@@ -179,7 +179,7 @@ def record_trace(trace: Trace) -> Recording:
     opening = f"The first {skipped:,} steps are left out." if skipped else "The program starts."
     recording = Recording(names, opening, "Preemption", skipped=skipped)
 
-    def add_state(threads: Sequence[ThreadState], waits: Sequence[Wait] = ()) -> None:
+    def add_state(threads: Sequence[ThreadState], waits: Sequence[ThreadWait] = ()) -> None:
         wait_of = {wait.thread: wait for wait in waits}
         lanes = [reader.lane(thread, wait_of.get(thread.index)) for thread in threads]
         lanes += [Lane("absent", "not started")] * (len(names) - len(lanes))

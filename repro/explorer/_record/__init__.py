@@ -1,1 +1,6 @@
 """One run as data."""
+
+from repro.explorer._record.recorder import Recorder, place_of
+from repro.explorer._record.trace import SourceFrame, Step, ThreadState, ThreadWait, Trace
+
+__all__ = ["Recorder", "SourceFrame", "Step", "ThreadState", "ThreadWait", "Trace", "place_of"]

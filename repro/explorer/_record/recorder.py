@@ -11,17 +11,25 @@ from collections.abc import Callable
 from dataclasses import replace
 from types import CodeType, FrameType
 
-from repro.explorer._record.trace import Frame, Hang, Step, ThreadState, Trace
+from repro.explorer._record.trace import Hang, SourceFrame, Step, ThreadState, Trace
 from repro.explorer._record.waits import diagnose
-from repro.explorer._runtime.files import is_explorers, is_standard, program_frames
-from repro.explorer._runtime.scheduler import ACTORS, Actor, Resource, Run
+from repro.explorer._runtime import (
+    CONTROLLED,
+    ControlledThread,
+    Resource,
+    Run,
+    is_explorers,
+    is_standard,
+    program_frames,
+    stack_of,
+)
 
 _ASSIGNED = re.compile(r"([\w.]+)\s*(?::[^=]+)?=[^=]|with .* as (\w+):")
 
 
-def place_of(actor: Actor) -> str:
+def place_of(thread: ControlledThread) -> str:
     """Where a thread stands in the program's own code, as " at file:line (source)"."""
-    for frame in program_frames(sys._current_frames().get(actor.ident)):
+    for frame in reversed(stack_of(thread.ident)):
         file, line = frame.f_code.co_filename, frame.f_lineno or frame.f_code.co_firstlineno
         if not is_standard(file):
             source = linecache.getline(file, line).strip()
@@ -37,8 +45,8 @@ class Recorder:
         self._run = run
         self._observe = observe
         self._steps: list[Step] = []
-        self._frames: dict[tuple[CodeType, int], Frame] = {}
-        self._stacks: dict[int, tuple[Frame, ...]] = {}  # by thread, as it last stood
+        self._frames: dict[tuple[CodeType, int], SourceFrame] = {}
+        self._stacks: dict[int, tuple[SourceFrame, ...]] = {}  # by thread, as it last stood
         self._names: dict[Resource, str] = {}
         self._taken: Counter[str] = Counter()
         self._threads: tuple[ThreadState, ...] = ()
@@ -49,10 +57,9 @@ class Recorder:
     def close(self) -> None:
         """The run has ended, and its threads have not been unwound yet."""
         run = self._run
-        tops = sys._current_frames()
-        self._look(run.current, tops.get(run.current.ident))
+        self._look(run.current, sys._current_frames().get(run.current.ident))
         if run.outcome == "deadlock":
-            stacks = {a.index: list(program_frames(tops.get(a.ident)))[::-1] for a in run.live}
+            stacks = {a.index: stack_of(a.ident) for a in run.live}
             self._hang = diagnose(run, self._threads, stacks)
 
     def trace(self, schedule: str) -> Trace:
@@ -75,7 +82,7 @@ class Recorder:
             ),
         )
 
-    def _before_step(self, chosen: Actor, default: Actor) -> None:
+    def _before_step(self, chosen: ControlledThread, default: ControlledThread) -> None:
         run = self._run
         me = run.current
         self._look(me, sys._getframe())
@@ -83,7 +90,7 @@ class Recorder:
         step = Step(
             chosen.index,
             self._threads[chosen.index],
-            any(option.cost for option in run.options(default) if option.actor is chosen),
+            any(option.cost for option in run.options(default) if option.thread is chosen),
             expired,
             max(run.now, chosen.deadline or 0.0) if expired else run.now,
             (),
@@ -91,10 +98,10 @@ class Recorder:
         )
         self._steps.append(step)
 
-    def _look(self, me: Actor, top: FrameType | None) -> None:
+    def _look(self, me: ControlledThread, top: FrameType | None) -> None:
         """Complete the latest step with the state that it led to."""
         self._stacks[me.index] = tuple(map(self._frame, program_frames(top)))[::-1]
-        self._threads = tuple(map(self._state, self._run.actors))
+        self._threads = tuple(map(self._state, self._run.threads))
         if self._steps:
             latest = self._steps[-1]
             self._steps[-1] = replace(latest, threads=self._threads, snapshot=self._snapshot())
@@ -104,41 +111,41 @@ class Recorder:
             return None
         # For this call the thread is not controlled, so the observer finds every lock free.
         ident = get_ident()
-        self._run.insiders.add(ident)
-        actor = ACTORS.pop(ident, None)
+        self._run.own_idents.add(ident)
+        thread = CONTROLLED.pop(ident, None)
         try:
             return self._observe()
         finally:
-            if actor is not None:
-                ACTORS[ident] = actor
+            if thread is not None:
+                CONTROLLED[ident] = thread
 
-    def _frame(self, frame: FrameType, line: int = 0) -> Frame:
+    def _frame(self, frame: FrameType, line: int = 0) -> SourceFrame:
         code, line = key = frame.f_code, line or frame.f_lineno or 0
         if key not in self._frames:
             file = code.co_filename
             source = linecache.getline(file, line).strip()
             standard = is_standard(file)
             library = standard or file.startswith(self._library)
-            self._frames[key] = Frame(file, line, code.co_qualname, source, standard, library)
+            self._frames[key] = SourceFrame(file, line, code.co_qualname, source, standard, library)
         return self._frames[key]
 
-    def _state(self, actor: Actor) -> ThreadState:
-        name = actor.thread.name
-        if actor.done:
-            return ThreadState(actor.index, name, actor.daemon, "finished", "", "", ())
-        target = actor.target
-        if isinstance(target, Actor):
-            label = "" if target is actor else target.thread.name
+    def _state(self, thread: ControlledThread) -> ThreadState:
+        name = thread.thread_object.name
+        if thread.done:
+            return ThreadState(thread.index, name, thread.daemon, "finished", "", "", ())
+        target = thread.target
+        if isinstance(target, ControlledThread):
+            label = "" if target is thread else target.thread_object.name
         else:
             label = self._names.get(target, "")
         return ThreadState(
-            actor.index,
+            thread.index,
             name,
-            actor.daemon,
-            "runnable" if actor.runnable() else "blocked" if actor.deadline is None else "timed",
-            actor.op.name.lower(),
+            thread.daemon,
+            "runnable" if thread.runnable() else "blocked" if thread.deadline is None else "timed",
+            thread.op.name.lower(),
             label,
-            self._stacks.get(actor.index, ()),
+            self._stacks.get(thread.index, ()),
         )
 
     def _name(self, resource: Resource, kind: str) -> None:

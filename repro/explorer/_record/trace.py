@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from repro.explorer._runtime.scheduler import Outcome
+from repro.explorer._runtime import Outcome
 
 HangKind = Literal["lock cycle", "pool starvation", "a wait that nobody can end"]
 
 
-class Frame(NamedTuple):
+class SourceFrame(NamedTuple):
     file: str
     line: int
     function: str  # qualified, such as "Latch.sync"
@@ -27,10 +27,10 @@ class ThreadState:
     state: Literal["runnable", "timed", "blocked", "finished"]
     op: str  # a member of `Op`, in lower case
     target: str  # the name of the lock, queue or thread that `op` acts on, or ""
-    frames: tuple[Frame, ...]  # outermost first; the explorer's own are left out
+    frames: tuple[SourceFrame, ...]  # outermost first; the explorer's own are left out
 
     @property
-    def where(self) -> Frame | None:
+    def where(self) -> SourceFrame | None:
         """The innermost frame outside the standard library, else the innermost."""
         own = [frame for frame in self.frames if not frame.standard] or self.frames
         return own[-1] if own else None
@@ -60,7 +60,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Wait:
+class ThreadWait:
     thread: int
     what: str  # such as "to acquire Lock a, held by Thread-2"
     on: tuple[int, ...]  # the threads that could end the wait, where that is known
@@ -71,7 +71,7 @@ class Wait:
 class Hang:
     kind: HangKind | None
     summary: str
-    waits: tuple[Wait, ...]
+    waits: tuple[ThreadWait, ...]
 
 
 @dataclass(frozen=True)
@@ -83,4 +83,4 @@ class Trace:
     last: int  # the thread that was running at the end: the one that raised, in a failure
     hang: Hang | None
     error: BaseException | None
-    raised_at: tuple[Frame, ...]  # the error's traceback, outermost first
+    raised_at: tuple[SourceFrame, ...]  # the error's traceback, outermost first

@@ -1,1 +1,7 @@
 """A result, in words and as a trace."""
+
+from repro.explorer._report.layout import place
+from repro.explorer._report.perfetto import chrome_trace
+from repro.explorer._report.result import Result, Verdict, explain
+
+__all__ = ["Result", "Verdict", "chrome_trace", "explain", "place"]

@@ -6,8 +6,8 @@ The horizontal axis counts steps, each a millisecond wide. The virtual clock is 
 import itertools
 from collections.abc import Iterator
 
-from repro.explorer._record.trace import ThreadState, Trace
-from repro.explorer._report.report import place
+from repro.explorer._record import ThreadState, Trace
+from repro.explorer._report.layout import place
 
 _STEP = 1000  # microseconds
 

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from repro.explorer._record.trace import Trace
-from repro.explorer._report.report import explain
+from repro._support import printable
+from repro.explorer._record import Trace
+from repro.explorer._report.layout import paragraph
+from repro.explorer._report.report import describe_run
 
 Verdict = Literal["exhausted", "deadlock", "failure", "inconclusive"]
 
@@ -34,3 +36,18 @@ class Result:
     def explain(self) -> str:
         """A report in plain text, 100 columns wide: where and why, or what was covered."""
         return explain(self)
+
+
+def explain(result: Result, replay: str | None = None) -> str:
+    """`replay` is the command that runs the schedule again, if not the Python call."""
+    lines = paragraph(f"{result.verdict}: {result.reason}")
+    trace = result._trace
+    if trace is not None and trace.outcome in ("deadlock", "failure", "finished"):
+        lines += describe_run(trace, result.schedules)
+    if result.assumptions:
+        lines += ["", "This search assumed:"]
+        lines += [line for note in result.assumptions for line in paragraph(f"- {note}")]
+    if result.schedule is not None:
+        command = replay or f'repro.replay(program, "{result.schedule}")'
+        lines += ["", "Replay it with:", f"  {printable(command)}"]
+    return "\n".join(lines)

@@ -1,1 +1,57 @@
 """One run: real threads, one at a time, and the choice of who goes next."""
+
+from repro.explorer._runtime.affinity import Affinity
+from repro.explorer._runtime.files import (
+    PACKAGE,
+    is_explorers,
+    is_installed,
+    is_standard,
+    is_users,
+    names_in,
+    program_frames,
+    stack_of,
+)
+from repro.explorer._runtime.native_threads import NativeThread, NativeThreads
+from repro.explorer._runtime.operations import Op, Resource
+from repro.explorer._runtime.schedule import Schedule
+from repro.explorer._runtime.scheduler import (
+    CONTROLLED,
+    MAX_STEPS,
+    POLL,
+    SLICE,
+    ControlledThread,
+    Option,
+    Outcome,
+    Run,
+    skip_rest,
+)
+from repro.explorer._runtime.unwind import Abort, ignoring_abort, interrupt
+
+__all__ = [
+    "CONTROLLED",
+    "MAX_STEPS",
+    "PACKAGE",
+    "POLL",
+    "SLICE",
+    "Abort",
+    "Affinity",
+    "ControlledThread",
+    "NativeThread",
+    "NativeThreads",
+    "Op",
+    "Option",
+    "Outcome",
+    "Resource",
+    "Run",
+    "Schedule",
+    "ignoring_abort",
+    "interrupt",
+    "is_explorers",
+    "is_installed",
+    "is_standard",
+    "is_users",
+    "names_in",
+    "program_frames",
+    "skip_rest",
+    "stack_of",
+]

@@ -11,7 +11,7 @@ from _thread import get_ident
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from repro.explorer._runtime.scheduler import ACTORS
+from repro.explorer._runtime.scheduler import CONTROLLED
 
 _os: Any = os
 _REAL = {"get": getattr(os, "sched_getaffinity", None)}
@@ -39,7 +39,7 @@ class Affinity:
         real: Any = _REAL["get"]
 
         def sched_getaffinity(pid: int, /) -> object:
-            return set(self._allowed) if pid == 0 and get_ident() in ACTORS else real(pid)
+            return set(self._allowed) if pid == 0 and get_ident() in CONTROLLED else real(pid)
 
         return [(real, sched_getaffinity)] if real else []
 

@@ -1,6 +1,7 @@
-"""Whose code a source file holds."""
+"""Whose code a source file holds, and which frames of a stack are the program's."""
 
 import os
+import sys
 import sysconfig
 from collections.abc import Iterator
 from types import CodeType, FrameType
@@ -33,6 +34,11 @@ def program_frames(frame: FrameType | None) -> Iterator[FrameType]:
         if not is_explorers(frame.f_code.co_filename):
             yield frame
         frame = frame.f_back
+
+
+def stack_of(ident: int) -> list[FrameType]:
+    """The program's frames on the thread with this identifier, outermost first."""
+    return list(program_frames(sys._current_frames().get(ident)))[::-1]
 
 
 def names_in(code: CodeType) -> set[str]:

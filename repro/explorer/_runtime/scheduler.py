@@ -1,22 +1,21 @@
 """One run of a program: real threads, one at a time, and the choice of who goes next.
 
 A thread announces each operation with `Run.step` before it performs it. The announcing thread
-makes the choice itself and, if it chose another, opens that thread's gate and waits at its own.
+makes the choice itself and, if it chose another, wakes that thread and goes to sleep.
 So exactly one thread runs, and that is what guards every field here. The watching thread writes
 only `Run.stop`, and reads the rest once the run has ended or stalled.
 """
 
 import _thread
+import threading
 from _queue import Empty, SimpleQueue
 from collections.abc import Callable, Hashable, Mapping
 from types import FrameType
 from typing import Literal, NamedTuple, NoReturn
 
-from repro.explorer._runtime.actors import Actor, Op, Resource, is_in_lock_cycle
-from repro.explorer._runtime.carriers import Carriers
+from repro.explorer._runtime.native_threads import NativeThreads
+from repro.explorer._runtime.operations import Op, Resource
 from repro.explorer._runtime.unwind import Abort, refuse
-
-__all__ = ["ACTORS", "Actor", "Op", "Option", "Outcome", "Resource", "Run"]
 
 MAX_STEPS = 200_000
 # Fairness: a thread gives way after this many steps in a row. A poll in vain counts as POLL steps.
@@ -43,22 +42,82 @@ Outcome = Literal[
 ]
 
 
+class ControlledThread(Resource):
+    """A controlled thread, and the step that it has announced."""
+
+    def __init__(self, run: "Run", thread: threading.Thread, body: Callable[[], object]) -> None:
+        self.run = run
+        self.thread_object = thread
+        self.index = len(run.threads)
+        self.serial = -1 - self.index
+        self.daemon = thread.daemon
+        self.native = run.native_threads.take()
+        self.ident = self.native.ident
+        self.wakeup = self.native.wakeup
+        self.body = body  # kept, so that nothing is finalized while the next thread runs
+        self.left = False  # it is out of the program, and does not wait to be woken
+        self.done = False
+        self.abandoned = False  # it could not be unwound, and must clear up after itself
+
+        self.op = Op.BEGIN
+        self.target: Resource = self
+        self.ready: Callable[[], bool] | None = None  # None: the step cannot block
+        self.deadline: float | None = None
+        self.overdue_at = 0.0  # the run's `effort` at which that deadline is overdue
+        self.branch = True  # whether a switch just before this step can change the outcome
+
+        self.past = 0  # like `history`, for the steps that this thread took; 0 before the first
+        self.children = 0
+        self.latest_lock: Resource | None = None  # that it took
+        self.starter: ControlledThread | None = None
+        self.lineage = 0  # names it by who started it, whatever the order among threads
+        self.made = 0  # threads and futures
+        # While positive, operations that need not wait are not steps. It is until the body begins,
+        # as without the GIL a native thread may wake to run finalizers left by an earlier run.
+        self.atomic = 1
+        self.clock_reads = 0  # since its last step
+        self.refusals = 0  # waits that were refused since the run ended
+
+    def runnable(self) -> bool:
+        return (
+            self.ready is None
+            or self.ready()
+            or (self.deadline is not None and self.deadline <= self.run.now)
+        )
+
+
+def _is_in_lock_cycle(start: ControlledThread) -> bool:
+    """Whether it waits for ever, and keeps the program from ending, whatever the others do."""
+    thread: Resource | None = start
+    for _ in () if start.daemon else start.run.live:
+        if (
+            not isinstance(thread, ControlledThread)
+            or thread.op is not Op.ACQUIRE
+            or thread.deadline is not None
+        ):
+            break
+        thread = thread.target.holder()
+        if thread is start:
+            return start.target.holder() is not start
+    return False
+
+
 class Option(NamedTuple):
-    actor: Actor
+    thread: ControlledThread
     cost: int  # in preemptions
     unfair: bool  # it ends a timed wait early, or lets a poller go on: this could repeat for ever
 
 
 # Given the run and the default choice, the thread that takes the next step, or None to pause.
-Chooser = Callable[["Run", Actor], Actor | None]
+Chooser = Callable[["Run", ControlledThread], ControlledThread | None]
 
 # The controlled threads, by identifier. Any other thread gets the real behaviour.
-ACTORS: dict[int, Actor] = {}
+CONTROLLED: dict[int, ControlledThread] = {}
 
 
 def skip_rest() -> None:
     """Called by a program: let the rest of this run take the default order only."""
-    ACTORS[_thread.get_ident()].run.chooser = None
+    CONTROLLED[_thread.get_ident()].run.chooser = None
 
 
 class Run:
@@ -81,7 +140,9 @@ class Run:
         self.chooser = chooser
         self.expect = expect
         self.hashing = hashing
-        self.before_step: Callable[[Actor, Actor], None] | None = None  # chosen, default
+        self.before_step: Callable[[ControlledThread, ControlledThread], None] | None = (
+            None  # chosen, default
+        )
         self.tracer: Callable[[], None] | None = None  # called on each new thread
         self.profiler: Callable[[FrameType, str, object], None] | None = None  # set on each
         self.naming: Callable[[Resource, str], None] | None = None
@@ -89,16 +150,18 @@ class Run:
         self.watched: set[Hashable] = set()
         # Shared data is touched only under locks, so fewer steps need to be branches.
         self.race_free = False
-        self.insiders = {_thread.get_ident()}  # may use controlled objects without being controlled
+        self.own_idents = {
+            _thread.get_ident()
+        }  # may use controlled objects without being controlled
 
-        self.carriers: Carriers
-        self.actors: list[Actor] = []
-        self.live: list[Actor] = []
-        self.current: Actor
+        self.native_threads: NativeThreads
+        self.threads: list[ControlledThread] = []
+        self.live: list[ControlledThread] = []
+        self.current: ControlledThread
         self.steps = 0
         self.streak = 0  # steps that `current` has taken in a row
         self.polls = 0  # in vain
-        self.review = SLICE  # the `effort` at which to look for an overdue timer
+        self.next_timer_check = SLICE  # the `effort` at which to look for an overdue timer
         self.switches: list[tuple[int, int]] = []  # the departures from the default
         self.signature = 0  # of the steps so far, in order
         self.key = 0  # the sum of every `past`: equal for runs that only reorder independent steps
@@ -113,14 +176,16 @@ class Run:
         self.stop: Outcome | None = None  # a request from outside, honoured at the next step
         self.outcome: Outcome | None = None
         self.error: BaseException | None = None
-        self.stalled: Actor | None = None  # the thread that was still running when the run ended
+        self.stalled: ControlledThread | None = (
+            None  # the thread that was still running when the run ended
+        )
         self.place = ""  # where the running thread stood, if the run got out of control
         self.blocked_at_end: list[int] = []  # and which threads were waiting then
         self.ended: SimpleQueue[None] = SimpleQueue()
 
     def step(
         self,
-        me: Actor,
+        me: ControlledThread,
         op: Op,
         target: Resource,
         ready: Callable[[], bool] | None = None,
@@ -129,11 +194,12 @@ class Run:
     ) -> None:
         """Return when it is `me`'s turn and either `ready()` holds or `timeout` has passed."""
         if self.outcome is not None:
-            return refuse(me, ready is None or ready())
-        if me.quiet and (ready is None or ready()):
+            me.refusals += 1
+            return refuse(me.refusals, ready is None or ready(), me.wakeup.get)
+        if me.atomic and (ready is None or ready()):
             return None
         # A finalizer may run at any point below, and must not start a step inside this one.
-        me.quiet += 1
+        me.atomic += 1
         me.op = op
         me.target = target
         me.ready = ready
@@ -144,16 +210,16 @@ class Run:
         else:
             # A little late, as real timers are, so that rounding never makes a wait look short.
             me.deadline = self.now + timeout * (1 + 1e-12) + 1e-6
-            me.patience = self.effort + SLICE * max(len(self.live), min(timeout, MAX_SLICES))
+            me.overdue_at = self.effort + SLICE * max(len(self.live), min(timeout, MAX_SLICES))
             self.timed = True
             self.watched.add(CLOCK)
         chosen = self._choose(me)
         if chosen is not me:
-            chosen.gate.put(None)
-            me.gate.get()
+            chosen.wakeup.put(None)
+            me.wakeup.get()
             if self.outcome is not None:
                 raise Abort
-        me.quiet -= 1
+        me.atomic -= 1
         return None
 
     def polled_in_vain(self) -> None:
@@ -168,19 +234,19 @@ class Run:
     def effort(self) -> int:
         return self.steps + POLL * self.polls
 
-    def leave(self, me: Actor) -> None:
+    def leave(self, me: ControlledThread) -> None:
         """`me` has finished: hand over for good."""
         me.done = True
         self.live.remove(me)
         chosen = self._choose(me)
         me.left = True
-        chosen.gate.put(None)
+        chosen.wakeup.put(None)
 
-    def end(self, me: Actor, outcome: Outcome) -> NoReturn:
+    def end(self, me: ControlledThread, outcome: Outcome) -> NoReturn:
         """End the run. Every thread stays as it is until the session unwinds it."""
         self.outcome = outcome
         self.ended.put(None)
-        me.gate.get()
+        me.wakeup.get()
         raise Abort
 
     def wait_for_end(self, timeout: float) -> bool:
@@ -191,38 +257,38 @@ class Run:
             return False
         return True
 
-    def options(self, default: Actor) -> list[Option]:
+    def options(self, default: ControlledThread) -> list[Option]:
         """Every thread that could take the next step, and what choosing it costs."""
         me = self.current
         preempts = int(not me.done and me.runnable())
         idle = not preempts and not default.runnable()
         found = []
-        for actor in self.live:
-            if actor is default:
-                found.append(Option(actor, 0, False))
-            elif actor.runnable():
-                found.append(Option(actor, preempts, actor is me))
-            elif actor.deadline is not None:
-                early = not (idle and actor.deadline == default.deadline)
-                found.append(Option(actor, int(early), early))
+        for thread in self.live:
+            if thread is default:
+                found.append(Option(thread, 0, False))
+            elif thread.runnable():
+                found.append(Option(thread, preempts, thread is me))
+            elif thread.deadline is not None:
+                early = not (idle and thread.deadline == default.deadline)
+                found.append(Option(thread, int(early), early))
         return found
 
-    def past_after(self, actor: Actor) -> int:
-        """What `actor.past` will be once it has taken the step that it announced."""
-        if actor.op is Op.START:
+    def past_after(self, thread: ControlledThread) -> int:
+        """What `thread.past` will be once it has taken the step that it announced."""
+        if thread.op is Op.START:
             # The new thread is not affected.
-            return hash((actor.past, actor.children, self.epoch, actor.op))
-        if actor.op >= Op.SETTLE or (actor.deadline is not None and not actor.runnable()):
-            return hash((actor.past, actor.target.history, self.key, 0))  # depends on everyone
-        return hash((actor.past, actor.target.history, self.epoch, actor.op))
+            return hash((thread.past, thread.children, self.epoch, thread.op))
+        if thread.op >= Op.SETTLE or (thread.deadline is not None and not thread.runnable()):
+            return hash((thread.past, thread.target.history, self.key, 0))  # depends on everyone
+        return hash((thread.past, thread.target.history, self.epoch, thread.op))
 
-    def _choose(self, me: Actor) -> Actor:
+    def _choose(self, me: ControlledThread) -> ControlledThread:
         number = self.steps
         if self.stop is not None or number >= MAX_STEPS:
             self.end(me, self.stop or "endless")
         if me.done or not (me.ready is None or me.runnable()):
             default = self._successor(me)
-        elif self.streak >= SLICE or (self.timed and self.effort >= self.review):
+        elif self.streak >= SLICE or (self.timed and self.effort >= self.next_timer_check):
             default = me if me.op in (Op.RELEASE, Op.START, Op.END) else self._give_way(me)
         else:
             default = me
@@ -263,34 +329,34 @@ class Run:
             self.current = chosen
         return chosen
 
-    def _planned(self, me: Actor, number: int) -> Actor:
+    def _planned(self, me: ControlledThread, number: int) -> ControlledThread:
         index = self.plan[number]
         strayed = number == self.planned and self.expect not in (None, self.signature)
-        if index < len(self.actors) and not strayed:
-            actor = self.actors[index]
-            if not actor.done and (actor.deadline is not None or actor.runnable()):
-                return actor
+        if index < len(self.threads) and not strayed:
+            thread = self.threads[index]
+            if not thread.done and (thread.deadline is not None or thread.runnable()):
+                return thread
         self.end(me, "misfit")
 
-    def _successor(self, me: Actor) -> Actor:
-        for actor in self.live:
-            if actor.runnable():
-                return actor
+    def _successor(self, me: ControlledThread) -> ControlledThread:
+        for thread in self.live:
+            if thread.runnable():
+                return thread
         timer = self._next_timer()
         # A thread that wakes for ever must not hide a cycle among the others.
-        if timer is None or any(map(is_in_lock_cycle, self.live)):
+        if timer is None or any(map(_is_in_lock_cycle, self.live)):
             self.end(me, "deadlock")
         return timer
 
-    def _next_timer(self) -> Actor | None:
+    def _next_timer(self) -> ControlledThread | None:
         timed = [a for a in self.live if a.deadline is not None and not a.runnable()]
-        return min(timed, key=lambda actor: actor.deadline or 0.0, default=None)
+        return min(timed, key=lambda thread: thread.deadline or 0.0, default=None)
 
-    def _give_way(self, me: Actor) -> Actor:
-        """An overdue timer, else the next round the ring, lest two pollers shut out a third."""
-        self.review = self.effort + SLICE
+    def _give_way(self, me: ControlledThread) -> ControlledThread:
+        """An overdue timer, else the next in turn, lest two pollers shut out a third."""
+        self.next_timer_check = self.effort + SLICE
         other = self._next_timer()
-        if other is None or self.effort < other.patience:
+        if other is None or self.effort < other.overdue_at:
             if self.streak < SLICE:
                 return me
             self.streak = 0

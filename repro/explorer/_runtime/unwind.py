@@ -4,12 +4,9 @@ import sys
 from _thread import get_ident
 from collections.abc import Callable
 from types import FrameType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from repro.explorer._runtime.files import is_explorers
-
-if TYPE_CHECKING:
-    from repro.explorer._runtime.scheduler import Actor
+from repro.explorer._runtime.files import program_frames
 
 # How many more operations an unwinding thread gets before each harsher measure.
 _POLITE = 200
@@ -25,12 +22,11 @@ def ignoring_abort(hook: Callable[[Any], object]) -> Callable[[Any], object]:
     return lambda error: error.exc_type is Abort or hook(error)
 
 
-def refuse(me: "Actor", can_proceed: bool) -> None:
+def refuse(refusals: int, can_proceed: bool, block: Callable[[], None]) -> None:
     """Stand in for a step after the run's end. Clean-up code may go on, but may not wait."""
-    me.refusals += 1
-    if me.refusals > _FORCEFUL:
-        me.gate.get()  # Nothing gets it out. The session gives up on it.
-    if me.refusals > _POLITE:
+    if refusals > _FORCEFUL:
+        block()  # Nothing gets it out. The session gives up on it.
+    if refusals > _POLITE:
         _raise_in_handler()
     elif can_proceed:
         return
@@ -45,11 +41,8 @@ def _raise_in_handler() -> None:
             raise Abort
         return tracer
 
-    frame: FrameType | None = sys._getframe(2)
-    while frame is not None:
-        if not is_explorers(frame.f_code.co_filename):
-            frame.f_trace = tracer
-        frame = frame.f_back
+    for frame in program_frames(sys._getframe()):
+        frame.f_trace = tracer
     sys.settrace(lambda frame, event, arg: None)
 
 

@@ -8,7 +8,7 @@ the same steps and holds the same data. One difference proves that it is not so;
 import random
 from collections.abc import Callable
 
-from repro.explorer._runtime.scheduler import Actor, Run
+from repro.explorer._runtime import ControlledThread, Run
 from repro.explorer._search.fingerprint import Fingerprints
 from repro.explorer._search.session import Session
 
@@ -24,27 +24,27 @@ class _Pair:
         self.steps: set[int] = set()  # taken by the first run, and not yet by the second
         self.data: list[int | None] = []
 
-    def first(self, run: Run, default: Actor) -> Actor | None:
+    def first(self, run: Run, default: ControlledThread) -> ControlledThread | None:
         if len(self.steps) >= self._cut:
             return self._pick(run, [])
-        chosen = self._pick(run, [o.actor for o in run.options(default) if not o.unfair])
+        chosen = self._pick(run, [o.thread for o in run.options(default) if not o.unfair])
         assert chosen is not None
         self.steps.add(run.past_after(chosen))
         return chosen
 
-    def second(self, run: Run, default: Actor) -> Actor | None:
-        actors = (option.actor for option in run.options(default))
-        chosen = self._pick(run, [a for a in actors if run.past_after(a) in self.steps])
+    def second(self, run: Run, default: ControlledThread) -> ControlledThread | None:
+        threads = (option.thread for option in run.options(default))
+        chosen = self._pick(run, [a for a in threads if run.past_after(a) in self.steps])
         if chosen is not None:
             self.steps.remove(run.past_after(chosen))
         return chosen
 
-    def _pick(self, run: Run, actors: list[Actor]) -> Actor | None:
-        if not actors:
+    def _pick(self, run: Run, threads: list[ControlledThread]) -> ControlledThread | None:
+        if not threads:
             self.data.append(self._fingerprints.of(run))
             return None
-        loyal = run.current in actors and self._rng.random() < self._loyalty
-        return run.current if loyal else self._rng.choice(actors)
+        loyal = run.current in threads and self._rng.random() < self._loyalty
+        return run.current if loyal else self._rng.choice(threads)
 
 
 def order_is_irrelevant(session: Session, stop: Callable[[], bool]) -> bool:

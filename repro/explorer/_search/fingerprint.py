@@ -26,10 +26,16 @@ import weakref
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from repro.explorer._runtime.files import is_users, names_in, program_frames
-from repro.explorer._runtime.scheduler import Actor, Option, Run
+from repro.explorer._runtime import (
+    ControlledThread,
+    Option,
+    Run,
+    is_users,
+    names_in,
+    program_frames,
+)
 from repro.explorer._search.operands import holds_operands
-from repro.explorer._sync import conditions, locks, queues
+from repro.explorer._sync import Lock, RLock, SimpleQueue, Waiter, contents
 
 _MAX_OBJECTS = 20_000
 _ATOMS = frozenset({str, bytes, float, complex, range, bool, type(None), type(...)})
@@ -103,13 +109,11 @@ _READERS: dict[type, Reader] = {
     **_each(_nothing, object, types.TracebackType, types.FrameType),
     **_each(_nothing, contextvars.ContextVar, contextvars.Token, logging.Logger, io.TextIOWrapper),
     **_each(_nothing, types.MemberDescriptorType, types.GetSetDescriptorType, types.UnionType),
-    **_each(
-        _nothing, types.GenericAlias, _TUPLE_FIELD, locks.Lock.real_type, locks.RLock.real_type
-    ),
-    **_each(_lock, locks.Lock, locks.RLock),
-    queues.SimpleQueue: queues.contents,
-    conditions.Waiter: lambda waiter: (waiter.notified,),
-    Actor: lambda actor: (actor.index,),
+    **_each(_nothing, types.GenericAlias, _TUPLE_FIELD, Lock.real_type, RLock.real_type),
+    **_each(_lock, Lock, RLock),
+    SimpleQueue: contents,
+    Waiter: lambda waiter: (waiter.notified,),
+    ControlledThread: lambda thread: (thread.index,),
     io.StringIO: lambda text: (text.getvalue(),),
     weakref.ref: lambda reference: (reference(),),
     types.CodeType: lambda code: (code.co_qualname, code.co_firstlineno),
@@ -173,7 +177,9 @@ class Fingerprints:
         self._run: Run | None = None
         self._own: dict[object, bool] = {}
         self.files: set[str] = set()  # in which a thread other than the first has stood
-        self.holding: set[Actor] = set()  # operands in their own code, at the latest fingerprint
+        self.holding: set[ControlledThread] = (
+            set()
+        )  # operands in their own code, at the latest fingerprint
 
     def _is_own(self, file: object) -> bool:
         if file not in self._own:
@@ -208,7 +214,7 @@ class Fingerprints:
         if run is not self._run:  # The program may define its classes anew in each run.
             self._run, self._readers = run, self._lasting | self._standard
         try:
-            return self._hash(self._roots(run), {a.ident: -a.index for a in run.actors})
+            return self._hash(self._roots(run), {a.ident: -a.index for a in run.threads})
         except _Opaque:
             return None
 
@@ -216,14 +222,14 @@ class Fingerprints:
         roots: list[object] = []
         tops = sys._current_frames()
         self.holding.clear()
-        for actor in run.actors:
-            roots.append(actor.thread)
-            for frame in () if actor.done else program_frames(tops.get(actor.ident)):
+        for thread in run.threads:
+            roots.append(thread.thread_object)
+            for frame in () if thread.done else program_frames(tops.get(thread.ident)):
                 code = frame.f_code
                 variables = frame.f_locals
                 if self._is_own(code.co_filename) and holds_operands(code, frame.f_lasti):
-                    self.holding.add(actor)
-                if actor.index:
+                    self.holding.add(thread)
+                if thread.index:
                     self.files.add(code.co_filename)
                 roots += code.co_qualname, frame.f_lasti, *self._globals(code, frame.f_globals)
                 if code.co_flags & inspect.CO_OPTIMIZED:

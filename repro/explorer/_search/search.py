@@ -2,23 +2,19 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from repro._support import InputError
-from repro.explorer._record.trace import Trace
-from repro.explorer._report import wording
-from repro.explorer._report.result import Result, Verdict
-from repro.explorer._runtime.schedule import Schedule
-from repro.explorer._runtime.scheduler import Outcome, Run
+from repro.explorer._record import Trace
+from repro.explorer._report import Result, Verdict
+from repro.explorer._runtime import Outcome, Run, Schedule
+from repro.explorer._search import wording
 from repro.explorer._search.audit import order_is_irrelevant
+from repro.explorer._search.progress import Progress, Settings
 from repro.explorer._search.session import Session
 from repro.explorer._search.shrink import same_end, shrink
-from repro.explorer._search.strategies.pct import pct
-from repro.explorer._search.strategies.pileup import pileup
-from repro.explorer._search.strategies.preemptions import FewestPreemptions, Pruning
-from repro.explorer._search.strategies.random_walk import random_walk
-from repro.explorer._sync.clock import REAL, real_time
-from repro.explorer._sync.outsiders import other_threads, outsider_shares
+from repro.explorer._search.strategies import FewestPreemptions, Pruning, pct, pileup, random_walk
+from repro.explorer._sync import REAL_CLOCK, other_threads, real_time, uncontrolled_thread_shares
 
 SAMPLERS: dict[str, Callable[..., Iterator[Run]]] = {
     "random": random_walk,
@@ -33,18 +29,7 @@ SCOUT_AFTER, SCOUT_RUNS = 1000, 200
 SAMPLE_SIZE = 10_000  # of a sampler that was given no `max_schedules`
 
 
-@dataclass(frozen=True)
-class Settings:
-    preemptions: int | None = 2
-    strategy: str = "preemptions"
-    seed: int = 0
-    max_schedules: int | None = None
-    timeout: float | None = 120.0
-    prune: bool | None = None
-    early_timeouts: bool = True
-
-
-class Search:
+class Search(Progress):
     """One search in an open session. `progress(self)` is called between and during runs."""
 
     def __init__(
@@ -54,13 +39,9 @@ class Search:
         progress: Callable[["Search"], None] | None = None,
     ) -> None:
         self._session = session
-        self.settings = settings
+        super().__init__(settings)
         self._progress = progress
         self.began = real_time()
-        self.schedules = 0
-        self.interrupted = False  # set it to stop the search, also from a signal's handler
-        self.systematic: FewestPreemptions | None = None
-        self.timed = self.gave_way = self.threaded = False
         self._first: tuple[Outcome, int] | None = None  # how the default schedule went
         session.should_stop = self._out_of_time
         session.race_free = bool(settings.prune) and session.tracer is None
@@ -87,7 +68,7 @@ class Search:
                 return self._unfinished()
             self.schedules += 1
             self.timed |= run.timed
-            self.threaded |= len(run.actors) > 1
+            self.threaded |= len(run.threads) > 1
             self.gave_way |= run.gave_way
             if outcome != "finished":
                 return self._explain(run)
@@ -162,7 +143,7 @@ class Search:
             result = self._result("inconclusive", wording.out_of_control(run))
             lost = run.outcome in ("misfit", "foreign")
             return result if lost else replace(result, schedule=str(session.schedule(run)))
-        if _outsider_takes_part(session, run):
+        if _uncontrolled_thread_takes_part(session, run):
             return self._result("inconclusive", wording.FOREIGN)
         session.should_stop = bool
         if self._first is not None:
@@ -181,17 +162,21 @@ def _verdict(trace: Trace) -> Verdict:
     return "deadlock" if trace.outcome == "deadlock" else "failure"
 
 
-def _outsider_takes_part(session: Session, run: Run) -> bool:
+def _uncontrolled_thread_takes_part(session: Session, run: Run) -> bool:
     """A hang or a timeout means nothing if a thread from before the session could end the wait."""
     if not other_threads():
         return run.stop == "foreign"
-    if outsider_shares(lambda other: other.watched is session.watched, session.real_locks):
+    if uncontrolled_thread_shares(
+        lambda other: other.watched is session.watched, session.real_locks
+    ):
         return True
-    REAL["sleep"](0.05)  # What it is working on just now is in its frames, which we cannot read.
+    REAL_CLOCK["sleep"](
+        0.05
+    )  # What it is working on just now is in its frames, which we cannot read.
     return run.stop == "foreign"
 
 
-def replay(
+def replay_in(
     session: Session, schedule: Schedule, observe: Callable[[], object] | None = None
 ) -> Result:
     run = Run(dict(schedule.switches))

@@ -11,19 +11,19 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from types import CoroutineType
 from typing import Self
 
-from repro.explorer._record.recorder import Recorder, place_of
-from repro.explorer._record.trace import Trace
-from repro.explorer._runtime.affinity import Affinity
-from repro.explorer._runtime.carriers import Carriers
-from repro.explorer._runtime.schedule import Schedule
-from repro.explorer._runtime.scheduler import ACTORS, Actor, Outcome, Run
-from repro.explorer._runtime.unwind import ignoring_abort, interrupt
-from repro.explorer._sync import services, threads
-from repro.explorer._sync.adopt import adopt
-from repro.explorer._sync.clock import real_time
-from repro.explorer._sync.lines import Tracer
-from repro.explorer._sync.outsiders import RealLocks
-from repro.explorer._sync.patches import Patches
+from repro.explorer._record import Recorder, Trace, place_of
+from repro.explorer._runtime import (
+    CONTROLLED,
+    Affinity,
+    ControlledThread,
+    NativeThreads,
+    Outcome,
+    Run,
+    Schedule,
+    ignoring_abort,
+    interrupt,
+)
+from repro.explorer._sync import Patches, RealLocks, Tracer, adopt, real_time, services, threads
 
 # A thread that takes no step for this long is outside our control. Counted in looks, not read off
 # a clock, so that a suspended or starved process is not mistaken for it.
@@ -70,10 +70,10 @@ class Session:
         self.race_free = False
         self.abandoned = 0  # threads that could not be unwound
         self._collect_at = 0.0
-        self._carriers = Carriers()
+        self._native_threads = NativeThreads()
 
     def __enter__(self) -> Self:
-        if _thread.get_ident() in ACTORS:
+        if _thread.get_ident() in CONTROLLED:
             raise RuntimeError("a program that is being explored cannot explore another")
         undo = self._undo = ExitStack()
         try:
@@ -90,7 +90,7 @@ class Session:
             services.install(patches, undo)
             if self.tracer is not None:
                 self.tracer.install(undo)
-            undo.callback(self._carriers.retire)
+            undo.callback(self._native_threads.retire)
             self._collect_at = real_time() + 0.2
         except BaseException:
             undo.close()
@@ -107,8 +107,8 @@ class Session:
         """Run the program once. `at_end` sees the threads as they stood when the run ended."""
         self._collect()
         if self._affinity.before_run():
-            self._carriers.retire()  # They would stay where they are.
-        run.carriers = self._carriers
+            self._native_threads.retire()  # They would stay where they are.
+        run.native_threads = self._native_threads
         for reset in self._resets:
             reset()
         run.watched = self.watched
@@ -118,7 +118,7 @@ class Session:
         context = contextvars.copy_context()
         main = run.current = threads.launch(run, thread, lambda: context.run(self._main, main))
         try:
-            main.gate.put(None)
+            main.wakeup.put(None)
             self._watch(run)
             if run.outcome in ("endless", "spinning", "blocked"):
                 run.place = place_of(run.current)
@@ -145,7 +145,7 @@ class Session:
         self.execute(run, recorder.close)
         return recorder.trace(str(self.schedule(run)))
 
-    def _main(self, me: Actor) -> None:
+    def _main(self, me: ControlledThread) -> None:
         with self._around():
             threads.attempt(me, self._call)
             threads.settle(me)
@@ -177,38 +177,38 @@ class Session:
     def _unwind(self, run: Run) -> None:
         """One thread at a time, the main one last, as its clean-up may wait for the others."""
         stalled = run.stalled
-        order = [actor for actor in reversed(run.actors) if actor is not stalled]
+        order = [thread for thread in reversed(run.threads) if thread is not stalled]
         if stalled is not None:
             interrupt(stalled.ident)
-            if stalled.carrier.wait_until_idle(_LOOK_SECONDS):
+            if stalled.native.wait_until_idle(_LOOK_SECONDS):
                 self._dismiss(stalled, gone=True)
             else:
                 order.append(stalled)  # It may wait for a real lock that one of the others holds.
-        for actor in order:
-            if not actor.left:
-                actor.gate.put(None)
-            gone = self._gone(actor)
-            if not gone and actor is not stalled:
-                interrupt(actor.ident)
-                gone = self._gone(actor)
-            self._dismiss(actor, gone)
+        for thread in order:
+            if not thread.left:
+                thread.wakeup.put(None)
+            gone = self._gone(thread)
+            if not gone and thread is not stalled:
+                interrupt(thread.ident)
+                gone = self._gone(thread)
+            self._dismiss(thread, gone)
         if stalled is not None:
-            self._carriers.retire()
-        self._carriers.after_run()
+            self._native_threads.retire()
+        self._native_threads.after_run()
 
-    def _dismiss(self, actor: Actor, gone: bool) -> None:
-        threads.dismiss(actor)
+    def _dismiss(self, thread: ControlledThread, gone: bool) -> None:
+        threads.dismiss(thread)
         if gone:
-            del ACTORS[actor.ident]
-            self._carriers.idle.append(actor.carrier)
+            del CONTROLLED[thread.ident]
+            self._native_threads.idle.append(thread.native)
         else:
             self.abandoned += 1
-            actor.abandoned = True
+            thread.abandoned = True
 
     @staticmethod
-    def _gone(actor: Actor) -> bool:
+    def _gone(thread: ControlledThread) -> bool:
         looks = round(_UNWIND_SECONDS / _LOOK_SECONDS)
-        return any(actor.carrier.wait_until_idle(_LOOK_SECONDS) for _ in range(looks))
+        return any(thread.native.wait_until_idle(_LOOK_SECONDS) for _ in range(looks))
 
     def _collect(self) -> None:
         """Collect garbage between runs, in about a twentieth of the time at most."""

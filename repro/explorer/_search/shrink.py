@@ -7,7 +7,7 @@ turn to the same thread's previous or next one, where the end survives it, leave
 import itertools
 from collections.abc import Callable, Iterator
 
-from repro.explorer._runtime.scheduler import Actor, Run
+from repro.explorer._runtime import ControlledThread, Run
 from repro.explorer._search.session import Session
 
 _MAX_RUNS = 1500
@@ -23,12 +23,12 @@ class _Attempt:
         run.before_step = self._note
         session.execute(run)
 
-    def _note(self, chosen: Actor, default: Actor) -> None:
+    def _note(self, chosen: ControlledThread, default: ControlledThread) -> None:
         run = self.run
         if run.current.branch or default is not run.current:
             self.order.append(chosen.index)
         if chosen is not default:
-            self._preemptions += next(o.cost for o in run.options(default) if o.actor is chosen)
+            self._preemptions += next(o.cost for o in run.options(default) if o.thread is chosen)
 
     @property
     def length(self) -> tuple[int, int, int]:
@@ -79,9 +79,9 @@ def _rearranged(order: list[int]) -> Iterator[Callable[[], list[int]]]:
 def _following(order: list[int], early_timeouts: bool) -> Run:
     """A run that keeps to `order` as far as it can, passing over threads that cannot run."""
 
-    def choose(run: Run, default: Actor) -> Actor:
+    def choose(run: Run, default: ControlledThread) -> ControlledThread:
         options = {
-            option.actor.index: option.actor
+            option.thread.index: option.thread
             for option in run.options(default)
             if early_timeouts or not option.unfair
         }

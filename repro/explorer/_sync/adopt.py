@@ -17,10 +17,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from repro.explorer._runtime.files import PACKAGE, is_installed, is_standard, names_in
-from repro.explorer._sync.outsiders import STAND_INS, OutsidePool
+from repro.explorer._runtime import PACKAGE, is_installed, is_standard, names_in
+from repro.explorer._sync.primitive import Primitive
 from repro.explorer._sync.queues import SimpleQueue, contents
-from repro.explorer._sync.shared import Shared
+from repro.explorer._sync.uncontrolled import STAND_INS, UncontrolledPool
 
 _MAX_OBJECTS = 50_000
 _PLAIN = (str, bytes, int, float, bool, complex, type(None))
@@ -54,7 +54,7 @@ def adopt(
                 stand_ins[id(value)] = STAND_INS[kind].standing_in_for(value, name)
             return stand_ins[id(value)]
         if issubclass(kind, pools) or (issubclass(kind, ThreadPoolExecutor) and value._threads):
-            return stand_ins.setdefault(id(value), OutsidePool(value))
+            return stand_ins.setdefault(id(value), UncontrolledPool(value))
         if kind is types.BuiltinMethodType and type(value.__self__) in STAND_INS:
             return getattr(substitute(name, value.__self__), value.__name__, value)
         if (kind is tuple or _is_named_tuple(kind)) and len(value) < 1000:
@@ -79,7 +79,7 @@ def adopt(
                 with suppress(AttributeError, TypeError):
                     assign(new)
                     undo.callback(_restore, holder, name, path, new, value)
-            if id(value) not in seen and type(new) is not OutsidePool:
+            if id(value) not in seen and type(new) is not UncontrolledPool:
                 seen[id(value)] = value
                 pending.append((name, value))
     for reset in resets:
@@ -159,7 +159,7 @@ def _slots(path: str, holder: Any) -> Iterator[_Slot]:
         for i, item in enumerate(list(holder) if len(holder) < _MAX_OBJECTS else ()):
             assign = functools.partial(holder.__setitem__, i) if kind in (list, deque) else None
             yield f"{path}[{i}]", item, assign
-    elif not issubclass(kind, threading.Thread | Shared):
+    elif not issubclass(kind, threading.Thread | Primitive):
         yield from _instance_slots(path, holder)
 
 

@@ -6,10 +6,10 @@ from _thread import get_ident
 from collections.abc import Callable
 from typing import Any
 
-from repro.explorer._runtime.scheduler import ACTORS, Op
+from repro.explorer._runtime import CONTROLLED, Op
 
 # Captured in a dict, where the search for aliases does not look.
-REAL: dict[str, Any] = {
+REAL_CLOCK: dict[str, Any] = {
     name: getattr(time, name)
     for clock in ("monotonic", "perf_counter", "time")
     for name in (clock, f"{clock}_ns", "sleep")
@@ -20,7 +20,7 @@ _REAL_TIME_MODULES = ("subprocess", "asyncio.base_events")
 
 
 def real_time() -> float:
-    return float(REAL["monotonic"]())
+    return float(REAL_CLOCK["monotonic"]())
 
 
 def _caller_needs_real_time() -> bool:
@@ -28,9 +28,9 @@ def _caller_needs_real_time() -> bool:
 
 
 def sleep(seconds: float, /) -> None:
-    me = ACTORS.get(get_ident())
+    me = CONTROLLED.get(get_ident())
     if me is None or not seconds >= 0 or _caller_needs_real_time():
-        REAL["sleep"](seconds)
+        REAL_CLOCK["sleep"](seconds)
     elif seconds == 0:
         me.run.polled_in_vain()
         me.run.step(me, Op.SLEEP, me)
@@ -39,13 +39,13 @@ def sleep(seconds: float, /) -> None:
 
 
 def _reader(name: str, origin: int) -> Callable[[], float]:
-    real = REAL[name]
+    real = REAL_CLOCK[name]
 
     def read() -> Any:
-        me = ACTORS.get(get_ident())
+        me = CONTROLLED.get(get_ident())
         if me is None or _caller_needs_real_time():
             return real()
-        me.clock_reads += not me.quiet
+        me.clock_reads += not me.atomic
         if me.clock_reads > _BUSY_READS:
             sleep(max(0.001, me.run.now / 8))  # A loop that watches the clock must see it move.
         if name.endswith("_ns"):
@@ -58,8 +58,8 @@ def _reader(name: str, origin: int) -> Callable[[], float]:
 def replacements() -> dict[str, Callable[..., object]]:
     """What to put in `time`. Every run of a session starts at the same instant."""
     clocks = {
-        name: _reader(name, int(REAL[name.removesuffix("_ns")]()) + 1)
-        for name in REAL
+        name: _reader(name, int(REAL_CLOCK[name.removesuffix("_ns")]()) + 1)
+        for name in REAL_CLOCK
         if name != "sleep"
     }
     return {**clocks, "sleep": sleep}

@@ -5,9 +5,9 @@ import threading
 from _thread import get_ident
 from typing import Any
 
-from repro.explorer._runtime.scheduler import ACTORS, Op, Run
+from repro.explorer._runtime import CONTROLLED, Op, Run
 from repro.explorer._sync.locks import Mutex
-from repro.explorer._sync.shared import note_outsider, poll
+from repro.explorer._sync.primitive import note_uncontrolled_use, poll
 
 _real_wait = threading.Condition.wait
 _real_is_set = threading.Event.is_set
@@ -25,8 +25,8 @@ class Waiter:
     def release(self) -> None:
         self.notified = True
         self.lock.history = hash((self.lock.history, 1))
-        if get_ident() not in ACTORS:
-            note_outsider(self.run)
+        if get_ident() not in CONTROLLED:
+            note_uncontrolled_use(self.run)
 
     def is_notified(self) -> bool:
         return self.notified
@@ -38,7 +38,7 @@ class Waiter:
 def condition_wait(self: Any, timeout: float | None = None) -> bool:
     """Condition.wait, in which waking and taking the lock again are one step where they can be."""
     lock = self._lock
-    me = lock._actor() if isinstance(lock, Mutex) else None
+    me = lock._caller() if isinstance(lock, Mutex) else None
     if me is None:
         return _real_wait(self, timeout)
     if not lock._is_owned():
@@ -71,7 +71,7 @@ def condition_wait(self: Any, timeout: float | None = None) -> bool:
 def event_is_set(self: Any) -> bool:
     """Event.is_set reads its flag without the lock, so it needs a step of its own."""
     lock = self._cond._lock
-    if isinstance(lock, Mutex) and (me := lock._actor()) is not None:
+    if isinstance(lock, Mutex) and (me := lock._caller()) is not None:
         lock.note_user(me)
         poll(me, lock)
     return _real_is_set(self)

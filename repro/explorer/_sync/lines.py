@@ -15,8 +15,7 @@ from types import CodeType, FrameType, ModuleType
 from typing import Any
 
 from repro._support import InputError
-from repro.explorer._runtime.files import is_explorers
-from repro.explorer._runtime.scheduler import ACTORS, Op
+from repro.explorer._runtime import CONTROLLED, Op, is_explorers
 
 _monitoring: Any = getattr(sys, "monitoring", None)
 
@@ -87,7 +86,7 @@ def _shared_offsets(code: CodeType) -> frozenset[int]:
 
 
 def _step() -> None:
-    me = ACTORS.get(get_ident())
+    me = CONTROLLED.get(get_ident())
     if me is not None and len(me.run.live) > 1 and me.run.outcome is None:
         me.run.step(me, Op.LINE, me)
 
@@ -130,7 +129,7 @@ class Tracer:
         wanted |= events.PY_RESUME
 
         def on_start(code: CodeType, offset: int) -> object:
-            if get_ident() not in ACTORS:
+            if get_ident() not in CONTROLLED:
                 return None
             if not self._covers(code):
                 return disable

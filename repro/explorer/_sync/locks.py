@@ -6,31 +6,27 @@ import types
 from _thread import get_ident
 from typing import Any
 
-from repro.explorer._runtime.scheduler import ACTORS, Actor, Op, Run
-from repro.explorer._sync.shared import Shared, StandsIn, poll
+from repro.explorer._runtime import CONTROLLED, ControlledThread, Op, Run, program_frames
+from repro.explorer._sync.primitive import Primitive, StandsIn, poll
 
 
 def _origin(frame: types.FrameType | None) -> int:
     """A hash of the calls that led here, which tells an inner loop's lock from an outer one's."""
-    places = []
-    while frame is not None:
-        places.append(frame.f_lasti)
-        frame = frame.f_back
-    return hash(tuple(places))
+    return hash(tuple([each.f_lasti for each in program_frames(frame)]))
 
 
-class Mutex(Shared):
-    owner: Actor | None = None
+class Mutex(Primitive):
+    owner: ControlledThread | None = None
     depth = 0
     scoped = False  # taken by `with`, so its owner means to release it, and does not park on it
-    maker: Actor | None = None  # known only in a race-free run
+    maker: ControlledThread | None = None  # known only in a race-free run
     origin = 0  # in `Run.watched` once a lock made that way turned out not to be private
     lent = False  # another thread than its maker has released it
     taken_at = 0  # a step's number
-    released_at: dict[Actor, int]  # the latest, by thread; kept only in a race-free run
+    released_at: dict[ControlledThread, int]  # the latest, by thread; kept only in a race-free run
 
     def __new__(cls) -> Any:
-        me = ACTORS.get(get_ident())
+        me = CONTROLLED.get(get_ident())
         real = _thread.allocate_lock() if cls is Lock else _thread.RLock()
         if me is None:
             return real
@@ -38,7 +34,7 @@ class Mutex(Shared):
         self._real = real
         frame = sys._getframe(1)
         self.site = frame.f_code.co_filename, frame.f_lasti, frame.f_code.co_firstlineno
-        if not me.quiet:
+        if not me.atomic:
             self._enrol(me.run)
             self.serial = me.run.serials = me.run.serials + 1
             if me.run.race_free:
@@ -52,13 +48,13 @@ class Mutex(Shared):
         self.owner = self.maker = None
         self.scoped = False
         self.released_at = {}
-        Shared._enrol(self, run)
+        Primitive._enrol(self, run)
 
-    def note_user(self, me: Actor) -> None:
+    def note_user(self, me: ControlledThread) -> None:
         if self.maker is not me and self.maker is not None:
             me.run.watched.add(self.origin)
 
-    def holder(self) -> Actor | None:
+    def holder(self) -> ControlledThread | None:
         return self.owner if self.scoped or isinstance(self, RLock) else None
 
     def _is_choice(self, run: Run) -> bool:
@@ -74,7 +70,7 @@ class Mutex(Shared):
         watched = self.maker.run.watched
         return self.origin not in watched and self.site not in watched
 
-    def _take(self, me: Actor, blocking: bool, timeout: float) -> bool:
+    def _take(self, me: ControlledThread, blocking: bool, timeout: float) -> bool:
         run = me.run
         self.note_user(me)
         if blocking and timeout == -1:
@@ -97,7 +93,7 @@ class Mutex(Shared):
         me.latest_lock = self
         return True
 
-    def _give(self, me: Actor) -> None:
+    def _give(self, me: ControlledThread) -> None:
         run = me.run
         run.step(me, Op.RELEASE, self, None, None, self.site in run.watched)
         if self.owner is None and run.outcome is None:
@@ -112,7 +108,7 @@ class Mutex(Shared):
         self.owner = None
         self.scoped = False
 
-    def _was_handed_to(self, me: Actor) -> bool:
+    def _was_handed_to(self, me: ControlledThread) -> bool:
         """Whether `me` holds a lock that this one's owner has released since it took this one.
 
         If so, no order of steps has `me` release this lock before it was taken.
@@ -123,7 +119,7 @@ class Mutex(Shared):
         return bool(guard.released_at.get(self.owner, -1) >= self.taken_at)
 
     def locked(self) -> bool:
-        me = self._actor()
+        me = self._caller()
         if me is None:
             return bool(self._real.locked())
         me.run.watched.add(self.site)
@@ -144,16 +140,16 @@ class Lock(Mutex, metaclass=StandsIn):
     def _enrol(self, run: Run) -> None:
         super()._enrol(run)
         if self._real.locked():  # since before the search
-            self.owner = run.actors[0]
+            self.owner = run.threads[0]
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
-        me = self._actor()
+        me = self._caller()
         if me is None:
             return bool(self._real.acquire(blocking, timeout))
         return self._take(me, blocking, timeout)
 
     def __enter__(self) -> bool:
-        me = self._actor()
+        me = self._caller()
         if me is None:
             return bool(self._real.acquire())
         self.scoped = self._take(me, True, -1)
@@ -163,7 +159,7 @@ class Lock(Mutex, metaclass=StandsIn):
         self.__exit__()
 
     def __exit__(self, *exc_info: object) -> None:
-        me = self._actor()
+        me = self._caller()
         if me is None:
             self._real.release()
         else:
@@ -171,7 +167,7 @@ class Lock(Mutex, metaclass=StandsIn):
 
     def _is_owned(self) -> bool:
         """For Condition, whose own test is a non-blocking acquire, and so two needless steps."""
-        return bool(self._real.locked()) if self._actor() is None else self.owner is not None
+        return bool(self._real.locked()) if self._caller() is None else self.owner is not None
 
 
 class RLock(Mutex, metaclass=StandsIn):
@@ -179,7 +175,7 @@ class RLock(Mutex, metaclass=StandsIn):
     real_type = _thread.RLock
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
-        me = self._actor()
+        me = self._caller()
         if me is None:
             return bool(self._real.acquire(blocking, timeout))
         if self.owner is me:
@@ -193,7 +189,7 @@ class RLock(Mutex, metaclass=StandsIn):
         self.__exit__()
 
     def __exit__(self, *exc_info: object) -> None:
-        me = self._actor()
+        me = self._caller()
         if me is None:
             self._real.release()
         elif self.owner is not me:
@@ -205,11 +201,11 @@ class RLock(Mutex, metaclass=StandsIn):
             self._give(me)
 
     def _is_owned(self) -> bool:
-        me = self._actor()
+        me = self._caller()
         return bool(self._real._is_owned()) if me is None else self.owner is me
 
     def _recursion_count(self) -> int:
-        if self._actor() is None:
+        if self._caller() is None:
             return int(self._real._recursion_count())
         return self.depth if self._is_owned() else 0
 
@@ -227,13 +223,13 @@ class HandlerLock(RLock):
 
     kind = "Lock"
 
-    def _actor(self) -> Actor | None:
-        return super()._actor() if get_ident() in ACTORS else None  # Any thread may log.
+    def _caller(self) -> ControlledThread | None:
+        return super()._caller() if get_ident() in CONTROLLED else None  # Any thread may log.
 
     def _is_choice(self, run: Run) -> bool:
         return HandlerLock in run.watched
 
-    def _give(self, me: Actor) -> None:
+    def _give(self, me: ControlledThread) -> None:
         if me.run.steps > self.taken_at:
             me.run.watched.add(HandlerLock)
         super()._give(me)

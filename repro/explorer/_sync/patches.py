@@ -19,8 +19,7 @@ from contextlib import ExitStack
 from types import ModuleType
 from typing import Any
 
-from repro.explorer._runtime.files import PACKAGE
-from repro.explorer._runtime.scheduler import ACTORS
+from repro.explorer._runtime import CONTROLLED, PACKAGE
 from repro.explorer._sync import clock, conditions, locks, queues, threads
 
 _futures: Any = concurrent.futures._base
@@ -43,7 +42,7 @@ class Patches:
             (threading.RLock, locks.RLock),
             (_thread.RLock, locks.RLock),
             (_queue.SimpleQueue, queues.SimpleQueue),
-            *((clock.REAL[name], new) for name, new in clock.replacements().items()),
+            *((clock.REAL_CLOCK[name], new) for name, new in clock.replacements().items()),
             *((threads.REAL[name], new) for name, new in threads.FUNCTIONS.items()),
         ]
         self._pairs = pairs  # keeps alive the objects whose ids are keys
@@ -62,7 +61,7 @@ class Patches:
         self.set(threading.Condition, "wait", conditions.condition_wait)
         self.set(threading.Event, "is_set", conditions.event_is_set)
         # An import happens in one run only, and holds real locks.
-        self.set(_importer, "_find_and_load", quietly(_importer._find_and_load))
+        self.set(_importer, "_find_and_load", atomically(_importer._find_and_load))
 
         # Sets of these iterate in order of address, and `futures.wait` locks in that order.
         for cls in (threading.Thread, _futures.Future):
@@ -115,26 +114,26 @@ def _aliases(modules: Set[str], wanted: dict[int, object]) -> Iterator[tuple[dic
                 yield from ((space, k) for k, value in list(space.items()) if id(value) in wanted)
 
 
-def quietly(function: Callable[..., object]) -> Callable[..., object]:
+def atomically(function: Callable[..., object]) -> Callable[..., object]:
     """`function`, taking no steps unless it has to wait."""
 
     def call(*args: object, **kwargs: object) -> object:
-        me = ACTORS.get(get_ident())
+        me = CONTROLLED.get(get_ident())
         if me is None:
             return function(*args, **kwargs)
-        me.quiet += 1
+        me.atomic += 1
         try:
             return function(*args, **kwargs)
         finally:
-            me.quiet -= 1
+            me.atomic -= 1
 
     return call
 
 
 def _numbering(init: Callable[..., None]) -> Callable[..., None]:
     def __init__(self: Any, *args: object, **kwargs: object) -> None:
-        me = ACTORS.get(get_ident())
-        if me is not None and not me.quiet and "_explored_number" not in vars(self):
+        me = CONTROLLED.get(get_ident())
+        if me is not None and not me.atomic and "_explored_number" not in vars(self):
             me.made += 1
             self._explored_number = hash((me.lineage, me.made))
         init(self, *args, **kwargs)
@@ -151,12 +150,12 @@ def _per_run(real: Callable[[], int], first: int) -> Callable[[], int]:
     counters: weakref.WeakKeyDictionary[object, Iterator[int]] = weakref.WeakKeyDictionary()
 
     def count() -> int:
-        me = ACTORS.get(get_ident())
+        me = CONTROLLED.get(get_ident())
         return real() if me is None else next(counters.setdefault(me.run, itertools.count(first)))
 
     return count
 
 
 def _unless_unwinding(record: logging.LogRecord) -> bool:
-    me = ACTORS.get(get_ident())
+    me = CONTROLLED.get(get_ident())
     return me is None or me.run.outcome is None

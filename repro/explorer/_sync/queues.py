@@ -5,32 +5,32 @@ import types
 from _thread import get_ident
 from typing import Any
 
-from repro.explorer._runtime.scheduler import ACTORS, Op
-from repro.explorer._sync.shared import Shared, StandsIn, poll
+from repro.explorer._runtime import CONTROLLED, Op
+from repro.explorer._sync.primitive import Primitive, StandsIn, poll
 
 
-class SimpleQueue(Shared, metaclass=StandsIn):
+class SimpleQueue(Primitive, metaclass=StandsIn):
     kind = "SimpleQueue"
     real_type = _queue.SimpleQueue
     __class_getitem__: Any = classmethod(types.GenericAlias)
 
     def __new__(cls, *args: object, **kwargs: object) -> Any:
-        me = ACTORS.get(get_ident())
+        me = CONTROLLED.get(get_ident())
         if me is None and cls is SimpleQueue:
             return _queue.SimpleQueue()
         self = object.__new__(cls)
         self._real = _queue.SimpleQueue()  # holds the items, whoever put them
-        if me is not None and not me.quiet:
+        if me is not None and not me.atomic:
             self._enrol(me.run)
         return self
 
     def put(self, item: object, block: bool = True, timeout: float | None = None) -> None:
-        if (me := self._actor()) is not None:
+        if (me := self._caller()) is not None:
             me.run.step(me, Op.PUT, self)
         self._real.put(item)
 
     def get(self, block: bool = True, timeout: float | None = None) -> Any:
-        me = self._actor()
+        me = self._caller()
         if me is None or (block and timeout is not None and timeout < 0):
             return self._real.get(block, timeout)
         if block and timeout != 0:
@@ -48,7 +48,7 @@ class SimpleQueue(Shared, metaclass=StandsIn):
         return self.get(False)
 
     def qsize(self) -> int:
-        if (me := self._actor()) is not None:
+        if (me := self._caller()) is not None:
             poll(me, self)
         return int(self._real.qsize())
 

@@ -13,10 +13,9 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from repro.explorer._runtime.files import is_installed, is_standard
-from repro.explorer._runtime.scheduler import ACTORS, Run
+from repro.explorer._runtime import CONTROLLED, Run, is_installed, is_standard
 from repro.explorer._sync.locks import HandlerLock, RLock
-from repro.explorer._sync.patches import Patches, quietly
+from repro.explorer._sync.patches import Patches, atomically
 
 _real_signal, _real_register, _real_unregister = signal.signal, atexit.register, atexit.unregister
 _logging: Any = logging
@@ -26,8 +25,8 @@ _threading: Any = threading
 
 def _after_fork() -> None:
     """A child has nobody to hand over to, so its one thread becomes an ordinary main thread."""
-    controlled = get_ident() in ACTORS
-    ACTORS.clear()
+    controlled = get_ident() in CONTROLLED
+    CONTROLLED.clear()
     if controlled:
         _threading._active.clear()
         _threading._after_fork()
@@ -39,21 +38,21 @@ if hasattr(os, "register_at_fork"):
 
 def _set_signal(number: int, handler: Any) -> object:
     """The program's main thread is not the interpreter's, and no signal is sent to it."""
-    return signal.getsignal(number) if get_ident() in ACTORS else _real_signal(number, handler)
+    return signal.getsignal(number) if get_ident() in CONTROLLED else _real_signal(number, handler)
 
 
 def _register(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
     """The program's own hooks run at the end of its run. A library's is meant for the process."""
-    me = ACTORS.get(get_ident())
+    me = CONTROLLED.get(get_ident())
     file = sys._getframe(1).f_code.co_filename
-    if me is None or me.quiet or is_standard(file) or is_installed(file):
+    if me is None or me.atomic or is_standard(file) or is_installed(file):
         return _real_register(function, *args, **kwargs)
     me.run.atexit.append((function, partial(function, *args, **kwargs)))
     return function
 
 
 def _unregister(function: Callable[..., object], /) -> None:
-    if (me := ACTORS.get(get_ident())) is not None:
+    if (me := CONTROLLED.get(get_ident())) is not None:
         me.run.atexit[:] = [hook for hook in me.run.atexit if hook[0] != function]
     _real_unregister(function)
 
@@ -67,7 +66,7 @@ REPLACEMENTS: list[tuple[object, object]] = [
 
 def install(patches: Patches, undo: ExitStack) -> None:
     # It takes a lock each time it polls, and how often that is depends on the child.
-    patches.set(subprocess.Popen, "_wait", quietly(_subprocess.Popen._wait))
+    patches.set(subprocess.Popen, "_wait", atomically(_subprocess.Popen._wait))
 
     def control(handler: Any) -> None:
         real = getattr(handler, "lock", None)
@@ -75,8 +74,8 @@ def install(patches: Patches, undo: ExitStack) -> None:
             handler.lock = HandlerLock.standing_in_for(getattr(real, "_real", real), "of a handler")
 
     def create_lock(handler: logging.Handler, real: Any = logging.Handler.createLock) -> None:
-        quietly(real)(handler)
-        if get_ident() in ACTORS:
+        atomically(real)(handler)
+        if get_ident() in CONTROLLED:
             control(handler)
 
     for handler in _handlers():
@@ -101,7 +100,7 @@ def _replacing(add: Callable[[logging.Logger, logging.Handler], None]) -> Callab
     added: dict[object, list[tuple[Run, logging.Handler]]] = {}
 
     def add_handler(logger: logging.Logger, hdlr: logging.Handler) -> None:
-        if (me := ACTORS.get(get_ident())) is not None:
+        if (me := CONTROLLED.get(get_ident())) is not None:
             caller = sys._getframe(1)
             earlier = added.setdefault(
                 (logger.name, caller.f_code.co_filename, caller.f_lineno), []

@@ -10,10 +10,8 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
-from repro.explorer._runtime.carriers import Carrier
-from repro.explorer._runtime.scheduler import ACTORS, Actor, Op, Run
-from repro.explorer._runtime.unwind import Abort
-from repro.explorer._sync.shared import poll
+from repro.explorer._runtime import CONTROLLED, Abort, ControlledThread, NativeThread, Op, Run
+from repro.explorer._sync.primitive import poll
 
 _internals: Any = threading
 _pools: Any = concurrent.futures.thread
@@ -32,34 +30,36 @@ _STARTED = threading.Event()
 _STARTED.set()
 
 
-def launch(run: Run, thread: Any, body: Callable[[], object]) -> Actor:
+def launch(run: Run, thread_object: Any, body: Callable[[], object]) -> ControlledThread:
     """Make a thread that will run `body` when it is first chosen."""
-    actor = Actor(run, thread, body)
-    actor.carrier.job = partial(_live, actor)
-    thread._ident = actor.ident
-    thread._started = _STARTED
+    thread = ControlledThread(run, thread_object, body)
+    thread.native.job = partial(_live, thread)
+    thread_object._ident = thread.ident
+    thread_object._started = _STARTED
     if sys.version_info >= (3, 13):
-        setattr(thread, _HANDLE, actor.carrier.handle)
-    thread._explored_as = actor
-    _internals._active[actor.ident] = thread
-    ACTORS[actor.ident] = actor
-    run.insiders.add(actor.ident)  # Without the GIL, its carrier may run finalizers afterwards.
-    run.actors.append(actor)
-    run.live.append(actor)
-    return actor
+        setattr(thread_object, _HANDLE, thread.native.handle)
+    thread_object._explored_as = thread
+    _internals._active[thread.ident] = thread_object
+    CONTROLLED[thread.ident] = thread
+    run.own_idents.add(
+        thread.ident
+    )  # Without the GIL, its native thread may run finalizers afterwards.
+    run.threads.append(thread)
+    run.live.append(thread)
+    return thread
 
 
-def _live(me: Actor) -> None:
+def _live(me: ControlledThread) -> None:
     run = me.run
     if run.outcome is not None:
         return
     try:
-        me.thread._native_id = _thread.get_native_id()  # type: ignore[attr-defined]
+        me.thread_object._native_id = _thread.get_native_id()  # type: ignore[attr-defined]
         if run.tracer is not None:
             run.tracer()
         if run.profiler is not None:
             sys.setprofile(run.profiler)
-        me.quiet -= 1
+        me.atomic -= 1
         attempt(me, me.body)
         if me.index and run.outcome is None:
             run.step(me, Op.END, me, None, None, _THREAD_END in run.watched)
@@ -73,17 +73,17 @@ def _live(me: Actor) -> None:
         if run.tracer is not None or me.refusals:
             sys.settrace(None)
         if me.abandoned:
-            ACTORS.pop(me.ident, None)
-            raise Abort  # which ends its carrier
+            CONTROLLED.pop(me.ident, None)
+            raise Abort  # which ends its native thread
 
 
-def dismiss(actor: Actor) -> None:
+def dismiss(thread: ControlledThread) -> None:
     """Leave its `Thread` as one that has finished, also to the real methods."""
-    _internals._active.pop(actor.ident, None)
+    _internals._active.pop(thread.ident, None)
     # These would keep the run alive, and its threads hash like those of every other run.
-    _internals._dangling.discard(actor.thread)
-    _pools._threads_queues.pop(actor.thread, None)
-    attributes = vars(actor.thread)
+    _internals._dangling.discard(thread.thread_object)
+    _pools._threads_queues.pop(thread.thread_object, None)
+    attributes = vars(thread.thread_object)
     if sys.version_info >= (3, 13):
         attributes[_HANDLE] = _finished_handle()
     else:
@@ -92,12 +92,12 @@ def dismiss(actor: Actor) -> None:
 
 @cache
 def _finished_handle() -> object:
-    carrier = Carrier()
-    carrier.retire(timeout=5)
-    return carrier.handle
+    native = NativeThread()
+    native.retire(timeout=5)
+    return native.handle
 
 
-def attempt(me: Actor, body: Callable[[], object]) -> None:
+def attempt(me: ControlledThread, body: Callable[[], object]) -> None:
     """Call `body`. If it raises, the run ends there as a failure."""
     try:
         body()
@@ -111,7 +111,7 @@ def attempt(me: Actor, body: Callable[[], object]) -> None:
 
 
 def start(self: Any) -> None:
-    me = ACTORS.get(get_ident())
+    me = CONTROLLED.get(get_ident())
     if me is None:
         return REAL["start"](self)  # type: ignore[no-any-return]
     run = me.run
@@ -134,17 +134,17 @@ def start(self: Any) -> None:
     return run.step(me, Op.START, child, None, None, not run.trusts_locks())
 
 
-def _both(thread: Any) -> tuple[Actor, Actor] | None:
-    me = ACTORS.get(get_ident())
+def _both(thread: Any) -> tuple[ControlledThread, ControlledThread] | None:
+    me = CONTROLLED.get(get_ident())
     other = getattr(thread, "_explored_as", None)
     return (me, other) if me is not None and other is not None and other.run is me.run else None
 
 
-def _is_unstarted(actor: Actor) -> bool:
+def _is_unstarted(thread: ControlledThread) -> bool:
     """Its starter stands at `start` and it has not run, so the call may not have been made yet."""
-    starter = actor.starter
-    stands = starter is not None and starter.op is Op.START and starter.target is actor
-    return stands and actor.op is Op.BEGIN and actor.run.current is not starter
+    starter = thread.starter
+    stands = starter is not None and starter.op is Op.START and starter.target is thread
+    return stands and thread.op is Op.BEGIN and thread.run.current is not starter
 
 
 def join(self: threading.Thread, timeout: float | None = None) -> None:
@@ -164,8 +164,8 @@ def join(self: threading.Thread, timeout: float | None = None) -> None:
 def is_alive(self: threading.Thread) -> bool:
     pair = _both(self)
     if pair is None:
-        actor = getattr(self, "_explored_as", None)
-        return bool(REAL["is_alive"](self)) if actor is None else not actor.done
+        thread = getattr(self, "_explored_as", None)
+        return bool(REAL["is_alive"](self)) if thread is None else not thread.done
     me, other = pair
     if other.done and me.op is Op.JOIN and me.target is other and me.deadline is None:
         return False
@@ -175,27 +175,29 @@ def is_alive(self: threading.Thread) -> bool:
 
 
 def _enumerate() -> list[threading.Thread]:
-    me = ACTORS.get(get_ident())
+    me = CONTROLLED.get(get_ident())
     if me is None:
         return list(REAL["enumerate"]())
-    return [actor.thread for actor in list(me.run.actors) if is_alive(actor.thread)]
+    return [
+        thread.thread_object for thread in list(me.run.threads) if is_alive(thread.thread_object)
+    ]
 
 
 def _main_thread() -> threading.Thread:
-    me = ACTORS.get(get_ident())
-    return REAL["main_thread"]() if me is None else me.run.actors[0].thread
+    me = CONTROLLED.get(get_ident())
+    return REAL["main_thread"]() if me is None else me.run.threads[0].thread_object
 
 
 def _register_atexit(function: Callable[..., object], *args: object, **kwargs: object) -> None:
-    me = ACTORS.get(get_ident())
-    if me is None or me.quiet:  # A module that is being imported registers once, for the process.
+    me = CONTROLLED.get(get_ident())
+    if me is None or me.atomic:  # A module that is being imported registers once, for the process.
         REAL["_register_atexit"](function, *args, **kwargs)
     else:
         me.run.exit_hooks.append(partial(function, *args, **kwargs))
 
 
 def _start_new_thread(function: Callable[..., object], args: Any, kwargs: Any = None) -> Any:
-    if get_ident() not in ACTORS:
+    if get_ident() not in CONTROLLED:
         return REAL["start_new_thread"](function, args, kwargs or {})
     thread = threading.Thread(target=function, args=args, kwargs=kwargs, daemon=True)
     thread.start()
@@ -212,7 +214,7 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
 }
 
 
-def settle(me: Actor) -> None:
+def settle(me: ControlledThread) -> None:
     """Wait until every other thread that is not a daemon has finished or waits for something."""
     run = me.run
 
@@ -220,23 +222,23 @@ def settle(me: Actor) -> None:
         others = (a for a in run.live if a is not me and not a.daemon)
         return not any(a.op is Op.SLEEP or a.runnable() for a in others)
 
-    if not all(actor is me or actor.daemon for actor in run.live):
+    if not all(thread is me or thread.daemon for thread in run.live):
         run.step(me, Op.SETTLE, me, settled)
 
 
-def awaited_at_exit(me: Actor) -> list[Actor]:
+def awaited_at_exit(me: ControlledThread) -> list[ControlledThread]:
     """The threads that keep the program from ending: not daemons, nor idle executor workers."""
     queues = _pools._threads_queues
     return [
-        actor
-        for actor in me.run.live
-        if actor is not me
-        and not actor.daemon
-        and (actor.target is not queues.get(actor.thread) or actor.runnable())
+        thread
+        for thread in me.run.live
+        if thread is not me
+        and not thread.daemon
+        and (thread.target is not queues.get(thread.thread_object) or thread.runnable())
     ]
 
 
-def finish(me: Actor) -> None:
+def finish(me: ControlledThread) -> None:
     """Wait for the threads that the interpreter would wait for, and end the run."""
     run = me.run
     if len(run.live) > 1:

@@ -1,1 +1,8 @@
 """Search strategies. Each is a generator of runs, which sees each run's end when it resumes."""
+
+from repro.explorer._search.strategies.pct import pct
+from repro.explorer._search.strategies.pileup import pileup
+from repro.explorer._search.strategies.preemptions import MAX_UNFAIR, FewestPreemptions, Pruning
+from repro.explorer._search.strategies.random_walk import random_walk
+
+__all__ = ["MAX_UNFAIR", "FewestPreemptions", "Pruning", "pct", "pileup", "random_walk"]

@@ -10,7 +10,7 @@ import itertools
 import random
 from collections.abc import Iterator
 
-from repro.explorer._runtime.scheduler import Actor, Run
+from repro.explorer._runtime import ControlledThread, Run
 
 _DEPTHS = (1, 2, 3, 4, 5)
 
@@ -20,23 +20,23 @@ class _Priorities:
         self._rng = rng
         self._changes = changes
         self._early_timeouts = early_timeouts
-        self._priority: dict[Actor, float] = {}
+        self._priority: dict[ControlledThread, float] = {}
         self.choices = 0
 
-    def choose(self, run: Run, default: Actor) -> Actor:
+    def choose(self, run: Run, default: ControlledThread) -> ControlledThread:
         options = run.options(default)
         if len(options) == 1:
             return default
         self.choices += 1
-        for actor in run.live:
-            if actor not in self._priority:
-                self._priority[actor] = self._rng.random()
+        for thread in run.live:
+            if thread not in self._priority:
+                self._priority[thread] = self._rng.random()
         change = self.choices in self._changes
-        polling = any(o.unfair and o.actor is run.current and o.actor.runnable() for o in options)
+        polling = any(o.unfair and o.thread is run.current and o.thread.runnable() for o in options)
         if change or polling:
             self._priority[run.current] = -self.choices
         early = change and self._early_timeouts
-        allowed = (option.actor for option in options if early or not option.unfair)
+        allowed = (option.thread for option in options if early or not option.unfair)
         return max(allowed, key=self._priority.__getitem__)
 
 

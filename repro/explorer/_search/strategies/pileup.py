@@ -11,8 +11,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 
-from repro.explorer._runtime.files import program_frames
-from repro.explorer._runtime.scheduler import Actor, Run
+from repro.explorer._runtime import ControlledThread, Run, program_frames
 
 # The calls that led to a step.
 _Place = tuple[tuple[str, int], ...]
@@ -26,19 +25,19 @@ class _Pile:
         self._known = known
         self._places = places
         self._left = sys.maxsize if bound is None else bound
-        self._visits: Counter[tuple[Actor, _Place]] = Counter()
+        self._visits: Counter[tuple[ControlledThread, _Place]] = Counter()
         self._nth = rng.choice((1, 1, 1, 2, 2, 3))  # the visit at which a thread stands back
-        self._standing: list[Actor] = []
+        self._standing: list[ControlledThread] = []
 
-    def choose(self, run: Run, default: Actor) -> Actor:
+    def choose(self, run: Run, default: ControlledThread) -> ControlledThread:
         me = run.current
         options = [option for option in run.options(default) if not option.unfair]
-        free = [option.actor for option in options if not option.cost]
+        free = [option.thread for option in options if not option.cost]
         if len(options) > 1 and free == [me] and me.runnable():
             place = tuple((f.f_code.co_name, f.f_lineno) for f in program_frames(sys._getframe()))
             self._known[place] = None
             self._visits[me, place] += 1
-            others = [o.actor for o in options if o.cost and o.actor not in self._standing]
+            others = [o.thread for o in options if o.cost and o.thread not in self._standing]
             if (
                 self._left
                 and others

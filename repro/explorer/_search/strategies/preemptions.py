@@ -18,7 +18,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import Literal, NamedTuple
 
-from repro.explorer._runtime.scheduler import SLICE, Actor, Op, Option, Run
+from repro.explorer._runtime import SLICE, ControlledThread, Op, Option, Run
 from repro.explorer._search.fingerprint import Fingerprints
 
 # With no bound on preemptions, how often one schedule may be unfair. See `Option.unfair`.
@@ -42,16 +42,16 @@ class _Plan(NamedTuple):
     held: _Held
 
 
-def _independent(run: Run) -> Actor | None:
+def _independent(run: Run) -> ControlledThread | None:
     """A thread whose next step no other thread can affect or see, so it may as well go first."""
     if not run.trusts_locks() or run.steps > SLICE:  # In a long run it might be the same for ever.
         return None
-    for actor in run.live:
-        alone = actor.op in (Op.BEGIN, Op.JOIN) or (
-            actor.op is Op.ACQUIRE and actor.target.is_private()
+    for thread in run.live:
+        alone = thread.op in (Op.BEGIN, Op.JOIN) or (
+            thread.op is Op.ACQUIRE and thread.target.is_private()
         )
-        if alone and actor.runnable():
-            return actor
+        if alone and thread.runnable():
+            return thread
     return None
 
 
@@ -110,7 +110,7 @@ class FewestPreemptions:
                 )
             del self._plans[self.level]
 
-    def _choose(self, run: Run, default: Actor) -> Actor:
+    def _choose(self, run: Run, default: ControlledThread) -> ControlledThread:
         goes_on = default is run.current and default.runnable()
         if self.level == self._bound and goes_on and self.pruning != "trusted":
             return default
@@ -133,17 +133,17 @@ class FewestPreemptions:
             unfair = self._unfair + option.unfair
             state = None
             if self.pruning == "trusted":
-                state = self._state_after(run, option.actor, unfair)
+                state = self._state_after(run, option.thread, unfair)
             elif data is not None:
-                state = hash((run.key, data, option.actor.index, self._bound is None and unfair))
-            if option.actor is default and len(options) > 1:
+                state = hash((run.key, data, option.thread.index, self._bound is None and unfair))
+            if option.thread is default and len(options) > 1:
                 self._latest = state or run.signature
             if state is not None and not self._is_new(state, cost):
                 self.pruned += 1
-                onward = onward and option.actor is not default
+                onward = onward and option.thread is not default
                 continue
-            if option.actor is not default:
-                last = ((run.steps, option.actor.index),)
+            if option.thread is not default:
+                last = ((run.steps, option.thread.index),)
                 self._file(cost, _Plan(earlier, last, run.signature, unfair, state, self._held))
         if not onward:
             run.chooser = None  # Another run covers what follows. This one just finishes.
@@ -154,21 +154,21 @@ class FewestPreemptions:
         if data is None:
             return None
         before, self._held = self._held, {}
-        for actor in self._fingerprints.holding:
-            past, choice = before.get(actor.index, (None, None))
-            self._held[actor.index] = actor.past, choice if past == actor.past else self._latest
+        for thread in self._fingerprints.holding:
+            past, choice = before.get(thread.index, (None, None))
+            self._held[thread.index] = thread.past, choice if past == thread.past else self._latest
         return data, frozenset(self._held.items())
 
     def _allowed(self, option: Option) -> bool:
-        if option.unfair and not self._early_timeouts and not option.actor.runnable():
+        if option.unfair and not self._early_timeouts and not option.thread.runnable():
             return False
         if self._bound is None:
             return self._unfair + option.unfair <= MAX_UNFAIR
         return self.level + option.cost <= self._bound
 
-    def _state_after(self, run: Run, actor: Actor, unfair: int) -> Hashable:
-        past = run.past_after(actor)
-        key = run.key - actor.past + past
+    def _state_after(self, run: Run, thread: ControlledThread, unfair: int) -> Hashable:
+        past = run.past_after(thread)
+        key = run.key - thread.past + past
         # Under a bound it matters who is running, as that thread goes on for free.
         return hash((key, unfair if self._bound is None else past))
 

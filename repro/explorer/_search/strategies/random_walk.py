@@ -3,7 +3,7 @@
 import random
 from collections.abc import Iterator
 
-from repro.explorer._runtime.scheduler import Actor, Run
+from repro.explorer._runtime import ControlledThread, Run
 
 # How often a timed wait may expire early at a choice. Rare, or timeouts would end most runs.
 _EARLY = 0.05
@@ -12,9 +12,9 @@ _EARLY = 0.05
 def random_walk(seed: int, *, early_timeouts: bool) -> Iterator[Run]:
     rng = random.Random(seed)
 
-    def choose(run: Run, default: Actor) -> Actor:
+    def choose(run: Run, default: ControlledThread) -> ControlledThread:
         early = early_timeouts and run.timed and rng.random() < _EARLY
-        return rng.choice([o.actor for o in run.options(default) if early or not o.unfair])
+        return rng.choice([o.thread for o in run.options(default) if early or not o.unfair])
 
     while True:
         yield Run({}, choose)

@@ -8,10 +8,10 @@ from _thread import get_ident
 from collections.abc import Hashable
 from typing import Any, Self
 
-from repro.explorer._runtime.scheduler import ACTORS, Actor, Op, Resource, Run
+from repro.explorer._runtime import CONTROLLED, ControlledThread, Op, Resource, Run
 
 
-class Shared(Resource):
+class Primitive(Resource):
     """A controlled object. It starts afresh when it is first used in a run."""
 
     _real: Any
@@ -33,11 +33,11 @@ class Shared(Resource):
         if run.naming is not None:
             run.naming(self, self.kind)
 
-    def _actor(self) -> Actor | None:
-        me = ACTORS.get(get_ident())
+    def _caller(self) -> ControlledThread | None:
+        me = CONTROLLED.get(get_ident())
         if me is None:
             if self.run is not None and self.run.outcome in (None, "deadlock", "failure"):
-                note_outsider(self.run)
+                note_uncontrolled_use(self.run)
         elif self.run is not me.run:
             self._enrol(me.run)
         return me
@@ -46,8 +46,8 @@ class Shared(Resource):
         raise TypeError(f"cannot pickle {type(self._real).__name__!r} object")
 
 
-def note_outsider(run: Run) -> None:
-    if get_ident() not in run.insiders:
+def note_uncontrolled_use(run: Run) -> None:
+    if get_ident() not in run.own_idents:
         run.stop = "foreign"
 
 
@@ -60,7 +60,7 @@ class StandsIn(type):
         return type.__instancecheck__(cls, instance) or type(instance) is cls.real_type
 
 
-def poll(me: Actor, target: Resource) -> None:
+def poll(me: ControlledThread, target: Resource) -> None:
     """A step that only looks. Looking again at the same thing counts as polling in vain."""
     if me.op is Op.PEEK and me.target is target:
         me.run.polled_in_vain()

@@ -9,32 +9,36 @@ from collections.abc import Callable
 from types import BuiltinMethodType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-from repro.explorer._runtime.files import (
+from repro.explorer._runtime import (
+    CONTROLLED,
+    ControlledThread,
+    Run,
     is_explorers,
     is_standard,
     is_users,
     names_in,
     program_frames,
 )
-from repro.explorer._runtime.scheduler import ACTORS, Actor, Run
 from repro.explorer._sync.locks import Lock, RLock
+from repro.explorer._sync.primitive import Primitive
 from repro.explorer._sync.queues import SimpleQueue
-from repro.explorer._sync.shared import Shared
 
-STAND_INS: dict[type, type[Shared]] = {each.real_type: each for each in (Lock, RLock, SimpleQueue)}
+STAND_INS: dict[type, type[Primitive]] = {
+    each.real_type: each for each in (Lock, RLock, SimpleQueue)
+}
 _MAX_OBJECTS = 50_000
 # Standard modules that use a lock on their caller's behalf.
 _WRAPPERS = ("threading", "queue", "contextlib", "concurrent.futures.")
 
 
-class OutsidePool:
+class UncontrolledPool:
     """In the place of a pool from before the session. A run that uses it ends there."""
 
     def __init__(self, pool: object) -> None:
         object.__setattr__(self, "pool", pool)
 
     def __getattribute__(self, name: str) -> Any:
-        me = ACTORS.get(get_ident())
+        me = CONTROLLED.get(get_ident())
         if me is not None and me.run.outcome is None:
             me.run.end(me, "foreign")
         return getattr(object.__getattribute__(self, "pool"), name)
@@ -62,8 +66,8 @@ class RealLocks:
     def profile(self, frame: FrameType, event: str, called: object) -> None:
         if event != "c_call" or type(called) is not BuiltinMethodType:
             return
-        real, me = called.__self__, ACTORS.get(get_ident())
-        if type(real) not in STAND_INS or me is None or me.quiet or me.run.outcome is not None:
+        real, me = called.__self__, CONTROLLED.get(get_ident())
+        if type(real) not in STAND_INS or me is None or me.atomic or me.run.outcome is not None:
             return
         if is_explorers(frame.f_code.co_filename):
             if frame.f_code is SimpleQueue.put.__code__:
@@ -77,7 +81,7 @@ class RealLocks:
                 continue
             return
 
-    def _note(self, real: object, me: Actor, file: str, line: int) -> None:
+    def _note(self, real: object, me: ControlledThread, file: str, line: int) -> None:
         threads = self.threads.setdefault(real, set())
         threads.add(me.index)
         if len(threads) > 1:
@@ -89,11 +93,11 @@ class RealLocks:
 
 
 def other_threads() -> list[threading.Thread]:
-    ours = {get_ident(), *ACTORS}
+    ours = {get_ident(), *CONTROLLED}
     return [thread for thread in threading.enumerate() if thread.ident not in ours]
 
 
-def outsider_shares(is_ours: Callable[[Run], bool], real: RealLocks) -> bool:
+def uncontrolled_thread_shares(is_ours: Callable[[Run], bool], real: RealLocks) -> bool:
     """Whether a thread that is not controlled can reach a lock or queue that the runs have used."""
     pending: deque[Any] = deque(other_threads())
     seen = {id(each): each for each in pending}
@@ -101,7 +105,7 @@ def outsider_shares(is_ours: Callable[[Run], bool], real: RealLocks) -> bool:
         holder = pending.popleft()
         for value in _referents(holder):
             kind = type(value)
-            if issubclass(kind, Shared):
+            if issubclass(kind, Primitive):
                 if value.run is not None and is_ours(value.run):
                     return True
             elif kind in STAND_INS and value in real.threads:
@@ -112,7 +116,7 @@ def outsider_shares(is_ours: Callable[[Run], bool], real: RealLocks) -> bool:
     return False
 
 
-_DEAD_ENDS = (str, int, type, ModuleType, FrameType, threading.Thread, Actor, Run)
+_DEAD_ENDS = (str, int, type, ModuleType, FrameType, threading.Thread, ControlledThread, Run)
 
 
 def _referents(holder: Any) -> list[Any]:

@@ -1,16 +1,13 @@
 """The sentences of a result: what was covered, what was assumed, why a search stopped."""
 
 import traceback
-from typing import TYPE_CHECKING
 
 from repro._support import counted
-from repro.explorer._record.trace import Trace
-from repro.explorer._runtime.scheduler import MAX_STEPS, POLL, SLICE, Run
-from repro.explorer._search.strategies.preemptions import MAX_UNFAIR
-
-if TYPE_CHECKING:
-    from repro.explorer._search.search import Search
-    from repro.explorer._search.session import Session
+from repro.explorer._record import Trace
+from repro.explorer._runtime import MAX_STEPS, POLL, SLICE, Run
+from repro.explorer._search.progress import Progress
+from repro.explorer._search.session import Session
+from repro.explorer._search.strategies import MAX_UNFAIR
 
 DRIFT = (
     "the program behaves differently on the same schedule. Make all its state inside the function, "
@@ -22,7 +19,7 @@ FOREIGN = (
 )
 
 
-def exhausted(search: "Search") -> str:
+def exhausted(search: Progress) -> str:
     bound = search.settings.preemptions
     within = (
         "any number of preemptions" if bound is None else f"up to {counted(bound, 'preemption')}"
@@ -30,7 +27,7 @@ def exhausted(search: "Search") -> str:
     return f"every schedule with {within} finished ({search.schedules:,} run)"
 
 
-def unfinished(search: "Search") -> str:
+def unfinished(search: Progress) -> str:
     settings = search.settings
     ran = counted(search.schedules, "schedule")
     if search.systematic is None:
@@ -72,9 +69,9 @@ def _exception(error: BaseException | None) -> str:
 
 
 def out_of_control(run: Run) -> str:
-    name = run.current.thread.name
+    name = run.current.thread_object.name
     if run.outcome == "endless":
-        waiting = [a.thread.name for a in run.actors if a.index in run.blocked_at_end]
+        waiting = [a.thread_object.name for a in run.threads if a.index in run.blocked_at_end]
         return (
             f"one schedule had not ended after {MAX_STEPS:,} steps: {name} may spin or poll for "
             f"ever{run.place}" + (f", while {', '.join(waiting)} cannot run" if waiting else "")
@@ -103,7 +100,7 @@ def abandoned(threads: int) -> str:
     return f" ({counted(threads, 'thread')} could not be stopped)" if threads else ""
 
 
-def assumptions(search: "Search", session: "Session") -> tuple[str, ...]:
+def assumptions(search: Progress, session: Session) -> tuple[str, ...]:
     settings = search.settings
     if session.tracer is None:
         notes = [

@@ -1,9 +1,9 @@
-"""The operating system's threads that carry the controlled ones.
+"""The operating system's threads on which the controlled ones run.
 
-Within a run each controlled thread has a carrier to itself, so identifiers and `threading.local`
-behave as they always do. Starting and ending threads would be most of a run's cost, so the next
-run takes the same carriers, once they have emptied each `threading.local` that outlives the run.
-One with an `__init__` cannot be made new that way, so carriers that have used it are replaced.
+Within a run each controlled thread has one to itself, so identifiers and `threading.local` behave
+as they always do. Starting and ending threads would be most of a run's cost, so the next run takes
+the same native threads, once they have emptied each `threading.local` that outlives the run. One
+with an `__init__` cannot be made new that way, so native threads that have used it are replaced.
 """
 
 import _thread
@@ -23,13 +23,13 @@ _RUNS_BEFORE_REUSE = 20
 _CLEAN_UP_SECONDS = 5
 
 
-class Carrier:
+class NativeThread:
     def __init__(self) -> None:
         # Not locks: without the GIL a lock spins before it sleeps, on the CPU that we all share.
-        self.gate: SimpleQueue[None] = SimpleQueue()
+        self.wakeup: SimpleQueue[None] = SimpleQueue()
         self._idle: SimpleQueue[None] = SimpleQueue()
         self._sentinel: SimpleQueue[Any] = SimpleQueue()
-        self.job: Callable[[], None] | None = None  # what to do when the gate next opens
+        self.job: Callable[[], None] | None = None  # what to do when it is next woken
         self.handle: Any = None
         if sys.version_info >= (3, 13):
             self.handle = _threads.start_joinable_thread(self._serve, daemon=True)
@@ -45,7 +45,7 @@ class Carrier:
             self._sentinel.put(sentinel)
         try:
             while True:
-                self.gate.get()
+                self.wakeup.get()
                 job, self.job = self.job, None
                 if job is None:
                     return
@@ -63,7 +63,7 @@ class Carrier:
         return True
 
     def retire(self, timeout: float) -> None:
-        self.gate.put(None)
+        self.wakeup.put(None)
         if self.handle is not None:
             self.handle.join(timeout)
         else:
@@ -71,7 +71,7 @@ class Carrier:
 
 
 class _Locals:
-    """Some `threading.local` objects, and whether a carrier has used one."""
+    """Some `threading.local` objects, and whether a native thread has used one."""
 
     def __init__(self, members: Sequence[threading.local] = ()) -> None:
         self._members = members
@@ -90,17 +90,17 @@ class _Locals:
             threading.local.__getattribute__(each, "__dict__").clear()
 
 
-class Carriers:
-    """The idle carriers of a session."""
+class NativeThreads:
+    """The idle native threads of a session."""
 
     def __init__(self) -> None:
-        self.idle: list[Carrier] = []
+        self.idle: list[NativeThread] = []
         self._runs = 0
         self._modules = 0  # how many there were when the locals were found
         self._plain = self._initialized = _Locals()
 
-    def take(self) -> Carrier:
-        return self.idle.pop() if self.idle else Carrier()
+    def take(self) -> NativeThread:
+        return self.idle.pop() if self.idle else NativeThread()
 
     def after_run(self) -> None:
         self._runs += 1
@@ -120,10 +120,10 @@ class Carriers:
         self._plain = _Locals([each for each in found if _is_plain(each)])
         self._initialized = _Locals([each for each in found if not _is_plain(each)])
 
-    def _clear(self, carrier: Carrier) -> bool:
-        carrier.job = self._plain.clear_for_this_thread
-        carrier.gate.put(None)
-        return carrier.wait_until_idle(_CLEAN_UP_SECONDS)
+    def _clear(self, native: NativeThread) -> bool:
+        native.job = self._plain.clear_for_this_thread
+        native.wakeup.put(None)
+        return native.wait_until_idle(_CLEAN_UP_SECONDS)
 
     def retire(self) -> None:
         while self.idle:

@@ -1,0 +1,39 @@
+"""The operations that a controlled thread can announce, and what they act on."""
+
+from enum import IntEnum
+
+
+class Op(IntEnum):
+    BEGIN = 1
+    START = 2
+    END = 3
+    JOIN = 4
+    ACQUIRE = 5
+    TRY = 6
+    RELEASE = 7
+    PEEK = 8
+    WAIT = 9
+    PUT = 10
+    GET = 11
+    SLEEP = 12
+    LINE = 13
+    SETTLE = 14
+    EXIT = 15
+
+
+class Resource:
+    """Something that steps act on."""
+
+    # A hash of the steps that have touched it, and of all that happened before those.
+    history = 0
+    # Its place in this run's order of creation or, if it was made before, of first use.
+    serial = 0
+    label = ""
+
+    def is_private(self) -> bool:
+        """Whether, in every run so far, no other thread's step has raced with its maker's."""
+        return False
+
+    def holder(self) -> "Resource | None":
+        """The thread that holds it, if no other would release it."""
+        return None
