@@ -6,7 +6,11 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
+
+needs_posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals or fork")
 
 
 def python(*args, env=None, timeout=50, **options):

@@ -6,9 +6,9 @@ import pytest
 
 from tests.support import ROOT, python
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLES = {
-    f"{page.name}-{number}": source
+    f"{page.relative_to(ROOT).as_posix()}-{number}": source
     for page in PAGES
     for number, source in enumerate(
         re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S), 1
@@ -36,7 +36,7 @@ def links(page):
     return re.findall(r"\]\(([^):#]*)(?:#([^)]+))?\)", re.sub(r"`[^`\n]*`", "", prose(page)))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
 def test_links_lead_somewhere(page):
     for file, anchor in links(page):
         target = page.parent / file if file else page

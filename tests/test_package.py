@@ -39,30 +39,41 @@ def imports(path):
     for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
+        elif isinstance(node, ast.ImportFrom) and not node.level:
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def imported_by(pattern):
-    found = {name for path in ROOT.glob(pattern) for name in imports(path)}
-    assert found
-    return found
+def test_the_library_imports_only_the_standard_library():
+    names = {name for path in ROOT.glob("taskgroup/**/*.py") for name in imports(path)}
+    assert {name.partition(".")[0] for name in names} - sys.stdlib_module_names == {"taskgroup"}
 
 
-def packages(names):
-    return {name.partition(".")[0] for name in names} - sys.stdlib_module_names
+def reaches_inside_a_folder(importer, name):
+    """Whether `name` is in a module of a folder that does not hold the file `importer`."""
+    place = ROOT
+    for part in name.split("."):
+        outside = place != ROOT and place not in importer.parents
+        # A package's own public modules and its folders are its interface to the other packages.
+        allowed = place.parent == ROOT and ((place / part).is_dir() or not part.startswith("_"))
+        is_module = (place / f"{part}.py").exists() or (place / part / "__init__.py").exists()
+        if outside and is_module and not allowed:
+            return True
+        place /= part
+    return False
 
 
-def test_imports_go_one_way():
-    assert packages(imported_by("taskgroup/**/*.py")) == {"taskgroup"}
-    assert "stress" not in packages(imported_by("repro/**/*.py"))
-    assert "taskgroup" not in packages(imported_by("repro/explorer/**/*.py"))
-
-
-def test_the_port_and_the_context_pool_do_not_import_each_other():
-    assert not any(name.startswith("taskgroup.llvm") for name in imported_by("taskgroup/*.py"))
-    ours = [name for name in imported_by("taskgroup/llvm/*.py") if name.startswith("taskgroup.")]
-    assert {name.split(".")[1] for name in ours} <= {"llvm", "_base"}
+def test_a_folder_is_used_through_its_init():
+    """`make lint` holds the layers and forbids cycles; import-linter has no rule for this."""
+    files = [
+        path for top in ("taskgroup", "repro", "stress") for path in (ROOT / top).rglob("*.py")
+    ]
+    assert reaches_inside_a_folder(ROOT / "repro/_explore.py", "taskgroup._core.pool.Pool")
+    assert not [
+        f"{path.relative_to(ROOT)}: {name}"
+        for path in files
+        for name in imports(path)
+        if reaches_inside_a_folder(path, name)
+    ]
 
 
 @pytest.mark.slow
