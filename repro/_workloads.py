@@ -2,6 +2,7 @@
 
 import os
 import random
+import threading
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from repro._catalog import MAX_ITEMS, Loop, Shape, run_shape
 from repro._support import InputError
 
 # `job(loop)` runs the workload once. It raises AssertionError if the result is wrong or an item
-# did not run exactly once. A job keeps no state between calls, takes no lock and imports nothing.
+# did not run exactly once. A job keeps no state between calls and imports nothing.
 Job = Callable[[Loop], None]
 
 
@@ -32,6 +33,26 @@ class Workload:
 
 def _shape(shape: Shape, seed: int, file: str | None) -> Job:
     return lambda loop: run_shape(loop, shape)
+
+
+def _locked(shape: Shape, seed: int, file: str | None) -> Job:
+    def job(loop: Loop) -> None:
+        lock = threading.Lock()
+        ran: list[int] = []  # guarded by lock
+
+        def outer_item(index: int) -> None:
+            with lock:
+                ran.append(index)
+                if shape[1:]:
+                    run_shape(loop, shape[1:])
+
+        loop(shape[0], outer_item)
+        counts = Counter(ran)
+        for index in range(shape[0]):
+            if counts[index] != 1:
+                raise AssertionError(f"item {index} ran {counts[index]} times")
+
+    return job
 
 
 def _random_tree(shape: Shape, seed: int) -> list[range]:
@@ -94,6 +115,7 @@ def _compiler(command: str, shape: Shape, seed: int, file: str | None) -> Job:
 
 WORKLOADS = {
     "shape": Workload("nested loops of exactly the shape", _shape),
+    "locked": Workload("the shape, with one lock that each outer item holds throughout", _locked),
     "tree": Workload("a seeded random tree of loops, about the size of the shape", _tree),
     "verify": Workload(
         "the IR verifier, on a file or on seeded modules nested as the shape",

@@ -16,8 +16,10 @@ Loop = Callable[[int, Callable[[int], object]], None]
 
 @dataclass(frozen=True)
 class Runtime:
+    """One way to run nested loops on a pool of threads."""
+
     summary: str
-    can_hang: bool
+    can_hang: bool  # on nested loops that take no lock
     # `with runtime.open(workers) as loop:` makes a fresh pool, and closes it at the block's end.
     open: Callable[[int], AbstractContextManager[Loop]]
 
@@ -56,6 +58,9 @@ RUNTIMES = {
     "fixed": Runtime("LLVM 13.0.1: sync, then decrement", False, partial(_port, "fixed")),
     "worker-guard": Runtime(
         "LLVM 17: a group opened on a worker is serial", False, partial(_port, "worker-guard")
+    ),
+    "helping": Runtime(
+        "LLVM 23: a waiting worker runs any queued task", False, partial(_port, "helping")
     ),
     "context": Runtime("taskgroup.Context", False, _context),
     "stdlib": Runtime(

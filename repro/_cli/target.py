@@ -20,7 +20,7 @@ from repro._workloads import WORKLOADS
 from repro.explorer import skip_rest
 
 # The port touches shared data only under its locks, and the workloads only collect results.
-_LOCKED_RUNTIMES = ("unguarded", "buggy", "fixed", "worker-guard")
+_LOCKED_RUNTIMES = ("unguarded", "buggy", "fixed", "worker-guard", "helping")
 _LOOPS_ONLY = (
     "Once the loops have returned, the workers are stopped in one order only. A search with a "
     "bound on preemptions tries the others."

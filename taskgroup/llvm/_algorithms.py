@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, TypeVar
 
+from taskgroup.llvm._chunks import SharedChunks
 from taskgroup.llvm._globals import current
 from taskgroup.llvm._group import TaskGroup
 
@@ -26,6 +27,9 @@ def parallel_for_each_n(begin: int, end: int, fn: Callable[[int], object]) -> No
     """
     items = range(begin, end)
     guard = current().guard
+    if guard.claims_chunks:
+        SharedChunks(items, fn, current().executor.workers).run()
+        return
     if len(items) <= 1 and guard.calls_single_item:
         _run_chunk(fn, items)
         return

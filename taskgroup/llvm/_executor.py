@@ -69,6 +69,19 @@ class Executor:
                 del self._idle[0]
                 wakeup.release()
 
+    def run_queued_tasks(self, latch: Latch) -> None:
+        """Run the newest queued task, whoever's it is, until `latch` is at zero or none is left."""
+        while task := self._take_unless_zero(latch):
+            task.run()
+
+    def _take_unless_zero(self, latch: Latch) -> Task | None:
+        # This call goes as deep as those in `Task.run`, so a thread that is about to overflow its
+        # stack raises here, and not after it has taken another group's task.
+        if latch._is_zero():
+            return None
+        with self._mutex:
+            return self._stack.pop() if self._stack else None
+
     def withdraw(self, latch: Latch) -> None:
         """Drop the queued tasks that `latch` counts."""
         with self._mutex:

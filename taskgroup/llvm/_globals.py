@@ -33,7 +33,7 @@ def current() -> Globals:
 def configure(
     *,
     workers: int | None = None,
-    guard: Literal["unguarded", "buggy", "fixed", "worker-guard"] | None = None,
+    guard: Literal["unguarded", "buggy", "fixed", "worker-guard", "helping"] | None = None,
 ) -> Iterator[None]:
     """Give the whole process a fresh executor and counter for the length of a `with` block.
 

@@ -1,7 +1,8 @@
 """Nesting guards: which groups may be parallel. The bug and its fix are `Buggy` and `Fixed`.
 
-A worker that waits on a latch runs nothing. If every worker waits, the queued tasks never run. So
-a guard has one job: to keep workers from waiting, by making the groups they open serial.
+A worker that waits on a latch runs nothing. If every worker waits, the queued tasks never run.
+Most guards keep workers from waiting by making the groups that they open serial. `Helping` has
+them run queued tasks instead.
 """
 
 import threading
@@ -24,6 +25,7 @@ class Guard:
     # How the same release's loops treat their edges.
     calls_single_item = False  # a loop of 0 or 1 items opens no group
     spawns_last_chunk = False  # otherwise the caller runs it
+    claims_chunks = False  # a task for each worker claims chunks; otherwise each chunk is a task
 
     def __init__(self, counter: Counter, executor: Executor) -> None:
         self._counter = counter
@@ -91,9 +93,25 @@ class WorkerGuard(Guard):
         return not self._executor.on_worker()
 
 
+class Helping(Guard):
+    """LLVM 23. Every group is parallel, and a worker runs any queued task before it waits.
+
+    That task runs on top of the worker's own stack. If it wants a lock that the worker took
+    lower down, the worker waits for itself.
+    """
+
+    claims_chunks = True
+
+    def leave(self, latch: Latch) -> None:
+        if self._executor.on_worker():
+            self._executor.run_queued_tasks(latch)
+        latch.sync()
+
+
 GUARDS: dict[str, type[Guard]] = {
     "unguarded": Guard,
     "buggy": Buggy,
     "fixed": Fixed,
     "worker-guard": WorkerGuard,
+    "helping": Helping,
 }

@@ -33,6 +33,10 @@ class Latch:
             while self._count == 0 and self._sleepers:
                 self._sleepers.pop().release()
 
+    def _is_zero(self) -> bool:
+        with self._mutex:
+            return self._count == 0
+
     def sync(self) -> None:
         """Block until the count reaches zero. The thread runs no task meanwhile."""
         with self._mutex:

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from taskgroup import llvm
 
 EDGES = [0, 1, 2, 1023, 1024, 1025, 2047, 2048, 2049]
-GUARDS = ["unguarded", "buggy", "fixed", "worker-guard"]
+GUARDS = ["unguarded", "buggy", "fixed", "worker-guard", "helping"]
 sizes = st.integers(0, 40)
 setups = st.fixed_dictionaries({"workers": st.integers(1, 4), "guard": st.sampled_from(GUARDS)})
 
 
 def with_chunk_edges(test):
     for index, n in enumerate(EDGES):
-        test = example(n=n, setup={"workers": 2, "guard": GUARDS[index % 4]})(test)
+        test = example(n=n, setup={"workers": 2, "guard": GUARDS[index % len(GUARDS)]})(test)
     return settings(max_examples=20)(given(n=sizes, setup=setups)(test))
 
 

@@ -10,7 +10,7 @@ from taskgroup.llvm._globals import current
 from tests.support import script
 from tests.taskgroup.loops.tools import until
 
-GUARDS = ["unguarded", "buggy", "fixed", "worker-guard"]
+GUARDS = ["unguarded", "buggy", "fixed", "worker-guard", "helping"]
 
 
 def fail(error):
@@ -75,6 +75,7 @@ def test_the_executor_takes_the_newest_task_first():
         ("buggy", False, False, False),
         ("fixed", False, False, False),
         ("worker-guard", True, False, True),
+        ("helping", True, True, True),
     ],
 )
 def test_which_groups_are_parallel_while_one_is_open(
@@ -109,10 +110,11 @@ def test_an_error_reaches_the_caller_and_the_next_loop_is_parallel(guard, kind, 
         assert_still_parallel()
 
 
+@pytest.mark.parametrize("guard", ["fixed", "helping"])
 @pytest.mark.parametrize("workers", [1, 3])
-def test_the_lowest_items_error_wins_and_names_the_rest(workers):
+def test_the_lowest_items_error_wins_and_names_the_rest(workers, guard):
     errors = [None, KeyError(1), OSError(2), ValueError(3)]
-    with llvm.configure(workers=workers), pytest.raises(KeyError) as caught:
+    with llvm.configure(workers=workers, guard=guard), pytest.raises(KeyError) as caught:
         llvm.parallel_for_each(errors, lambda error: error and fail(error))
     assert caught.value is errors[1]
     assert caught.value.__notes__ == ["2 more failed in the same group: OSError, ValueError"]
