@@ -18,7 +18,13 @@ from typing import Any
 
 import pytest
 
-from stress._diagnosis.leftovers import Leftovers
+# Our own `repro` must be found, even if the project has a repro.py in the current folder.
+sys.path.insert(0, os.path.dirname(os.path.dirname(__file__)))
+try:
+    from repro._support import release_package_names
+    from stress._diagnosis.leftovers import Leftovers
+finally:
+    del sys.path[0]
 
 __all__: list[str] = []
 
@@ -26,6 +32,10 @@ _TICK_SECONDS = 0.25
 _EXIT_GRACE_SECONDS = 3.0  # for threads that are not proved to be stuck
 
 _Handler = Callable[[int, FrameType | None], None]
+
+
+def pytest_addoption() -> None:
+    release_package_names()
 
 
 def pytest_configure(config: pytest.Config) -> None:

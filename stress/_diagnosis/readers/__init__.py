@@ -9,7 +9,7 @@ from repro._support import InputError
 from stress._diagnosis import evidence
 from stress._diagnosis.model import Dump
 from stress._diagnosis.readers import faulthandler, gdb, pyspy_json, pyspy_text, pytest_timeout
-from stress._diagnosis.readers.text import JSON_MARKER, decode, json_documents
+from stress._diagnosis.readers.text import JSON_MARKER, json_documents, plain_text
 from stress._diagnosis.statements import with_statements
 
 MAX_MEGABYTES = 64
@@ -38,7 +38,7 @@ def read_file(path: str) -> list[Dump]:
 
 
 def read(data: bytes) -> list[Dump]:
-    text = decode(data)
+    text = plain_text(data)
     if not text.strip():
         raise InputError("the file is empty")
     found = []

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
-from stress._diagnosis.evidence import build
+from repro._support import from_json
 from stress._diagnosis.frames import where
 from stress._diagnosis.model import Dump, Frame, Local, Thread
 
@@ -43,7 +43,7 @@ def recognises(document: object) -> bool:
 def read(document: list[object]) -> list[Dump]:
     processes = defaultdict(list)
     for index, item in enumerate(document):
-        raw = build(_Thread, item, f"thread[{index}]")
+        raw = from_json(_Thread, item, "the dump", f"thread[{index}]")
         frames = tuple(
             Frame(
                 frame.name,

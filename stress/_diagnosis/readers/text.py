@@ -1,21 +1,14 @@
 """Undoing what terminals, editors and CI systems do to a dump."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from repro._support import InputError
+from repro._support import InputError, decode
 
 MAX_LINE = 20_000  # a C++ frame can be this long; the patterns need not look further
 
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),  # before UTF-16, whose mark is the start of this one
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
 # Colours, also where the escape character was itself spelled out; links and window titles.
 # After a second backslash it is part of a string in JSON, which cutting it out would break.
 _ESCAPES = re.compile(
@@ -30,18 +23,11 @@ JSON_MARKER = re.compile(r'"os_thread_id"|"taskgroup-evidence"')  # early in eac
 _MAX_JSON_TRIES = 200
 
 
-def decode(data: bytes) -> str:
+def plain_text(data: bytes) -> str:
     """Text with plain line ends and no colour."""
     if data.startswith((b"\x1f\x8b", b"PK\x03\x04")):
         raise InputError("the file is compressed: unpack it first")
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and data[:4096].count(0) > len(data[:4096]) // 4:
-        even, odd = data[:4096:2].count(0), data[1:4096:2].count(0)
-        encoding = "utf-16-be" if even > odd else "utf-16-le"
-    text = data.decode(encoding or "utf-8", "replace")
-    if encoding is None and "\ufffd" in text and not re.search(r"[^\x00-\x7f\ufffd]", text):
-        text = data.decode("cp1252", "replace")  # nothing in it was UTF-8
-    text = re.sub(r"\r+\n?", "\n", _ESCAPES.sub("", text))
+    text = re.sub(r"\r+\n?", "\n", _ESCAPES.sub("", decode(data)))
     return text.replace("\xa0", " ")
 
 
