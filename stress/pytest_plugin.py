@@ -22,7 +22,7 @@ import pytest
 sys.path.insert(0, os.path.dirname(os.path.dirname(__file__)))
 try:
     from repro._support import release_package_names
-    from stress._diagnosis.leftovers import Leftovers
+    from stress._diagnosis import Leftovers
 finally:
     del sys.path[0]
 

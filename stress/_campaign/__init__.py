@@ -1,8 +1,64 @@
 """Campaigns: many runs of a workload or a command, on real threads, each watched for a hang.
 
-    the command --- a keeper for each job --- a child, or the user's command and all it starts
+    taskgroup-stress --- a supervisor for each job --- the workload's process, or the user's command
 
-`conduct` deals seeds to keepers, here (`local`) or through Dask (`cluster`), and counts what comes
-back. A keeper is a process that runs one thing at a time (`runners`), decides whether it hangs
-(`watch`), and answers for every process beneath it (`processes`).
+`plans` says what to repeat, and `results` counts what happened. `run` starts and watches the
+processes, `workload` is the code inside the workload's process, and `report` shows and stores the
+results.
 """
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from stress._campaign.plans import CommandPlan, Passthrough, Plan, WorkloadPlan
+    from stress._campaign.report import (
+        check_file,
+        load_report,
+        progress,
+        show_groups,
+        show_report,
+        to_junit,
+        write_file,
+    )
+    from stress._campaign.results import CampaignReport
+    from stress._campaign.run import (
+        EvidenceFolder,
+        Jobs,
+        StopSignals,
+        connect,
+        run_campaigns,
+        run_locally,
+        run_on_cluster,
+    )
+
+__all__ = [
+    "CampaignReport",
+    "CommandPlan",
+    "EvidenceFolder",
+    "Jobs",
+    "Passthrough",
+    "Plan",
+    "StopSignals",
+    "WorkloadPlan",
+    "check_file",
+    "connect",
+    "load_report",
+    "progress",
+    "run_campaigns",
+    "run_locally",
+    "run_on_cluster",
+    "show_groups",
+    "show_report",
+    "to_junit",
+    "write_file",
+]
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use: the workload's process starts anew after each hang, and needs none of it.
+    if name in __all__:
+        for part in ("plans", "results", "run", "report"):
+            if name in vars(module := importlib.import_module(f"{__name__}.{part}")):
+                return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -8,7 +8,7 @@ from repro._catalog import Shape, format_shape
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Plan:
+class _SharedSettings:
     switch_intervals: bool = True
     timeout: float | None = None
     keep_locals: bool = False
@@ -21,7 +21,7 @@ class _Plan:
 
 
 @dataclass(frozen=True, kw_only=True)
-class WorkloadPlan(_Plan):
+class WorkloadPlan(_SharedSettings):
     runtime: str
     workers: int
     shape: Shape
@@ -69,7 +69,7 @@ class Passthrough:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CommandPlan(_Plan):
+class CommandPlan(_SharedSettings):
     command: tuple[str, ...]
     directory: str
     passthrough: Passthrough | None = None
@@ -113,4 +113,4 @@ class Incident:
 
 
 # A number says that so many more runs have passed.
-Result = int | Incident
+RunOutcome = int | Incident

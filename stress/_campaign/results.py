@@ -7,7 +7,7 @@ from typing import Any
 
 from stress._campaign.plans import Incident, Kind, Plan
 from stress._campaign.rate import interval
-from stress._diagnosis.evidence import REPORT_FORMAT
+from stress._diagnosis import REPORT_FORMAT
 
 FORMAT = REPORT_FORMAT
 VERSION = 1
@@ -16,7 +16,7 @@ _SEEDS_KEPT = 1000
 
 
 @dataclass(kw_only=True)
-class Group:
+class IncidentGroup:
     """Equal incidents. The lowest seed stands for all, so the order of arrival does not matter."""
 
     kind: Kind
@@ -33,14 +33,14 @@ class Group:
 
 
 @dataclass(kw_only=True)
-class Tally:
+class CampaignResult:
     """The runs of one runtime, or of one command."""
 
     title: str
     settings: dict[str, Any]
     runs: int = 0
     seconds: float = 0.0
-    groups: list[Group] = field(default_factory=list)  # Hangs first, then by lowest seed.
+    groups: list[IncidentGroup] = field(default_factory=list)  # Hangs first, then by lowest seed.
 
     def count(self, *kinds: Kind) -> int:
         return sum(group.count for group in self.groups if group.kind in kinds)
@@ -53,11 +53,11 @@ class Tally:
     def failures(self) -> int:
         return self.count("failure", "timeout")
 
-    def add(self, incident: Incident, plan: Plan) -> Group:
+    def add(self, incident: Incident, plan: Plan) -> IncidentGroup:
         key = (incident.kind, incident.signature)
         group = next((each for each in self.groups if (each.kind, each.signature) == key), None)
         if group is None:
-            group = Group(kind=incident.kind, signature=incident.signature)
+            group = IncidentGroup(kind=incident.kind, signature=incident.signature)
             self.groups.append(group)
         self.runs += 1
         group.count += 1
@@ -72,39 +72,39 @@ class Tally:
 
 
 @dataclass(kw_only=True)
-class Report:
+class CampaignReport:
     seed: int
     planned: int | None  # Runs asked for, of each campaign. None: until a hang.
     python: str
-    campaigns: list[Tally]
+    campaigns: list[CampaignResult]
     stopped: str | None = None  # Why it ended early: "hang", "error", or the name of a signal.
     error: str | None = None
 
     @property
     def clean(self) -> bool:
-        return not any(tally.groups for tally in self.campaigns)
+        return not any(campaign.groups for campaign in self.campaigns)
 
     def to_json(self) -> dict[str, Any]:
         document = dataclasses.asdict(self)
         campaigns = [
-            {**_counts([tally]), **stored, **_rate(tally)}
-            for tally, stored in zip(self.campaigns, document.pop("campaigns"), strict=True)
+            {**_counts([campaign]), **stored, **_rate(campaign)}
+            for campaign, stored in zip(self.campaigns, document.pop("campaigns"), strict=True)
         ]
         head = {"format": FORMAT, "version": VERSION}
         return {**head, **_counts(self.campaigns), **document, "campaigns": campaigns}
 
 
-def _counts(tallies: list[Tally]) -> dict[str, int]:
+def _counts(campaigns: list[CampaignResult]) -> dict[str, int]:
     return {
-        "runs": sum(tally.runs for tally in tallies),
-        "hangs": sum(tally.hangs for tally in tallies),
-        "failures": sum(tally.failures for tally in tallies),
-        "timeouts": sum(tally.count("timeout") for tally in tallies),
+        "runs": sum(campaign.runs for campaign in campaigns),
+        "hangs": sum(campaign.hangs for campaign in campaigns),
+        "failures": sum(campaign.failures for campaign in campaigns),
+        "timeouts": sum(campaign.count("timeout") for campaign in campaigns),
     }
 
 
-def _rate(tally: Tally) -> dict[str, Any]:
+def _rate(campaign: CampaignResult) -> dict[str, Any]:
     return {
-        "hang_rate": tally.hangs / tally.runs if tally.runs else None,
-        "hang_rate_interval": list(interval(tally.hangs, tally.runs)),
+        "hang_rate": campaign.hangs / campaign.runs if campaign.runs else None,
+        "hang_rate_interval": list(interval(campaign.hangs, campaign.runs)),
     }

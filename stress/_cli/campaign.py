@@ -15,17 +15,29 @@ import click
 
 from repro._catalog import Shape
 from repro._commands import RUNTIME, SHAPE, WORKERS, console, json_option, print_json
-from repro._support import InputError
+from repro._support import InputError, printable
 from repro._workloads import WORKLOADS
-from stress._campaign import cluster, files, stored, text
-from stress._campaign.conduct import Jobs, conduct
-from stress._campaign.junit import to_junit
-from stress._campaign.local import run_locally
-from stress._campaign.output import printable
-from stress._campaign.plans import CommandPlan, Passthrough, Plan, WorkloadPlan
-from stress._campaign.progress import progress
-from stress._campaign.results import Report
-from stress._campaign.wakeups import Wakeups
+from stress._campaign import (
+    CampaignReport,
+    CommandPlan,
+    EvidenceFolder,
+    Jobs,
+    Passthrough,
+    Plan,
+    StopSignals,
+    WorkloadPlan,
+    check_file,
+    connect,
+    load_report,
+    progress,
+    run_campaigns,
+    run_locally,
+    run_on_cluster,
+    show_groups,
+    show_report,
+    to_junit,
+    write_file,
+)
 
 _PATH = click.Path(path_type=Path, readable=False)
 
@@ -92,7 +104,7 @@ def _shared_options(default_runs: int) -> Callable[[Callable[..., int]], Callabl
 
 
 @dataclass(kw_only=True)
-class _Options:
+class _CampaignOptions:
     runs: int | None
     until_hang: bool
     seed: int
@@ -142,7 +154,7 @@ def run(
 
     Exit status 1 on any hang or failure.
     """
-    options = _Options(**given)
+    options = _CampaignOptions(**given)
     WORKLOADS[workload].prepare(shape=shape, seed=options.seed, file=file)  # Refuses bad input.
     content = None
     if file is not None:
@@ -174,7 +186,7 @@ def exec_(command: tuple[str, ...], **given: Any) -> int:
     Exit status 1 on any hang or failure. With one run this is a watchdog: the command's input,
     output and exit status pass through.
     """
-    options = _Options(**given)
+    options = _CampaignOptions(**given)
     runs = options.runs_or(1)
     watchdog = runs == 1 and options.dask is None and os.name == "posix"
     try:
@@ -197,8 +209,8 @@ def exec_(command: tuple[str, ...], **given: Any) -> int:
 def report(file: Path, junit: Path | None, as_json: bool) -> int:
     """Show a campaign's stored JSON report. The exit status is the campaign's own."""
     _check_files({"FILE": file}, {"--junit": junit})
-    found = stored.load(file)
-    written = junit is None or files.write_file(junit, to_junit(found), _warn)
+    found = load_report(file)
+    written = junit is None or write_file(junit, to_junit(found), _warn)
     _print(found, as_json)
     return _status(found) if written else 2
 
@@ -206,7 +218,7 @@ def report(file: Path, junit: Path | None, as_json: bool) -> int:
 def _campaign(
     plans: Sequence[Plan],
     runs: int | None,
-    options: _Options,
+    options: _CampaignOptions,
     *,
     source: str | None = None,
     watchdog: bool = False,
@@ -214,34 +226,34 @@ def _campaign(
     if os.name != "posix":
         raise InputError("campaigns need Linux or another POSIX system")
     outputs = {"--report": options.report, "--junit": options.junit}
-    evidence = files.EvidenceFolder(options.evidence, _warn)  # First: it may hold the reports.
+    evidence = EvidenceFolder(options.evidence, _warn)  # First: it may hold the reports.
     _check_files({"--input": Path(source) if source else None}, outputs)
     # From here a signal only sets a flag, so that the reports are written whenever it comes.
-    with _jobs(options) as jobs, Wakeups() as wakeups:
+    with _jobs(options) as jobs, StopSignals() as signals:
         with _progress(runs, watchdog) as show:
-            found = conduct(
+            found = run_campaigns(
                 plans,
                 jobs,
-                wakeups,
+                signals,
                 seed=options.seed,
                 runs=runs,
                 until_hang=options.until_hang,
                 evidence=evidence,
                 show=show,
             )
-        if found.error and not any(tally.runs for tally in found.campaigns):
+        if found.error and not any(campaign.runs for campaign in found.campaigns):
             raise InputError(found.error)
         # The files come before the terminal, which may have gone.
         written = True
         if options.report:
             document = json.dumps(found.to_json(), indent=2) + "\n"
-            written &= files.write_file(options.report, document, _warn)
+            written &= write_file(options.report, document, _warn)
         if options.junit:
-            written &= files.write_file(options.junit, to_junit(found), _warn)
-        tally = found.campaigns[0]
-        own_status = tally.groups[0].status if watchdog and tally.groups else None
+            written &= write_file(options.junit, to_junit(found), _warn)
+        campaign = found.campaigns[0]
+        own_status = campaign.groups[0].status if watchdog and campaign.groups else None
         if watchdog and own_status is None:
-            text.show_groups(tally, console(stderr=True), "\ntaskgroup-stress: ")
+            show_groups(campaign, console(stderr=True), "\ntaskgroup-stress: ")
         if options.as_json or not watchdog:
             _print(found, options.as_json)
     if found.error:
@@ -250,19 +262,19 @@ def _campaign(
 
 
 @contextlib.contextmanager
-def _jobs(options: _Options) -> Iterator[Jobs]:
+def _jobs(options: _CampaignOptions) -> Iterator[Jobs]:
     if options.dask is None:
         yield partial(run_locally, jobs=options.jobs or 1)
     elif options.jobs is not None:
         raise InputError("give --jobs or --dask, not both: each thread of a cluster is a job")
     else:
-        with cluster.connect(options.dask) as client:
-            yield partial(cluster.run_on_cluster, client=client)
+        with connect(options.dask) as client:
+            yield partial(run_on_cluster, client=client)
 
 
 def _progress(runs: int | None, watchdog: bool) -> contextlib.AbstractContextManager[Any]:
     if watchdog:  # The terminal is the command's.
-        return contextlib.nullcontext(lambda tally: None)
+        return contextlib.nullcontext(lambda campaign: None)
     return progress(console(stderr=True), runs)
 
 
@@ -270,7 +282,7 @@ def _check_files(inputs: dict[str, Path | None], outputs: dict[str, Path | None]
     taken = {os.path.realpath(path): option for option, path in inputs.items() if path}
     for option, path in outputs.items():
         if path is not None:
-            files.check_file(path, option)
+            check_file(path, option)
             other = taken.setdefault(os.path.realpath(path), option)
             if other != option and not path.is_char_device():
                 raise InputError(f"{other} and {option} name the same file, {str(path)!r}")
@@ -278,17 +290,17 @@ def _check_files(inputs: dict[str, Path | None], outputs: dict[str, Path | None]
 
 def _warn(message: str) -> None:
     with contextlib.suppress(OSError):
-        click.echo(f"taskgroup-stress: {printable(message)}", err=True)
+        click.echo(f"taskgroup-stress: {printable(message, keep=os.linesep)}", err=True)
 
 
-def _print(found: Report, as_json: bool) -> None:
+def _print(found: CampaignReport, as_json: bool) -> None:
     if as_json:
         print_json(found.to_json())
     else:
-        text.show_report(found, console())
+        show_report(found, console())
 
 
-def _status(found: Report) -> int:
+def _status(found: CampaignReport) -> int:
     if found.stopped and found.stopped in signal.Signals.__members__:
         return 128 + signal.Signals[found.stopped]
     return 2 if found.error else 0 if found.clean else 1

@@ -5,7 +5,9 @@ doing, `causes` draws the conclusion, with `graph` where the probe saw the waits
 it in words. The conclusion depends on the dumps alone, so saved evidence gives the same answer.
 """
 
+from stress._diagnosis.evidence import EVIDENCE_FORMAT, REPORT_FORMAT
+from stress._diagnosis.leftovers import Leftovers
 from stress._diagnosis.live import all_blocked, examine
 from stress._diagnosis.report import Diagnosis
 
-__all__ = ["Diagnosis", "all_blocked", "examine"]
+__all__ = ["EVIDENCE_FORMAT", "REPORT_FORMAT", "Diagnosis", "Leftovers", "all_blocked", "examine"]

@@ -7,7 +7,7 @@ from typing import Any
 from repro._support import InputError, check_version, from_json
 from stress._diagnosis.model import Dump, Local
 
-FORMAT = "taskgroup-evidence"
+EVIDENCE_FORMAT = "taskgroup-evidence"
 VERSION = 1
 REPORT_FORMAT = "taskgroup-stress-report"  # a campaign's other file, easily given in its place
 
@@ -26,7 +26,7 @@ def save(dumps: Sequence[Dump], keep_locals: bool) -> dict[str, Any]:
             if getattr(value, field.name) != field.default
         }
 
-    return {"format": FORMAT, "version": VERSION, "processes": plain(tuple(dumps))}
+    return {"format": EVIDENCE_FORMAT, "version": VERSION, "processes": plain(tuple(dumps))}
 
 
 def load(document: dict[str, Any]) -> list[Dump]:

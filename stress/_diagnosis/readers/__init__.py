@@ -43,7 +43,7 @@ def read(data: bytes) -> list[Dump]:
         raise InputError("the file is empty")
     found = []
     for document in json_documents(text):
-        if isinstance(document, dict) and document.get("format") == evidence.FORMAT:
+        if isinstance(document, dict) and document.get("format") == evidence.EVIDENCE_FORMAT:
             return evidence.load(document)
         if isinstance(document, dict) and document.get("format") == evidence.REPORT_FORMAT:
             raise InputError("this is a campaign's report: show it with `taskgroup-stress report`")

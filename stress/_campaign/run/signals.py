@@ -11,7 +11,7 @@ from typing import Self
 _STOPS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 
 
-class Wakeups:
+class StopSignals:
     """Inside `with`, a signal that asks us to stop only sets `stop`, and ends any `wait`.
 
     So does the end of a child process, without setting `stop`. For the main thread alone.
@@ -22,11 +22,11 @@ class Wakeups:
         self._undo = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
-        self._alarm, bell = os.pipe()
-        self._undo.callback(os.close, self._alarm)
-        self._undo.callback(os.close, bell)
-        os.set_blocking(bell, False)
-        before = signal.set_wakeup_fd(bell, warn_on_full_buffer=False)
+        self._reader, writer = os.pipe()
+        self._undo.callback(os.close, self._reader)
+        self._undo.callback(os.close, writer)
+        os.set_blocking(writer, False)
+        before = signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         self._undo.callback(signal.set_wakeup_fd, before)
         for number in (signal.Signals[name] for name in ("SIGCHLD", *_STOPS)):
             # `nohup` has asked us, and the command that inherits from us, to outlive the terminal.
@@ -44,9 +44,9 @@ class Wakeups:
     def wait(self, files: Iterable[int], seconds: float | None) -> set[int]:
         """Block until one of `files` can be read, a signal comes or time is up; give the files."""
         with selectors.DefaultSelector() as selector:
-            for file in (self._alarm, *files):
+            for file in (self._reader, *files):
                 selector.register(file, selectors.EVENT_READ)
             ready = {key.fd for key, _ in selector.select(0 if self.stop else seconds)}
-        if self._alarm in ready:
-            os.read(self._alarm, 4096)
-        return ready - {self._alarm}
+        if self._reader in ready:
+            os.read(self._reader, 4096)
+        return ready - {self._reader}

@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
-from stress._campaign import text
-from stress._campaign.output import printable
-from stress._campaign.results import Tally
+from repro._support import printable
+from stress._campaign.report import text
+from stress._campaign.results import CampaignResult
 
 # Seconds between redrawings, and between lines in a log, where nothing can be redrawn.
 _TERMINAL_GAP, _LOG_GAP = 0.1, 10.0
 
 
 @contextlib.contextmanager
-def progress(console: Console, planned: int | None) -> Iterator[Callable[[Tally], None]]:
-    """Gives a function to call whenever a tally may have changed: it draws only now and then."""
+def progress(console: Console, planned: int | None) -> Iterator[Callable[[CampaignResult], None]]:
+    """Gives a function to call whenever a campaign may have changed: it draws only now and then."""
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=20),
@@ -31,17 +31,17 @@ def progress(console: Console, planned: int | None) -> Iterator[Callable[[Tally]
     live = console.is_interactive
     drawn = time.monotonic()
 
-    def show(tally: Tally) -> None:
+    def show(campaign: CampaignResult) -> None:
         nonlocal drawn
         if time.monotonic() - drawn < (_TERMINAL_GAP if live else _LOG_GAP):
             return
         drawn = time.monotonic()
-        runs = f"{tally.runs:,}" + ("" if planned is None else f"/{planned:,}")
-        name = printable(tally.settings.get("runtime", "exec"))
-        line = f"{name}: {runs} runs, {text.counts(tally)}"
+        runs = f"{campaign.runs:,}" + ("" if planned is None else f"/{planned:,}")
+        name = printable(campaign.settings.get("runtime", "exec"))
+        line = f"{name}: {runs} runs, {text.counts(campaign)}"
         with contextlib.suppress(OSError):  # The terminal has gone; the reports are still wanted.
             if live:
-                bar.update(task, description=line, completed=tally.runs, refresh=True)
+                bar.update(task, description=line, completed=campaign.runs, refresh=True)
             else:
                 console.file.write(line + "\n")
                 console.file.flush()

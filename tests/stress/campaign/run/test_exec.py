@@ -10,8 +10,8 @@ import sys
 import psutil
 import pytest
 
-from stress._campaign.jitter import switch_interval
-from stress._campaign.stillness import standstill
+from stress._campaign.run.activity import blocked_threads
+from stress._campaign.workload.jitter import switch_interval
 from stress._probe.kernel import activity
 from tests.stress.campaign.conftest import STARVES, groups, program
 from tests.stress.diagnosis.support import started, until
@@ -34,10 +34,10 @@ PROGRAMS = f"sys.path.append({str(ROOT)!r}); from tests.stress.diagnosis.program
 # So that a test need not wait for seconds to see that a slow run is left alone.
 IMPATIENT = """
     import sys
-    if "keeper" in " ".join(sys.orig_argv):
-        from stress._campaign import runners, watch
-        runners._COMMAND = watch.Patience(first_look=0.1, blocked=0.2)
-        watch._BUSY_GAP, watch._SUPERVISED = 0.2, {supervised}
+    if "supervisor" in " ".join(sys.orig_argv):
+        from stress._campaign.run import runners, detector
+        runners._COMMAND = detector.Thresholds(first_check=0.1, blocked=0.2)
+        detector._BUSY_GAP, detector._SUPERVISED = 0.2, {supervised}
 """
 
 
@@ -136,11 +136,11 @@ def test_a_process_that_woke_between_two_looks_has_not_stood_still():
     with started(*program(source)[1:]) as process:
         if until(lambda: {"lock", "asleep"} & {activity(process.pid, process.pid)}) != {"lock"}:
             pytest.skip("system calls may not be read here")
-        before = until(lambda: standstill([process.pid]))
-        assert standstill([process.pid]) == before
+        before = until(lambda: blocked_threads([process.pid]))
+        assert blocked_threads([process.pid]) == before
         process.send_signal(signal.SIGUSR1)
         process.stdout.readline()
-        assert until(lambda: standstill([process.pid])) != before
+        assert until(lambda: blocked_threads([process.pid])) != before
 
 
 @pytest.mark.slow

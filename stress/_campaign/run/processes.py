@@ -25,7 +25,7 @@ def module_command(module: str) -> list[str]:
 
     Not `-m`, which would import a user's repro.py or stress.py from the current folder.
     """
-    home = str(Path(__file__).parents[2])
+    home = str(Path(__file__).parents[3])
     find = f"import sys; {home!r} in sys.path or sys.path.insert(0, {home!r})"
     return [sys.executable, "-P", "-c", f"{find}; from {module} import main; main()"]
 
@@ -51,7 +51,7 @@ def kill_orphans(spared: Collection[psutil.Process]) -> None:
         psutil.wait_procs(orphans, timeout=0.02)
 
 
-class Tree:
+class ProcessTree:
     """`root` and everything else beneath this process, which has no other use for children."""
 
     def __init__(self, root: "subprocess.Popen[bytes]") -> None:

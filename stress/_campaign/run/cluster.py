@@ -1,4 +1,4 @@
-"""Jobs on a Dask cluster: a task for each batch of seeds, with a keeper of its own."""
+"""Jobs on a Dask cluster: a task for each batch of seeds, with a supervisor of its own."""
 
 import contextlib
 import logging
@@ -8,14 +8,14 @@ from collections.abc import Generator, Iterator
 from typing import Any
 
 from repro._support import InputError
-from stress._campaign.local import Keeper
-from stress._campaign.plans import Plan, Result
-from stress._campaign.seeds import Seeds
-from stress._campaign.wakeups import Wakeups
+from stress._campaign.plans import Plan, RunOutcome
+from stress._campaign.run.local import Supervisor
+from stress._campaign.run.seeds import Seeds
+from stress._campaign.run.signals import StopSignals
 
 # Seconds: of work in a batch, which has to pay for starting its processes; to reach the scheduler;
-# for a first worker to join; and for stopped tasks to hand in what they have.
-_BATCH, _CONNECT, _FIRST_WORKER, _HAND_IN = 5.0, 10.0, 120.0, 10.0
+# for a first worker to join; and for stopped tasks to return their results.
+_BATCH, _CONNECT, _FIRST_WORKER, _STOP = 5.0, 10.0, 120.0, 10.0
 
 
 @contextlib.contextmanager
@@ -37,22 +37,22 @@ def connect(address: str) -> Iterator[Any]:
 
 
 def run_on_cluster(
-    plan: Plan, seeds: Seeds, wakeups: Wakeups, *, client: Any
-) -> Generator[Result, None, None]:
+    plan: Plan, seeds: Seeds, signals: StopSignals, *, client: Any
+) -> Generator[RunOutcome, None, None]:
     """As `run_locally`, with a job for each thread of the cluster. It may grow and shrink."""
     import distributed
 
     stop = distributed.Event(f"taskgroup-stress-{uuid.uuid4().hex}", client=client)
     batches: dict[Any, range] = {}
     try:
-        _check_workers(client, wakeups)
-        while not wakeups.stop:
+        _check_workers(client, signals)
+        while not signals.stop:
             jobs = max(1, sum(client.nthreads().values()))
             while len(batches) < jobs and (batch := seeds.take(jobs)):
                 batches[client.submit(_run_batch, plan, batch, stop.name, pure=False)] = batch
             if not batches:
                 return
-            wakeups.wait([], 0.05)
+            signals.wait([], 0.05)
             for future in [future for future in batches if future.done()]:
                 batch = batches.pop(future)
                 results, seconds = future.result()
@@ -60,7 +60,7 @@ def run_on_cluster(
                 yield from results
             yield 0
         stop.set()
-        for future in _wind_down(batches):
+        for future in _collect_stopped(batches):
             yield from future.result()[0]
     except InputError:
         raise
@@ -70,12 +70,12 @@ def run_on_cluster(
         if batches and client.status == "running":
             with contextlib.suppress(OSError):
                 stop.set()
-                _wind_down(batches)
+                _collect_stopped(batches)
 
 
-def _wind_down(batches: dict[Any, range]) -> list[Any]:
+def _collect_stopped(batches: dict[Any, range]) -> list[Any]:
     """Wait for stopped tasks, so that their processes are gone, and give those that finished."""
-    deadline = time.monotonic() + _HAND_IN
+    deadline = time.monotonic() + _STOP
     while time.monotonic() < deadline and not all(future.done() for future in batches):
         time.sleep(0.05)
     finished = [future for future in batches if future.status == "finished"]
@@ -83,12 +83,12 @@ def _wind_down(batches: dict[Any, range]) -> list[Any]:
     return finished
 
 
-def _check_workers(client: Any, wakeups: Wakeups) -> None:
+def _check_workers(client: Any, signals: StopSignals) -> None:
     deadline = time.monotonic() + _FIRST_WORKER
-    while not wakeups.stop and not client.nthreads():
+    while not signals.stop and not client.nthreads():
         if time.monotonic() > deadline:
             raise InputError(f"no worker joined the Dask cluster in {_FIRST_WORKER:g} s")
-        wakeups.wait([], 0.2)
+        signals.wait([], 0.2)
 
     def installed() -> str | None:  # Nested, so it is sent as code and needs no import of ours.
         from importlib import metadata
@@ -106,20 +106,20 @@ def _check_workers(client: Any, wakeups: Wakeups) -> None:
             )
 
 
-def _run_batch(plan: Plan, seeds: range, stop_name: str) -> tuple[list[Result], float]:
+def _run_batch(plan: Plan, seeds: range, stop_name: str) -> tuple[list[RunOutcome], float]:
     """On a worker. Results count only once returned, so a task that Dask runs again counts once."""
     import distributed
 
     worker = distributed.get_worker()
     task = worker.state.tasks[worker.get_current_task()]
     stop = distributed.Event(stop_name)
-    results: list[Result] = []
+    results: list[RunOutcome] = []
     started = asked = time.monotonic()
-    with contextlib.closing(Keeper(plan)) as keeper:
-        keeper.start(seeds)
+    with contextlib.closing(Supervisor(plan)) as supervisor:
+        supervisor.start(seeds)
         while True:
-            if keeper.poll(0.25):
-                if (result := keeper.receive()) is None:
+            if supervisor.poll(0.25):
+                if (result := supervisor.receive()) is None:
                     break
                 if not results and len(seeds) > 1:  # Start-up is no reason for smaller batches.
                     started = time.monotonic()

@@ -1,4 +1,4 @@
-"""Conducting campaigns: from plans to a report."""
+"""Running campaigns: from plans to a report."""
 
 import contextlib
 import platform
@@ -7,59 +7,61 @@ import time
 from collections.abc import Callable, Generator, Sequence
 
 from repro._support import InputError
-from stress._campaign.files import EvidenceFolder
-from stress._campaign.plans import Incident, Plan, Result, WorkloadPlan
-from stress._campaign.results import Report, Tally
-from stress._campaign.seeds import Seeds
-from stress._campaign.wakeups import Wakeups
+from stress._campaign.plans import Incident, Plan, RunOutcome, WorkloadPlan
+from stress._campaign.results import CampaignReport, CampaignResult
+from stress._campaign.run.evidence_folder import EvidenceFolder
+from stress._campaign.run.seeds import Seeds
+from stress._campaign.run.signals import StopSignals
 
 # Where seeds are run: `run_locally` or `run_on_cluster`.
-Jobs = Callable[[Plan, Seeds, Wakeups], Generator[Result, None, None]]
+Jobs = Callable[[Plan, Seeds, StopSignals], Generator[RunOutcome, None, None]]
 
 # More copies of one hang would only fill the disk.
 _EVIDENCE_PER_GROUP = 20
 
 
-def conduct(
+def run_campaigns(
     plans: Sequence[Plan],
     jobs: Jobs,
-    wakeups: Wakeups,
+    signals: StopSignals,
     *,
     seed: int,
     runs: int | None,
     until_hang: bool,
     evidence: EvidenceFolder,
-    show: Callable[[Tally], object],
-) -> Report:
+    show: Callable[[CampaignResult], object],
+) -> CampaignReport:
     """Give each plan in turn the same seeds. A signal or an error ends it with what it has."""
-    tallies = [Tally(title=plan.title, settings=plan.settings()) for plan in plans]
+    campaigns = [CampaignResult(title=plan.title, settings=plan.settings()) for plan in plans]
     python = f"{platform.python_version()}{'t' if 't' in sys.abiflags else ''}"
-    report = Report(seed=seed, planned=runs, python=python, campaigns=tallies)
-    for plan, tally in zip(plans, tallies, strict=True):
+    report = CampaignReport(seed=seed, planned=runs, python=python, campaigns=campaigns)
+    for plan, campaign in zip(plans, campaigns, strict=True):
         started = time.monotonic()
         try:
-            with contextlib.closing(jobs(plan, Seeds(seed, runs), wakeups)) as results:
+            with contextlib.closing(jobs(plan, Seeds(seed, runs), signals)) as results:
                 for result in results:
-                    _count(result, plan, tally, evidence)
-                    tally.seconds = round(time.monotonic() - started, 3)
-                    show(tally)
-                    if until_hang and tally.hangs:
+                    _count(result, plan, campaign, evidence)
+                    campaign.seconds = round(time.monotonic() - started, 3)
+                    show(campaign)
+                    if until_hang and campaign.hangs:
                         report.stopped = "hang"
                         break
         except InputError as error:
             report.stopped, report.error = "error", str(error)
-        if wakeups.stop:
-            report.stopped, report.error = wakeups.stop.name, None
+        if signals.stop:
+            report.stopped, report.error = signals.stop.name, None
         if report.stopped not in (None, "hang"):
             break
     return report
 
 
-def _count(result: Result, plan: Plan, tally: Tally, evidence: EvidenceFolder) -> None:
+def _count(
+    result: RunOutcome, plan: Plan, campaign: CampaignResult, evidence: EvidenceFolder
+) -> None:
     if not isinstance(result, Incident):
-        tally.runs += result
+        campaign.runs += result
         return
-    group = tally.add(result, plan)
+    group = campaign.add(result, plan)
     if result.evidence is None or len(group.evidence) >= _EVIDENCE_PER_GROUP:
         return
     subject = plan.runtime if isinstance(plan, WorkloadPlan) else "exec"

@@ -79,7 +79,7 @@ def test_stopping_the_campaign_stops_the_workers_runs(stress, address, number):
 @pytest.mark.slow
 def test_errors_are_one_line(stress, address):
     assert_refused(stress("exec", "--dask", address, "no-such-command"), "no-such-command")
-    stress.customize("from stress._campaign import cluster; cluster._CONNECT = 0.5")
+    stress.customize("from stress._campaign.run import cluster; cluster._CONNECT = 0.5")
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         nowhere = f"tcp://127.0.0.1:{closed.getsockname()[1]}"

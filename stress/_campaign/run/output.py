@@ -1,22 +1,15 @@
-"""A process's output: keeping the end of it, and showing it safely."""
+"""Keeping the end of a process's output."""
 
 import os
 import re
 import threading
-
-from repro import _support
 
 KEPT_BYTES = 32 * 1024
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*[mK]")
 
 
-def printable(text: str) -> str:
-    """Lines that are safe for a terminal and for XML."""
-    return _support.printable(text, keep="\t\n")
-
-
-class Tail:
+class OutputTail:
     """A pipe that never stays full, and keeps only the end of what goes through it.
 
     Hand `fd` to a child, and close it.

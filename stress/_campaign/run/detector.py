@@ -7,9 +7,9 @@ prints too. A run is a hang when the state of its threads says that it cannot go
 import time
 from dataclasses import dataclass, replace
 
-from stress._campaign import stillness
 from stress._campaign.plans import Kind
-from stress._campaign.processes import Tree
+from stress._campaign.run import activity
+from stress._campaign.run.processes import ProcessTree
 from stress._diagnosis import Diagnosis, all_blocked, examine
 
 # A tree that uses less than this share of one CPU is worth a closer look.
@@ -24,10 +24,10 @@ _LONGEST_STEP = 10.0
 
 
 @dataclass(frozen=True)
-class Patience:
+class Thresholds:
     """All in seconds without progress."""
 
-    first_look: float
+    first_check: float
     # How long a hang must last, unless a cycle is proved and nothing else moves.
     blocked: float
     # When to call it a hang whatever the threads do: a livelock. Only where progress is counted.
@@ -35,18 +35,20 @@ class Patience:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Detection:
     kind: Kind
     diagnosis: Diagnosis
     remark: str = ""  # Why the run was ended, where the diagnosis does not say.
 
 
-class Watch:
+class HangDetector:
     """Watches a tree of processes through one run. Call `poll` often."""
 
-    def __init__(self, tree: Tree, probes: str, patience: Patience, timeout: float | None) -> None:
+    def __init__(
+        self, tree: ProcessTree, probes: str, thresholds: Thresholds, timeout: float | None
+    ) -> None:
         self._tree, self._probes = tree, probes
-        self._patience, self._timeout = patience, timeout
+        self._thresholds, self._timeout = thresholds, timeout
         self._polled = time.monotonic()
         self._age = 0.0  # The clock for all that follows.
         self.progress()
@@ -55,9 +57,9 @@ class Watch:
         """The run is known to have moved."""
         self._moved = self._looked = self._sampled = self._age
         self._cpu: dict[int, float] | None = None
-        self._blocked, self._stuck, self._cycle = _Spell(), _Spell(), _Spell()
+        self._blocked, self._stuck, self._cycle = _Streak(), _Streak(), _Streak()
 
-    def poll(self) -> Verdict | None:
+    def poll(self) -> Detection | None:
         """Why the run must end, if it must. Blocks for as long as a look at its threads takes."""
         now = time.monotonic()
         self._age += min(now - self._polled, _LONGEST_STEP)
@@ -66,13 +68,13 @@ class Watch:
         if self._timeout is not None and self._age >= self._timeout:
             diagnosis = self._diagnose()
             if _looks_hung(diagnosis):
-                return Verdict("hang", diagnosis)
-            return Verdict("timeout", diagnosis, f"still running after {self._timeout:g} s")
-        if self._patience.livelock is not None and still >= self._patience.livelock:
-            remark = f"no item started for {self._patience.livelock:g} s"
-            return Verdict("hang", self._diagnose(), remark)
+                return Detection("hang", diagnosis)
+            return Detection("timeout", diagnosis, f"still running after {self._timeout:g} s")
+        if self._thresholds.livelock is not None and still >= self._thresholds.livelock:
+            remark = f"no item started for {self._thresholds.livelock:g} s"
+            return Detection("hang", self._diagnose(), remark)
         # The longer it has been in order, the less often it is disturbed.
-        gap = max(self._patience.first_look / 2, min(still / 8, 2.0))
+        gap = max(self._thresholds.first_check / 2, min(still / 8, 2.0))
         if self._age - self._sampled < gap:
             return None
         if self._is_quiet() or self._age - self._looked >= max(_BUSY_GAP, min(still / 8, 30.0)):
@@ -80,7 +82,7 @@ class Watch:
             if self._is_deadlocked(self._pids()):
                 diagnosis = self._diagnose()
                 if diagnosis.cause != "running":  # Else it has moved since, or as we looked.
-                    return Verdict("hang", diagnosis)
+                    return Detection("hang", diagnosis)
         return None
 
     def _pids(self) -> list[int]:
@@ -88,7 +90,7 @@ class Watch:
 
     def _is_quiet(self) -> bool:
         """A starved machine is quiet as well: this only says when to look."""
-        before, self._cpu = self._cpu, stillness.cpu_seconds(self._tree.members())
+        before, self._cpu = self._cpu, activity.cpu_seconds(self._tree.members())
         allowed, self._sampled = _QUIET * (self._age - self._sampled), self._age
         quiet = (
             before is not None
@@ -96,24 +98,24 @@ class Watch:
             and sum(self._cpu.values()) - sum(before.values()) <= allowed
         )
         # Where C code is stuck with the GIL, the probe burns CPU in asking for it.
-        quiet = quiet or bool(stillness.standstill(list(self._cpu)))
+        quiet = quiet or bool(activity.blocked_threads(list(self._cpu)))
         if not quiet:
-            self._blocked, self._cycle = _Spell(), _Spell()
+            self._blocked, self._cycle = _Streak(), _Streak()
         return quiet
 
     def _is_deadlocked(self, pids: list[int]) -> bool:
         # The kernel sees programs of any language; the probe sees where the kernel will not tell.
-        blocked = stillness.standstill(pids) or (all_blocked(pids, self._probes) and pids)
-        if blocked and not self._patience.blocked:
+        blocked = activity.blocked_threads(pids) or (all_blocked(pids, self._probes) and pids)
+        if blocked and not self._thresholds.blocked:
             return True
         seen = examine(pids, self._probes, py_spy=False)
         if blocked and seen.stuck_threads:
             return True
         # Anything less may yet be ended: by a signal, or by a thread or process that goes on.
-        short, long = self._patience.blocked, _SUPERVISED
+        short, long = self._thresholds.blocked, _SUPERVISED
         alarm, alone = any(dump.alarm for dump in seen.dumps), len(pids) == 1
         stuck = seen.main_is_stuck and seen.pid
-        lasted = [  # Each spell must hear of each look.
+        lasted = [  # A list, since every streak must be updated at every check.
             self._blocked.lasted(blocked, self._age, long if alarm else short),
             self._stuck.lasted(stuck, self._age, short if alone else long),
             self._cycle.lasted(seen.cycle_that_bars_exit, self._age, long),
@@ -122,7 +124,7 @@ class Watch:
 
     def _diagnose(self) -> Diagnosis:
         pids = self._pids()
-        still = stillness.standstill(pids)  # Before py-spy, whose pause wakes every thread.
+        still = activity.blocked_threads(pids)  # Before py-spy, whose pause wakes every thread.
         diagnosis = examine(pids, self._probes)
         # Stacks show a wait for a pipe or a child, but not that nothing outside can end it.
         if still and diagnosis.cause == "running":
@@ -130,8 +132,8 @@ class Watch:
         return diagnosis
 
 
-class _Spell:
-    """How long each look has found the same thing."""
+class _Streak:
+    """For how long consecutive checks have found the same thing."""
 
     def __init__(self) -> None:
         self._found: object = None

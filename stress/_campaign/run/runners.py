@@ -1,4 +1,4 @@
-"""Running seeds inside a keeper: a workload in a child that is used again, or a command."""
+"""Running seeds inside a supervisor: a workload in a child that is used again, or a command."""
 
 import contextlib
 import json
@@ -11,34 +11,34 @@ from pathlib import Path
 from typing import Any
 
 from repro._support import InputError
-from stress._campaign import child, jitter
-from stress._campaign.output import Tail
-from stress._campaign.plans import CommandPlan, Incident, Result, WorkloadPlan
-from stress._campaign.processes import Tree, module_command
-from stress._campaign.watch import Patience, Verdict, Watch
+from stress._campaign import workload
+from stress._campaign.plans import CommandPlan, Incident, RunOutcome, WorkloadPlan
+from stress._campaign.run.detector import Detection, HangDetector, Thresholds
+from stress._campaign.run.output import OutputTail
+from stress._campaign.run.processes import ProcessTree, module_command
 from stress._probe import environment
 
 # `wait(files, seconds)` returns when a file is readable or a child ends. It raises to stop the run.
-Wait = Callable[[list[int], float], object]
+WaitForFiles = Callable[[list[int], float], object]
 
 _POLL = 0.02
 # Nothing outside our own child can wake it, so there all threads blocked is a hang at once.
-_WORKLOAD = Patience(first_look=0.04, blocked=0.0, livelock=60.0)
-_COMMAND = Patience(first_look=0.4, blocked=3.0)
+_WORKLOAD = Thresholds(first_check=0.04, blocked=0.0, livelock=60.0)
+_COMMAND = Thresholds(first_check=0.4, blocked=3.0)
 # Seconds for a command's helpers, such as a `tee`, to finish after it.
 _LINGER = 0.25
 # Seconds for a command to act on a Ctrl-C that it got along with us, as pytest does with a summary.
-_LAST_WORDS = 1.5
+_AFTER_SIGNAL = 1.5
 
 
-def run_command(plan: CommandPlan, seed: int, scratch: Path, wait: Wait) -> Result:
+def run_command(plan: CommandPlan, seed: int, scratch: Path, wait: WaitForFiles) -> RunOutcome:
     """Run the command once. Nothing that it started is left, however this call ends."""
-    interval = jitter.switch_interval(seed) if plan.switch_intervals else None
+    interval = workload.switch_interval(seed) if plan.switch_intervals else None
     env = environment(str(scratch), switch_interval=interval)
     env["TASKGROUP_STRESS_SEED"] = str(seed)
     env.setdefault("PYTHONUNBUFFERED", "1")  # Or the last lines before a hang die with it.
     through = plan.passthrough
-    tail = None if through else Tail()
+    tail = None if through else OutputTail()
     try:
         process = subprocess.Popen(
             plan.command,
@@ -57,14 +57,14 @@ def run_command(plan: CommandPlan, seed: int, scratch: Path, wait: Wait) -> Resu
     finally:
         if tail:
             os.close(tail.fd)
-    tree = Tree(process)
-    verdict = None
-    linger = _LAST_WORDS if through else 0.0
+    tree = ProcessTree(process)
+    detection = None
+    linger = _AFTER_SIGNAL if through else 0.0
     try:
-        watch = Watch(tree, str(scratch), _COMMAND, plan.timeout)
-        while verdict is None and process.poll() is None:
+        detector = HangDetector(tree, str(scratch), _COMMAND, plan.timeout)
+        while detection is None and process.poll() is None:
             wait([], _POLL)
-            verdict = watch.poll() if process.poll() is None else None
+            detection = detector.poll() if process.poll() is None else None
         status = process.poll()  # If it ended while we looked, it was no hang.
         linger = 0.0 if status is None else _LINGER
     finally:
@@ -74,20 +74,20 @@ def run_command(plan: CommandPlan, seed: int, scratch: Path, wait: Wait) -> Resu
     output = tail.text() if tail else ""
     if status is not None:
         return _exited(status, seed, output)
-    assert verdict is not None
-    return _ended(verdict, seed, output, plan.keep_locals)
+    assert detection is not None
+    return _ended(detection, seed, output, plan.keep_locals)
 
 
 class WorkloadRunner:
     """Keeps one child for as long as it stays healthy. Call `close` at the end."""
 
-    def __init__(self, plan: WorkloadPlan, scratch: Path, wait: Wait) -> None:
+    def __init__(self, plan: WorkloadPlan, scratch: Path, wait: WaitForFiles) -> None:
         self._plan, self._scratch, self._wait = plan, scratch, wait
-        self._child: _Child | None = None
+        self._child: _WorkloadProcess | None = None
 
-    def run(self, seeds: range) -> Iterator[Result]:
+    def run(self, seeds: range) -> Iterator[RunOutcome]:
         while seeds:
-            self._child = self._child or _Child(self._plan, self._scratch)
+            self._child = self._child or _WorkloadProcess(self._plan, self._scratch)
             for result in self._follow(self._child, seeds):
                 seeds = seeds[result if isinstance(result, int) else 1 :]
                 yield result
@@ -97,17 +97,17 @@ class WorkloadRunner:
             self._child.close()
         self._child = None
 
-    def _follow(self, process: "_Child", seeds: range) -> Iterator[Result]:
+    def _follow(self, process: "_WorkloadProcess", seeds: range) -> Iterator[RunOutcome]:
         """Results in order of seed, up to the last seed or the child's end."""
-        offset = seeds.start - process.counters[child.RUNS]  # From a count of runs to a seed.
+        offset = seeds.start - process.counters[workload.RUNS]  # From a count of runs to a seed.
         process.send([seeds.start, seeds.stop])
         seed, seen = seeds.start, (seeds.start, -1)
-        watch = Watch(process.tree, str(self._scratch), _WORKLOAD, self._plan.timeout)
+        detector = HangDetector(process.tree, str(self._scratch), _WORKLOAD, self._plan.timeout)
         while True:
             self._wait([process.replies], _POLL)
             # In this order: a dead child's count is final, and every failure counted has been sent.
             status = process.tree.root.poll()
-            now = (offset + process.counters[child.RUNS], process.counters[child.BEATS])
+            now = (offset + process.counters[workload.RUNS], process.counters[workload.LAST_START])
             for reply in process.receive():
                 if reply is None:
                     yield seeds.stop - seed
@@ -127,26 +127,32 @@ class WorkloadRunner:
                     yield _exited(status, seed, process.tail.text())
                 return
             if now[0] != seen[0] or not process.is_ready():
-                watch = Watch(process.tree, str(self._scratch), _WORKLOAD, self._plan.timeout)
+                detector = HangDetector(
+                    process.tree, str(self._scratch), _WORKLOAD, self._plan.timeout
+                )
             elif now != seen:
-                watch.progress()
+                detector.progress()
             seen = now
-            verdict = watch.poll()
+            detection = detector.poll()
             # A run that moved while we looked was no hang. If it ended, we may have seen the next.
-            if verdict and verdict.kind == "hang" and process.counters[child.BEATS] != now[1]:
+            if (
+                detection
+                and detection.kind == "hang"
+                and process.counters[workload.LAST_START] != now[1]
+            ):
                 continue
-            if verdict and seed in seeds and offset + process.counters[child.RUNS] == seed:
+            if detection and seed in seeds and offset + process.counters[workload.RUNS] == seed:
                 self.close()
-                yield _ended(verdict, seed, process.tail.text(), self._plan.keep_locals)
+                yield _ended(detection, seed, process.tail.text(), self._plan.keep_locals)
                 return
 
 
-class _Child:
-    """Our end of `child`."""
+class _WorkloadProcess:
+    """Our end of the process that repeats the workload."""
 
     def __init__(self, plan: WorkloadPlan, scratch: Path) -> None:
         shared, file = scratch / "counters", scratch / "input.mlir"
-        shared.write_bytes(bytes(child.COUNTERS_SIZE))
+        shared.write_bytes(bytes(workload.COUNTERS_SIZE))
         with shared.open("r+b") as opened:
             self.counters = memoryview(mmap.mmap(opened.fileno(), 0)).cast("Q")
         if plan.content is not None:
@@ -155,13 +161,13 @@ class _Child:
         # The probe gives the line numbers here, so 3.14t may specialise code as it does for real.
         if "PYTHON_TLBC" not in os.environ:
             env.pop("PYTHON_TLBC", None)
-        self.tail = Tail()
+        self.tail = OutputTail()
         self.replies, theirs = os.pipe()
         os.set_blocking(self.replies, False)
         self._partial = b""
         try:
             process = subprocess.Popen(
-                module_command(child.__name__),
+                module_command(workload.__name__),
                 env=env,
                 bufsize=0,
                 stdin=subprocess.PIPE,
@@ -172,13 +178,13 @@ class _Child:
         finally:
             os.close(theirs)
             os.close(self.tail.fd)
-        self.tree = Tree(process)
+        self.tree = ProcessTree(process)
         places = {"counters": str(shared), "replies": theirs}
         source = None if plan.content is None else str(file)
         self.send({**plan.settings(), **places, "shape": plan.shape, "file": source})
 
     def is_ready(self) -> bool:
-        return self.counters[child.BEATS] > 0
+        return self.counters[workload.LAST_START] > 0
 
     def send(self, message: object) -> None:
         assert self.tree.root.stdin
@@ -210,14 +216,14 @@ def _exited(status: int, seed: int, output: str) -> Incident:
     )
 
 
-def _ended(verdict: Verdict, seed: int, output: str, keep_locals: bool) -> Incident:
-    diagnosis = verdict.diagnosis
+def _ended(detection: Detection, seed: int, output: str, keep_locals: bool) -> Incident:
+    diagnosis = detection.diagnosis
     return Incident(
-        kind=verdict.kind,
+        kind=detection.kind,
         seed=seed,
         # Where a thread that still runs happened to be tells no two runs apart.
         signature="running" if diagnosis.cause == "running" else diagnosis.signature,
-        summary=verdict.remark or f"{diagnosis.cause} ({diagnosis.certainty})",
+        summary=detection.remark or f"{diagnosis.cause} ({diagnosis.certainty})",
         detail=diagnosis.explain(),
         output=output,
         diagnosis=diagnosis.to_json(),

@@ -1,4 +1,4 @@
-"""Whether processes stand still, by the system's word, whatever language they are written in."""
+"""What the kernel says that processes are doing, whatever language they are written in."""
 
 import contextlib
 import os
@@ -22,7 +22,7 @@ def cpu_seconds(processes: list[psutil.Process]) -> dict[int, float]:
     return used
 
 
-def standstill(pids: list[int]) -> Turns | None:
+def blocked_threads(pids: list[int]) -> Turns | None:
     """The threads' turns, if each waits with no timeout for a lock, a child or a pipe among them.
 
     A thread that has been woken but has had no CPU yet does not wait. Neither does one that is

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from repro.compiler._generator import generate
-from stress._campaign.jitter import switch_interval
+from stress._campaign.workload.jitter import switch_interval
 from tests.stress.campaign.conftest import groups
 from tests.support import assert_refused
 
@@ -14,7 +14,7 @@ from tests.support import assert_refused
 RUNTIME = """
     import contextlib, os, sys, threading, time
     from repro import _catalog
-    from stress._campaign.jitter import switch_interval
+    from stress._campaign.workload.jitter import switch_interval
 
     def seed_is(seed):
         return abs(sys.getswitchinterval() - switch_interval(seed)) < 1.5e-6
@@ -127,8 +127,8 @@ def test_a_child_is_used_again_and_disturbances_can_be_turned_off(stress):
 )
 def test_slow_runs_livelocks_and_lost_wakeups_are_told_apart(stress, fault, options, expected):
     shorter = """
-    from stress._campaign import runners, watch
-    runners._WORKLOAD = watch.Patience(first_look=0.04, blocked=0, livelock=2)
+    from stress._campaign.run import runners, detector
+    runners._WORKLOAD = detector.Thresholds(first_check=0.04, blocked=0, livelock=2)
     """
     stress.customize(RUNTIME.format(fault=fault) + (shorter if "while" in fault else ""))
     options = ["--runtime", "fixed", "--runs", 2, *options]
@@ -141,8 +141,8 @@ def test_slow_runs_livelocks_and_lost_wakeups_are_told_apart(stress, fault, opti
 @pytest.mark.slow
 def test_a_run_that_is_seen_to_move_on_a_second_look_is_no_hang(stress):
     mistaken = """
-    from stress._campaign import watch
-    watch.all_blocked = lambda *_: True
+    from stress._campaign.run import detector
+    detector.all_blocked = lambda *_: True
     """
     stress.customize(RUNTIME.format(fault="n == 3 and time.sleep(1.5)") + mistaken)
     stress.json("run", "--runtime", "fixed", "--runs", 1, status=0)

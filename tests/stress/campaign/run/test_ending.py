@@ -75,7 +75,7 @@ def test_ctrl_c_reaches_the_watched_command_and_is_not_its_failure(stress):
     finally:
         print("bye")
     """
-    stress.customize("from stress._campaign import runners; runners._LAST_WORDS = 40")
+    stress.customize("from stress._campaign.run import runners; runners._AFTER_SIGNAL = 40")
     process = stress.start("exec", "--report", "r.json", "--", *program(source))
     assert process.stdout.readline() == b"go\n"
     os.killpg(process.pid, signal.SIGINT)

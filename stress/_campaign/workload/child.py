@@ -20,23 +20,23 @@ from typing import Any
 
 from repro._catalog import RUNTIMES, Loop
 from repro._workloads import WORKLOADS
-from stress._campaign import jitter
+from stress._campaign.workload import jitter
 
 # The shared file's counters. RUNS: the runs that this child has finished, passed or not.
-# BEATS: changes as each item starts; 0 until the child is ready.
-RUNS, BEATS = 0, 1
+# LAST_START: the time at which the latest item started; 0 until the child is ready.
+RUNS, LAST_START = 0, 1
 COUNTERS_SIZE = 16
 
 
-def _with_beats(loop: Loop, counters: memoryview) -> Loop:
-    def beating_loop(n: int, body: Callable[[int], object]) -> None:
+def _with_start_times(loop: Loop, counters: memoryview) -> Loop:
+    def timed_loop(n: int, body: Callable[[int], object]) -> None:
         def item(index: int) -> None:
-            struct.pack_into("Q", counters, 8 * BEATS, time.monotonic_ns())
+            struct.pack_into("Q", counters, 8 * LAST_START, time.monotonic_ns())
             body(index)
 
         loop(n, item)
 
-    return beating_loop
+    return timed_loop
 
 
 class _Runs:
@@ -54,7 +54,7 @@ class _Runs:
         if settings["switch_intervals"]:
             sys.setswitchinterval(jitter.switch_interval(seed))
         with self._open() if jitter.is_cold(seed) else nullcontext(self._warm_loop()) as loop:
-            loop = _with_beats(loop, self._counters)
+            loop = _with_start_times(loop, self._counters)
             job(jitter.with_pauses(loop, seed, settings["workers"]) if settings["pauses"] else loop)
 
     def _warm_loop(self) -> Loop:
@@ -96,7 +96,7 @@ def main() -> None:
         replies.flush()
 
     runs = _Runs(settings, counters)
-    counters[BEATS] = 1
+    counters[LAST_START] = 1
     with open(settings["replies"], "w", encoding="ascii") as replies:
         for line in sys.stdin:
             for seed in range(*json.loads(line)):

@@ -1,7 +1,7 @@
-"""The keeper: a process that runs the seeds it is sent, and leaves nothing behind.
+"""The supervisor: a process that runs the seeds it is sent, and leaves nothing behind.
 
 It is a process so that it can adopt orphans and know whose they are, and so that it outlives its
-owner: however the owner ends, even by SIGKILL, the connection closes and the keeper clears up.
+owner: however the owner ends, even by SIGKILL, the connection closes and the supervisor clears up.
 
 It is sent a plan, and then ranges of seeds. To each range it answers with results, and then None;
 or with an InputError, if the plan cannot be run.
@@ -16,9 +16,9 @@ from pathlib import Path
 
 from repro._support import InputError
 from stress._campaign.plans import CommandPlan, Plan
-from stress._campaign.processes import adopt_orphans
-from stress._campaign.runners import WorkloadRunner, run_command
-from stress._campaign.wakeups import Wakeups
+from stress._campaign.run.processes import adopt_orphans
+from stress._campaign.run.runners import WorkloadRunner, run_command
+from stress._campaign.run.signals import StopSignals
 
 
 def main() -> None:
@@ -26,28 +26,28 @@ def main() -> None:
     os.set_inheritable(int(sys.argv[1]), False)
     with (
         Connection(int(sys.argv[1])) as owner,
-        Wakeups() as wakeups,
+        StopSignals() as signals,
         tempfile.TemporaryDirectory(prefix="taskgroup-", ignore_cleanup_errors=True) as scratch,
         contextlib.suppress(EOFError, ConnectionError),
     ):
         try:
-            _serve(owner, wakeups, owner.recv(), Path(scratch))
+            _serve(owner, signals, owner.recv(), Path(scratch))
         except InputError as error:
             owner.send(error)
         except OSError as error:  # A full disk, or a limit on processes or open files.
             owner.send(InputError(f"a job cannot go on: {error}"))
 
 
-def _serve(owner: Connection, wakeups: Wakeups, plan: Plan, scratch: Path) -> None:
+def _serve(owner: Connection, signals: StopSignals, plan: Plan, scratch: Path) -> None:
     def wait(files: list[int], seconds: float) -> None:
-        # The owner says nothing during a range, so if there is something to read it has hung up.
-        if owner.fileno() in wakeups.wait([owner.fileno(), *files], seconds) or wakeups.stop:
+        # The owner sends nothing during a range, so anything to read means that it has gone.
+        if owner.fileno() in signals.wait([owner.fileno(), *files], seconds) or signals.stop:
             raise EOFError
 
     runner = None if isinstance(plan, CommandPlan) else WorkloadRunner(plan, scratch, wait)
     try:
-        while not wakeups.stop:
-            if not wakeups.wait([owner.fileno()], None):
+        while not signals.stop:
+            if not signals.wait([owner.fileno()], None):
                 continue
             seeds: range = owner.recv()
             if isinstance(plan, CommandPlan):

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from repro._support.errors import InputError
-from stress._campaign import files, progress, stored, text
-from stress._campaign.junit import to_junit
-from stress._campaign.results import Group, Report, Tally
+from stress._campaign import EvidenceFolder, load_report
+from stress._campaign.report import files, live, text
+from stress._campaign.report.junit import to_junit
+from stress._campaign.results import CampaignReport, CampaignResult, IncidentGroup
 from tests.stress.campaign.conftest import groups, program
 from tests.support import assert_refused
 
@@ -39,9 +40,9 @@ def test_large_binary_output_is_cut_and_escaped(stress):
 @given(st.text(st.characters(exclude_categories=())))
 def test_any_text_is_safe_in_xml_and_on_a_terminal(words):
     fields = dict.fromkeys(["signature", "summary", "detail", "output", "repeat"], words)
-    group = Group(kind="failure", count=1, seeds=[0], **fields)
-    tally = Tally(title=words, settings={"input": words}, runs=1, groups=[group])
-    report = Report(seed=0, planned=1, python="3", campaigns=[tally, tally])
+    group = IncidentGroup(kind="failure", count=1, seeds=[0], **fields)
+    campaign = CampaignResult(title=words, settings={"input": words}, runs=1, groups=[group])
+    report = CampaignReport(seed=0, planned=1, python="3", campaigns=[campaign, campaign])
     assert len(ET.fromstring(to_junit(report).encode()).findall(".//failure")) == 2
     screen = Console(file=io.StringIO(), markup=False, color_system=None)
     text.show_report(report, screen)
@@ -60,7 +61,7 @@ def test_a_folder_is_no_report_and_a_file_is_no_evidence_folder(tmp_path):
     with pytest.raises(InputError, match="directory"):
         files.check_file(tmp_path, "--report")
     with pytest.raises(InputError, match="it is a file"):
-        files.EvidenceFolder(SAMPLE, print)
+        EvidenceFolder(SAMPLE, print)
 
 
 def test_a_path_that_goes_bad_meanwhile_loses_nothing(stress):
@@ -80,7 +81,7 @@ def test_a_version_1_report_opens(stress):
         ("stdlib", "1"),
         ("context", "0"),
     ]
-    sample, again = json.loads(SAMPLE.read_text()), stored.load(SAMPLE).to_json()
+    sample, again = json.loads(SAMPLE.read_text()), load_report(SAMPLE).to_json()
     assert (again["hangs"], groups(again)) == (sample["hangs"], groups(sample))
 
 
@@ -90,13 +91,13 @@ def test_a_version_1_report_opens(stress):
         ({"version": 2}, "version 2.*upgrade"),
         ({"format": "other"}, "not a campaign"),
         ({"format": "taskgroup-evidence"}, "taskgroup-stress diagnose"),
-        ({"campaigns": [{"title": 1}]}, 'damaged: "title"'),
+        ({"campaigns": [{"title": 1}]}, "damaged: campaigns.0..title"),
     ],
 )
 def test_a_report_that_cannot_be_read_says_why(tmp_path, change, message):
     (tmp_path / "r.json").write_text(json.dumps(json.loads(SAMPLE.read_text()) | change))
     with pytest.raises(InputError, match=message):
-        stored.load(tmp_path / "r.json")
+        load_report(tmp_path / "r.json")
 
 
 @pytest.mark.parametrize("terminal", [True, False])
@@ -104,11 +105,11 @@ def test_progress_shows_on_a_terminal_and_in_a_log(monkeypatch, terminal):
     screen = Console(
         file=io.StringIO(), width=100, force_terminal=terminal, force_interactive=terminal
     )
-    tally = Tally(title="fixed", settings={"runtime": "fixed"}, runs=1200)
+    campaign = CampaignResult(title="fixed", settings={"runtime": "fixed"}, runs=1200)
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(progress, "_LOG_GAP", 0)
-    monkeypatch.setattr(progress, "_TERMINAL_GAP", 0)
-    with progress.progress(screen, 5000) as show:
-        show(tally)
+    monkeypatch.setattr(live, "_LOG_GAP", 0)
+    monkeypatch.setattr(live, "_TERMINAL_GAP", 0)
+    with live.progress(screen, 5000) as show:
+        show(campaign)
     assert "fixed: 1,200/5,000 runs, 0 hangs, 0 failures" in screen.file.getvalue()
     assert ("\x1b" in screen.file.getvalue()) == terminal

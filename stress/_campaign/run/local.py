@@ -1,4 +1,4 @@
-"""Jobs on this machine: a keeper for each."""
+"""Jobs on this machine: a supervisor for each."""
 
 import contextlib
 import os
@@ -11,27 +11,27 @@ from multiprocessing.connection import Connection
 import psutil
 
 from repro._support import InputError
-from stress._campaign.plans import CommandPlan, Plan, Result
-from stress._campaign.processes import adopt_orphans, kill_orphans, module_command
-from stress._campaign.seeds import Seeds
-from stress._campaign.wakeups import Wakeups
+from stress._campaign.plans import CommandPlan, Plan, RunOutcome
+from stress._campaign.run.processes import adopt_orphans, kill_orphans, module_command
+from stress._campaign.run.seeds import Seeds
+from stress._campaign.run.signals import StopSignals
 
 # Seconds of work in a batch: long enough to hide its messages, short enough to share evenly.
 _BATCH = 0.5
 
 
-class Keeper:
-    """Our end of a keeper process. `close` ends it and all beneath it."""
+class Supervisor:
+    """Our end of a supervisor process. `close` ends it and all beneath it."""
 
     def __init__(self, plan: Plan) -> None:
         passthrough = isinstance(plan, CommandPlan) and plan.passthrough is not None
         ours, theirs = socket.socketpair()
         with ours, theirs:
             # A command that takes our place inherits our open files too, as for `cmd <(other)`.
-            # Then there is no other keeper, which might be given this socket as well.
+            # Then there is no other supervisor, which might be given this socket as well.
             theirs.set_inheritable(passthrough)
             self._process = subprocess.Popen(
-                [*module_command("stress._campaign.keeper"), str(theirs.fileno())],
+                [*module_command("stress._campaign.run.supervisor"), str(theirs.fileno())],
                 stdin=None if passthrough else subprocess.DEVNULL,
                 stdout=None if passthrough else subprocess.DEVNULL,
                 close_fds=not passthrough,
@@ -53,10 +53,10 @@ class Keeper:
     def poll(self, seconds: float) -> bool:
         return self._connection.poll(seconds)
 
-    def receive(self) -> Result | None:
+    def receive(self) -> RunOutcome | None:
         """Block for the next result. None: all the seeds have been run."""
         try:
-            message: Result | InputError | None = self._connection.recv()
+            message: RunOutcome | InputError | None = self._connection.recv()
         except (EOFError, OSError):
             status = self._process.wait()
             raise InputError(f"a job's process ended unexpectedly, with status {status}") from None
@@ -69,52 +69,56 @@ class Keeper:
         """So that it could not clear up: by the kernel, say, when memory ran out."""
         return (self._process.returncode or 0) < 0
 
-    def hang_up(self) -> None:
+    def disconnect(self) -> None:
         self._connection.close()
 
     def close(self) -> None:
         """Blocks until its processes have ended."""
-        self.hang_up()
+        self.disconnect()
         self._process.wait()
 
 
 def run_locally(
-    plan: Plan, seeds: Seeds, wakeups: Wakeups, *, jobs: int
-) -> Generator[Result, None, None]:
+    plan: Plan, seeds: Seeds, signals: StopSignals, *, jobs: int
+) -> Generator[RunOutcome, None, None]:
     """Results as they come, and a 0 now and then when none does. Closing it ends every process."""
-    keepers: list[Keeper] = []
+    supervisors: list[Supervisor] = []
     # Children that we inherited, such as the shell's `>(tee log)`.
     spared = psutil.Process().children(recursive=True)
     adopt_orphans()
     try:
-        while len(keepers) < jobs and not wakeups.stop and (batch := seeds.take(jobs)):
+        while len(supervisors) < jobs and not signals.stop and (batch := seeds.take(jobs)):
             try:
-                keepers.append(Keeper(plan))
+                supervisors.append(Supervisor(plan))
             except OSError as error:
-                raise InputError(f"cannot start job {len(keepers) + 1}: {error}") from None
-            keepers[-1].start(batch)
-        yield from _collect({keeper.fd: keeper for keeper in keepers}, seeds, wakeups)
+                raise InputError(f"cannot start job {len(supervisors) + 1}: {error}") from None
+            supervisors[-1].start(batch)
+        yield from _collect(
+            {supervisor.fd: supervisor for supervisor in supervisors}, seeds, signals
+        )
     finally:
-        for keeper in keepers:  # All first, so that they clear up side by side.
-            keeper.hang_up()
-        for keeper in keepers:
-            keeper.close()
-        if any(keeper.was_killed for keeper in keepers):
+        for supervisor in supervisors:  # All first, so that they clear up side by side.
+            supervisor.disconnect()
+        for supervisor in supervisors:
+            supervisor.close()
+        if any(supervisor.was_killed for supervisor in supervisors):
             kill_orphans(spared)
 
 
-def _collect(busy: dict[int, Keeper], seeds: Seeds, wakeups: Wakeups) -> Iterator[Result]:
-    while busy and not wakeups.stop:
-        for fd in wakeups.wait(busy, 0.1):
-            if wakeups.stop:  # The signal may have hit the run as well, which is not its failure.
+def _collect(
+    busy: dict[int, Supervisor], seeds: Seeds, signals: StopSignals
+) -> Iterator[RunOutcome]:
+    while busy and not signals.stop:
+        for fd in signals.wait(busy, 0.1):
+            if signals.stop:  # The signal may have hit the run as well, which is not its failure.
                 break
-            keeper = busy[fd]
-            if (result := keeper.receive()) is not None:
+            supervisor = busy[fd]
+            if (result := supervisor.receive()) is not None:
                 yield result
                 continue
-            seeds.pace(keeper.seeds, (time.monotonic() - keeper.started) / _BATCH)
+            seeds.pace(supervisor.seeds, (time.monotonic() - supervisor.started) / _BATCH)
             if batch := seeds.take(len(busy)):
-                keeper.start(batch)
+                supervisor.start(batch)
             else:
                 del busy[fd]
         yield 0
