@@ -8,6 +8,14 @@ it in words. The conclusion depends on the dumps alone, so saved evidence gives 
 from stress._diagnosis.evidence import EVIDENCE_FORMAT, REPORT_FORMAT
 from stress._diagnosis.leftovers import Leftovers
 from stress._diagnosis.live import all_blocked, examine
-from stress._diagnosis.report import Diagnosis
+from stress._diagnosis.report import Diagnosis, StuckSet
 
-__all__ = ["EVIDENCE_FORMAT", "REPORT_FORMAT", "Diagnosis", "Leftovers", "all_blocked", "examine"]
+__all__ = [
+    "EVIDENCE_FORMAT",
+    "REPORT_FORMAT",
+    "Diagnosis",
+    "Leftovers",
+    "StuckSet",
+    "all_blocked",
+    "examine",
+]

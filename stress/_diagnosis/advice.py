@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from stress._diagnosis.model import Dump
-from stress._diagnosis.stances import Stance, State
+from stress._diagnosis.status import State, ThreadStatus
 
 LOCK_TYPES = ("_thread.lock", "_thread.RLock")
 
@@ -58,7 +58,7 @@ _TIMEOUT = "Some of the waits have a timeout, so they will end, most likely in a
 _USE_PROBE = "Run it under `taskgroup-stress exec`, whose probe sees where each task sits."
 
 
-def doubts(stuck: Sequence[Stance]) -> list[str]:
+def doubts(stuck: Sequence[ThreadStatus]) -> list[str]:
     """Why a cycle that the probe saw is no proof."""
     unsure = [s for s in stuck if s.thread.wait and not s.thread.wait.certain]
     found = [_TIMEOUT] if any(s.timed for s in stuck) else []
@@ -69,7 +69,9 @@ def doubts(stuck: Sequence[Stance]) -> list[str]:
     return found or ["A result may be on its way to one of the waiters."]
 
 
-def instead_of_starvation(suspects: Sequence[Stance], others: Sequence[Stance]) -> list[str]:
+def instead_of_starvation(
+    suspects: Sequence[ThreadStatus], others: Sequence[ThreadStatus]
+) -> list[str]:
     found = []
     if any(s.awaits != "latch" for s in suspects):
         busy = [s for s in others if s.state is not State.IDLE]
@@ -86,7 +88,7 @@ def instead_of_starvation(suspects: Sequence[Stance], others: Sequence[Stance]) 
 
 
 def instead_of_blocked(
-    dump: Dump, stances: Sequence[Stance], pools: Sequence[Sequence[Stance]]
+    dump: Dump, stances: Sequence[ThreadStatus], pools: Sequence[Sequence[ThreadStatus]]
 ) -> list[str]:
     found = []
     unknown = [s for s in stances if s.state is State.UNKNOWN]
@@ -108,12 +110,14 @@ def instead_of_blocked(
     return found
 
 
-def _located(stance: Stance) -> bool:
+def _located(stance: ThreadStatus) -> bool:
     places = stance.thread.wait.places if stance.thread.wait else ()
     return any(place.pool or place.thread for place in places)
 
 
-def instead_of_running(stances: Sequence[Stance], suspects: Sequence[Stance]) -> list[str]:
+def instead_of_running(
+    stances: Sequence[ThreadStatus], suspects: Sequence[ThreadStatus]
+) -> list[str]:
     states = {s.state for s in stances}
     found = []
     if suspects:

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from stress._diagnosis import advice, native, stances
+from stress._diagnosis import advice, native, python_status
 from stress._diagnosis.frames import where
 from stress._diagnosis.graph import find_deadlock
 from stress._diagnosis.model import Dump
-from stress._diagnosis.stances import Stance, State
+from stress._diagnosis.status import State, ThreadStatus
 
 # What a worker of each family waits for, when it waits for its own kind of pool.
 # taskgroup's own pools are absent: their waiters run the awaited work themselves.
@@ -25,7 +25,9 @@ _POOL_WAITS = {
 class Finding:
     cause: str
     summary: str
-    culprits: Sequence[Stance] = ()  # the threads that make the hang, not those that wait on it
+    culprits: Sequence[
+        ThreadStatus
+    ] = ()  # the threads that make the hang
     alternatives: Sequence[str] = ()  # empty only if the cause is proved
     cure: str | None = None
     stuck: frozenset[int] = frozenset()  # the threads proved never to go on
@@ -35,7 +37,7 @@ class Finding:
 class Process:
     def __init__(self, dump: Dump, others_busy: bool = False) -> None:
         self.dump = dump
-        read = native.stance_of if dump.source == "gdb" else stances.stance_of
+        read = native.status_of if dump.source == "gdb" else python_status.status_of
         self.stances = sorted(map(read, dump.threads), key=lambda s: (s.thread.main, s.name))
         self.by_id = {s.thread.id: s for s in self.stances}
         self._others_busy = others_busy  # another process under examination is at work
@@ -67,7 +69,7 @@ class Process:
             or self._running()
         )
 
-    def _pools(self) -> list[list[Stance]]:
+    def _pools(self) -> list[list[ThreadStatus]]:
         pools = defaultdict(list)
         for s in self.stances:
             if s.member and s.member.family in _POOL_WAITS:
@@ -119,7 +121,7 @@ class Process:
                 )
         return None
 
-    def _suspects(self) -> list[Stance]:
+    def _suspects(self) -> list[ThreadStatus]:
         """The workers of pools that look starved from outside."""
         suspects = []
         for workers in self._pools():
@@ -190,7 +192,7 @@ class Process:
         alternative = advice.WILL_FINISH if finishing else advice.MAY_BE_WOKEN
         return Finding("exit-join", summary, culprits, [alternative], advice.EXIT_CURE)
 
-    def _joins_in_exit_handler(self, s: Stance) -> bool:
+    def _joins_in_exit_handler(self, s: ThreadStatus) -> bool:
         if not (s.thread.main and s.awaits == "thread") or self.dump.source != "probe":
             return False
         module, function = where(s.thread.frames[-1])
@@ -238,7 +240,7 @@ class Process:
         return Finding("running", summary, (), alternatives)
 
 
-def names(group: Iterable[Stance]) -> str:
+def names(group: Iterable[ThreadStatus]) -> str:
     return _listed([s.name for s in group])
 
 
@@ -248,7 +250,7 @@ def _listed(listed: list[str]) -> str:
     return " and ".join(filter(None, [", ".join(listed[:-1]), *listed[-1:]]))
 
 
-def _workers(workers: Sequence[Stance]) -> str:
+def _workers(workers: Sequence[ThreadStatus]) -> str:
     """The subject and verb of a summary."""
     # A task may rename its thread, so of a pool's labels prefer one that came from a name.
     known = sorted((s.member for s in workers if s.member), key=lambda m: m.label.startswith("a "))
@@ -262,6 +264,6 @@ def _workers(workers: Sequence[Stance]) -> str:
     return f"every worker of {pools} waits"
 
 
-def _cure(workers: Sequence[Stance]) -> str:
+def _cure(workers: Sequence[ThreadStatus]) -> str:
     families = dict.fromkeys(s.member.family for s in workers if s.member)
     return " ".join(advice.STARVATION_CURES.get(family, "") for family in families)

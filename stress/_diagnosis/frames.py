@@ -3,7 +3,7 @@
 import functools
 import re
 
-from stress._diagnosis.model import Frame, Thread
+from stress._diagnosis.model import DumpFrame, Thread
 from stress._diagnosis.own_frames import current_name
 
 # The standard modules in which a thread commonly blocks, for paths that do not show the library.
@@ -28,7 +28,7 @@ def _module(file: str) -> str | None:
     return current_name(found[1].removesuffix(".py").replace("/", ".")) if found else None
 
 
-def where(frame: Frame) -> tuple[str, str]:
+def where(frame: DumpFrame) -> tuple[str, str]:
     """The module, if it is the standard library's or taskgroup's (else ""), and the function."""
     return _module(frame.file) or "", frame.function.rpartition(".")[2]
 
@@ -43,11 +43,11 @@ def library_calls(thread: Thread) -> list[tuple[str, str]]:
     return calls
 
 
-def find(thread: Thread, module: str, function: str) -> Frame | None:
+def find(thread: Thread, module: str, function: str) -> DumpFrame | None:
     return next((frame for frame in thread.frames if where(frame) == (module, function)), None)
 
 
-def user_frame(thread: Thread) -> Frame | None:
+def user_frame(thread: Thread) -> DumpFrame | None:
     """The innermost frame of the user's own code, or failing that, of an installed package."""
     outside = [frame for frame in thread.frames if not where(frame)[0]]
     outside = [frame for frame in outside if not _WRAPPERS.search(frame.file)] or outside

@@ -4,10 +4,11 @@ from dataclasses import replace
 from types import FrameType
 
 from stress._diagnosis.evidence import from_probe
-from stress._diagnosis.model import Dump, Frame, Place, Thread
+from stress._diagnosis.model import Dump, DumpFrame, Place, Thread
+from stress._diagnosis.python_status import status_of
 from stress._diagnosis.report import Diagnosis
-from stress._diagnosis.stances import State, stance_of
 from stress._diagnosis.statements import with_statements
+from stress._diagnosis.status import State
 from stress._probe.snapshot import take
 
 
@@ -15,7 +16,7 @@ class Leftovers:
     """Each method takes the frame at which the calling thread was interrupted, if it was."""
 
     def __init__(self) -> None:
-        self._seen: dict[int, tuple[Frame, ...]] = {}  # the other threads, at each earlier hang
+        self._seen: dict[int, tuple[DumpFrame, ...]] = {}  # the other threads, at each earlier hang
 
     def look(self, frame: FrameType | None) -> Diagnosis:
         return Diagnosis([with_statements(from_probe(take(frame)))])
@@ -24,7 +25,7 @@ class Leftovers:
         """Diagnose a new hang. An earlier one's threads count only if this one waits for them."""
         dump = with_statements(from_probe(take(frame)))
         old = [t for t in dump.threads if self._seen.get(t.id) == t.frames]
-        kept = [t for t in dump.threads if t not in old or stance_of(t).state is not State.WAITING]
+        kept = [t for t in dump.threads if t not in old or status_of(t).state is not State.WAITING]
         while needed := [t for t in dump.threads if t not in kept and _is_awaited(t, kept)]:
             kept += needed
         self._seen.update((t.id, t.frames) for t in dump.threads if not t.main)
@@ -46,5 +47,5 @@ def _is_awaited(thread: Thread, waiters: list[Thread]) -> bool:
 
 def _holds_up(thread: Thread, dump: Dump) -> bool:
     mains = [t for t in dump.threads if t.main]
-    exiting = any(stance_of(main).awaits == "exit" for main in mains)
+    exiting = any(status_of(main).awaits == "exit" for main in mains)
     return _is_awaited(thread, mains) or (exiting and not thread.daemon)

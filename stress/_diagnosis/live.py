@@ -12,10 +12,11 @@ from repro._support import InputError
 from stress._diagnosis import pyspy
 from stress._diagnosis.causes import Process
 from stress._diagnosis.evidence import from_probe
-from stress._diagnosis.model import Dump, Frame, Thread
+from stress._diagnosis.model import Dump, DumpFrame, Thread
+from stress._diagnosis.python_status import is_parked
 from stress._diagnosis.report import Diagnosis
-from stress._diagnosis.stances import State, is_parked
 from stress._diagnosis.statements import with_statements
+from stress._diagnosis.status import State
 from stress._probe import THREAD_NAME, ask, kernel
 from stress._probe.client import DIRECTORY_VARIABLE
 
@@ -168,7 +169,7 @@ def _with_locals(probed: Dump, spied: Dump) -> Dump:
     """The probe's picture, with py-spy's variables wherever the two saw the same stack."""
     stacks = {thread.id: thread.frames for thread in spied.threads}
 
-    def merged(ours: Sequence[Frame], theirs: Sequence[Frame]) -> tuple[Frame, ...]:
+    def merged(ours: Sequence[DumpFrame], theirs: Sequence[DumpFrame]) -> tuple[DumpFrame, ...]:
         if not ours:  # the probe does not read a running thread when there is no GIL
             return tuple(theirs)
         if [frame.file for frame in ours] != [frame.file for frame in theirs]:

@@ -12,11 +12,21 @@ class Local:
 
 
 @dataclass(frozen=True)
-class Frame:
+class LockUse:
+    """A lock, semaphore or other context manager, where a frame holds it or asks for it."""
+
+    name: str  # as the source spells it, such as "self.lock"
+    key: str  # equal for uses of one object, within a process
+    line: int | None = None  # where it is taken
+
+
+@dataclass(frozen=True)
+class DumpFrame:
     function: str
     file: str
     line: int | None = None
     locals: tuple[Local, ...] = ()
+    source: str | None = None  # the text of its line, if the dump printed that
 
     def local(self, name: str) -> Local | None:
         return next((local for local in self.locals if local.name == name), None)
@@ -31,7 +41,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Wait:
+class ObservedWait:
     """What the probe saw a thread wait for."""
 
     needs: str  # "all" of the places, or "any"
@@ -41,7 +51,7 @@ class Wait:
 
 
 @dataclass(frozen=True)
-class Pool:
+class ObservedPool:
     """A pool as the probe saw it."""
 
     id: int
@@ -57,7 +67,7 @@ class Pool:
 @dataclass(frozen=True)
 class Thread:
     id: int  # unique in its dump
-    frames: tuple[Frame, ...]  # innermost first
+    frames: tuple[DumpFrame, ...]  # innermost first
     name: str | None = None
     native_id: int | None = None
     main: bool = False
@@ -67,7 +77,7 @@ class Thread:
     timed: bool | None = None  # whether its wait has a timeout, if its variables showed that
     moved: bool = False  # it ran while we watched
     pool: int | None = None
-    wait: Wait | None = None
+    wait: ObservedWait | None = None
 
 
 @dataclass(frozen=True)
@@ -75,8 +85,10 @@ class Dump:
     source: str  # "probe", "py-spy", "faulthandler", "pytest-timeout", "gdb" or "system"
     threads: tuple[Thread, ...]
     pid: int | None = None
-    pools: tuple[Pool, ...] = ()
+    pools: tuple[ObservedPool, ...] = ()
     native_busy: bool = False  # a thread that runs no Python is on a processor
     notes: tuple[str, ...] = ()
     alarm: bool = False  # SIGALRM is on its way
     standstill: bool = False  # a campaign saw all its processes wait, on nothing outside them
+    # Threads or frames may be missing, as from a dump that was cut off. `notes` says why.
+    incomplete: bool = False

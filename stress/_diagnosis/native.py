@@ -2,8 +2,8 @@
 
 import re
 
-from stress._diagnosis.model import Frame, Thread
-from stress._diagnosis.stances import Membership, Stance, State
+from stress._diagnosis.model import DumpFrame, Thread
+from stress._diagnosis.status import Membership, State, ThreadStatus
 
 _SYSTEM = re.compile(
     r"\?\?|_|std::|pthread_|futex|syscall|sem_|do_futex|lll_|clone|start_thread|<signal"
@@ -25,15 +25,15 @@ _CALLS = [
 ]
 
 
-def _is_system(frame: Frame) -> bool:
+def _is_system(frame: DumpFrame) -> bool:
     return bool(_SYSTEM.match(frame.function) or _SYSTEM_FILE.search(frame.file))
 
 
-def _is_llvm(frame: Frame) -> bool:
+def _is_llvm(frame: DumpFrame) -> bool:
     return bool(_LLVM.match(_plain(frame)) or _LLVM_FILE.search(frame.file))
 
 
-def _plain(frame: Frame) -> str:
+def _plain(frame: DumpFrame) -> str:
     return re.sub(r"^void ", "", frame.function)
 
 
@@ -46,7 +46,7 @@ def short_name(function: str) -> str:
     return function.strip()
 
 
-def stance_of(thread: Thread) -> Stance:
+def status_of(thread: Thread) -> ThreadStatus:
     frames = thread.frames
     depth = next((i for i, frame in enumerate(frames) if not _is_system(frame)), len(frames))
     calls = [short_name(frame.function) for frame in frames[:depth]]
@@ -91,5 +91,5 @@ def stance_of(thread: Thread) -> Stance:
 
     site = next((frame for frame in own if frame.line), own[0] if own else None)
     timed = any(re.search(r"cond_(?:timed|clock)wait", call) for call in calls)
-    site = site and Frame(short_name(site.function), site.file, site.line)
-    return Stance(thread, state, awaits, timed, site, member)
+    site = site and DumpFrame(short_name(site.function), site.file, site.line)
+    return ThreadStatus(thread, state, awaits, timed, site, member)

@@ -1,46 +1,11 @@
 """What one thread is doing, and which pool it works for."""
 
 import re
-from dataclasses import dataclass
-from enum import StrEnum
 from itertools import takewhile
 
 from stress._diagnosis.frames import find, library_calls, user_frame, where
-from stress._diagnosis.model import Frame, Thread
-
-
-class State(StrEnum):
-    RUNNING = "running"
-    SLEEPING = "sleeping"
-    IO = "io"
-    CHILD = "child"  # waits for another process
-    LOOP = "event-loop"  # an event loop with nothing to do
-    IDLE = "idle"  # a worker with no task, or a pool's housekeeper
-    WAITING = "waiting"  # for another thread
-    UNKNOWN = "unknown"  # on a line of the user's that may or may not block
-
-
-@dataclass(frozen=True)
-class Membership:
-    family: str  # "executor", "thread-pool", "port", "llvm", "llvm-pool" or "taskgroup"
-    key: object  # equal within a pool; None if the dump cannot tell this family's pools apart
-    label: str
-
-
-@dataclass(frozen=True, eq=False)
-class Stance:
-    thread: Thread
-    state: State
-    awaits: str | None = None  # a key of AWAITED, when the state is WAITING
-    timed: bool = False  # known to have a timeout
-    site: Frame | None = None  # the user's line
-    member: Membership | None = None
-
-    @property
-    def name(self) -> str:
-        thread = self.thread
-        return thread.name or ("MainThread" if thread.main else f"thread {thread.id:#x}")
-
+from stress._diagnosis.model import DumpFrame, Thread
+from stress._diagnosis.status import Membership, State, ThreadStatus
 
 AWAITED = {
     "future": "a future",
@@ -64,6 +29,8 @@ _BLOCKERS = {
     ("threading", "wait"): "condition",
     ("threading", "_wait_for_tstate_lock"): "thread",
     ("threading", "join"): "thread",
+    ("threading", "__enter__"): "lock",
+    ("threading", "_acquire_restore"): "lock",
     ("threading", "_shutdown"): "exit",
     ("taskgroup.llvm._latch", "sync"): "latch",
     ("taskgroup._executor.waiting", "sleep"): "task",
@@ -101,13 +68,13 @@ _BY_ACTIVITY = {
 }
 
 
-def stance_of(thread: Thread) -> Stance:
+def status_of(thread: Thread) -> ThreadStatus:
     state, awaits = _state(thread)
     if state is State.WAITING and thread.moved and thread.activity != "sleep":
         state, awaits = State.RUNNING, None
     timed = not is_parked(thread) and _timed(thread)
     site = None if state is State.IDLE else user_frame(thread)
-    return Stance(thread, state, awaits, timed, site, _membership(thread))
+    return ThreadStatus(thread, state, awaits, timed, site, _membership(thread))
 
 
 def is_parked(thread: Thread) -> bool:
@@ -209,6 +176,6 @@ def _membership(thread: Thread) -> Membership | None:
     return None
 
 
-def _address(frame: Frame, name: str) -> int | None:
+def _address(frame: DumpFrame, name: str) -> int | None:
     local = frame.local(name)
     return local.addr if local else None

@@ -5,13 +5,15 @@ import re
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from repro._support import printable
 from stress._diagnosis import evidence
 from stress._diagnosis.causes import Finding, Process, names
-from stress._diagnosis.model import Dump, Frame, Place
-from stress._diagnosis.stances import AWAITED, Stance, State
+from stress._diagnosis.model import Dump, DumpFrame, Place
+from stress._diagnosis.python_status import AWAITED
+from stress._diagnosis.status import State, ThreadStatus
 
 _MAX_LINES = 30  # of threads, for each process
 _DOING = {  # one thread, and several
@@ -24,6 +26,16 @@ _DOING = {  # one thread, and several
     State.WAITING: ("waits", "wait"),
     State.UNKNOWN: ("stands", "stand"),
 }
+
+
+@dataclass(frozen=True)
+class StuckSet:
+    """Threads that wait for each other with no timeout. Equal for two looks at one hang."""
+
+    threads: frozenset[tuple[int | None, int]]  # each as (pid, thread id)
+    proved: bool
+    blocks_main: bool  # a main thread is among them or waits for them
+    bars_exit: bool  # so does a main thread, or another that exit would wait for
 
 
 class Diagnosis:
@@ -50,6 +62,27 @@ class Diagnosis:
     def stuck_threads(self) -> frozenset[int]:
         """The ids of the threads that are proved never to go on."""
         return self._finding.stuck
+
+    @property
+    def stuck_sets(self) -> frozenset[StuckSet]:
+        """The hangs that are certain enough to end a run for, whatever the other threads do."""
+        finding = self._finding
+        if not finding.lasting:
+            return frozenset()
+        threads = frozenset((self.pid, s.thread.id) for s in finding.culprits)
+        bars_exit = self.main_is_stuck or not all(s.thread.daemon for s in finding.culprits)
+        return frozenset([StuckSet(threads, bool(finding.stuck), self.main_is_stuck, bars_exit)])
+
+    @property
+    def all_blocked(self) -> bool:
+        """Whether every thread of every process is idle, or waits with no timeout for another."""
+        statuses = [s for process in self._processes for s in process.stances]
+        waiting = (State.WAITING, State.CHILD) if len(self.dumps) > 1 else (State.WAITING,)
+        return (
+            not any(dump.native_busy or dump.incomplete for dump in self.dumps)
+            and any(s.state is State.WAITING for s in statuses)
+            and all(s.state is State.IDLE or (s.state in waiting and not s.timed) for s in statuses)
+        )
 
     @property
     def pid(self) -> int | None:
@@ -153,7 +186,7 @@ def _rank(pair: tuple[Process, Finding]) -> tuple[int, bool]:
     return rank, finding.cause != "pool-starvation"
 
 
-def _frame_json(frame: Frame) -> dict[str, Any]:
+def _frame_json(frame: DumpFrame) -> dict[str, Any]:
     return {"function": frame.function, "file": frame.file, "line": frame.line}
 
 
@@ -176,7 +209,7 @@ def _thread_lines(process: Process) -> list[str]:
     return lines
 
 
-def _awaited(stance: Stance, process: Process) -> str:
+def _awaited(stance: ThreadStatus, process: Process) -> str:
     assert stance.awaits is not None
     thing, wait = AWAITED[stance.awaits], stance.thread.wait
     if wait is None:

@@ -11,7 +11,7 @@ import re
 import warnings
 from dataclasses import replace
 
-from stress._diagnosis.model import Dump, Frame
+from stress._diagnosis.model import Dump, DumpFrame
 
 _MAX_SOURCE_BYTES = 2 << 20
 _PATTERNS = [
@@ -33,7 +33,7 @@ def with_statements(dump: Dump) -> Dump:
     """Add a guess, or "other", for each thread whose source is here and fits its top frame."""
     read = functools.cache(_read)
 
-    def statement(frame: Frame) -> str | None:
+    def statement(frame: DumpFrame) -> str | None:
         lines, spans = read(frame.file)
         name, line = frame.function.rpartition(".")[2], frame.line or 0
         if not 0 < line <= len(lines):

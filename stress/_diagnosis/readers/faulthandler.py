@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from stress._diagnosis.frames import where
-from stress._diagnosis.model import Dump, Frame, Thread
+from stress._diagnosis.model import Dump, DumpFrame, Thread
 from stress._diagnosis.readers.pyspy_json import is_probe
 from stress._diagnosis.readers.text import MAX_LINE
 
@@ -19,8 +19,8 @@ _CUT = "faulthandler stops at 100 threads and 100 frames, so part of the picture
 
 
 def read(lines: list[str]) -> Iterator[Dump]:
-    stacks: dict[int, tuple[str | None, list[Frame]]] = {}
-    frames: list[Frame] | None = None
+    stacks: dict[int, tuple[str | None, list[DumpFrame]]] = {}
+    frames: list[DumpFrame] | None = None
     for line in lines:
         if "most recent call first" in line and (found := _THREAD.search(line[:MAX_LINE])):
             ident = int(found[1] or "0", 16)
@@ -33,11 +33,13 @@ def read(lines: list[str]) -> Iterator[Dump]:
             yield _dump(stacks)
             stacks, frames = {}, None
         elif frames is not None and "File " in line and (found := _FRAME.search(line[:MAX_LINE])):
-            frames.append(Frame(found[3], found[1], int(found[2]) if found[2] != "???" else None))
+            frames.append(
+                DumpFrame(found[3], found[1], int(found[2]) if found[2] != "???" else None)
+            )
     yield _dump(stacks)
 
 
-def _dump(stacks: dict[int, tuple[str | None, list[Frame]]]) -> Dump:
+def _dump(stacks: dict[int, tuple[str | None, list[DumpFrame]]]) -> Dump:
     threads = []
     last = next(reversed(stacks), None)
     for ident, (name, frames) in stacks.items():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from stress._diagnosis.model import Dump, Frame, Thread
+from stress._diagnosis.model import Dump, DumpFrame, Thread
 from stress._diagnosis.readers.text import MAX_LINE
 
 _THREAD = re.compile(r"\bThread (\d{1,9})(?:\.(\d{1,9}))? \((?:Thread|LWP|process) .*\):\s*$")
@@ -17,8 +17,8 @@ _PYTHON = (
 
 
 def read(lines: list[str]) -> Iterator[Dump]:
-    stacks: dict[int, list[Frame]] = {}
-    frames: list[Frame] | None = None
+    stacks: dict[int, list[DumpFrame]] = {}
+    frames: list[DumpFrame] | None = None
     hashes = 0  # in the log's prefix, which may look like a frame's number
     for line in lines:
         line = line[:MAX_LINE]
@@ -35,20 +35,20 @@ def read(lines: list[str]) -> Iterator[Dump]:
             if int(found[1]) < len(frames) or not (" (" in found[2] or "0x" in found[0]):
                 continue  # someone else's output
             call = _PLACE.sub("", found[2])
-            frames.append(_placed(Frame(_ARGUMENTS.split(call)[0].strip(), ""), line))
+            frames.append(_placed(DumpFrame(_ARGUMENTS.split(call)[0].strip(), ""), line))
         elif frames and not frames[-1].file:  # gdb wraps a long frame to the terminal's width
             frames[-1] = _placed(frames[-1], line)
     yield _dump(stacks)
 
 
-def _placed(frame: Frame, line: str) -> Frame:
+def _placed(frame: DumpFrame, line: str) -> DumpFrame:
     place = _PLACE.search(line)
     if place is None:
         return frame
     return replace(frame, file=place[1] or place[3], line=int(place[2]) if place[2] else None)
 
 
-def _dump(stacks: dict[int, list[Frame]]) -> Dump:
+def _dump(stacks: dict[int, list[DumpFrame]]) -> Dump:
     threads = tuple(
         Thread(number, tuple(frames), f"thread {number}", main=number == 1)
         for number, frames in stacks.items()

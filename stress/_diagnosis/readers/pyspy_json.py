@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from repro._support import from_json
 from stress._diagnosis.frames import where
-from stress._diagnosis.model import Dump, Frame, Local, Thread
+from stress._diagnosis.model import Dump, DumpFrame, Local, Thread
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def read(document: list[object]) -> list[Dump]:
     for index, item in enumerate(document):
         raw = from_json(_Thread, item, "the dump", f"thread[{index}]")
         frames = tuple(
-            Frame(
+            DumpFrame(
                 frame.name,
                 frame.filename,
                 frame.line or None,

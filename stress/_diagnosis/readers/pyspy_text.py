@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from stress._diagnosis.model import Dump, Frame, Thread
+from stress._diagnosis.model import Dump, DumpFrame, Thread
 from stress._diagnosis.readers.pyspy_json import finish, local
 
 _MAX_LINE = 2000
@@ -18,8 +18,8 @@ _LOCAL = re.compile(r"\b(\w+): (<[\w.]+ at 0x[0-9a-f]+>|None|-?[\d.]+)\s*$")
 
 def read(lines: list[str]) -> Iterator[Dump]:
     pid: int | None = None
-    threads: dict[int, tuple[Thread, list[Frame]]] = {}
-    frames: list[Frame] | None = None  # of the thread being read
+    threads: dict[int, tuple[Thread, list[DumpFrame]]] = {}
+    frames: list[DumpFrame] | None = None  # of the thread being read
     prefix_words = 0
     command: list[str] = []
 
@@ -50,7 +50,7 @@ def read(lines: list[str]) -> Iterator[Dump]:
             if found.re is _FRAME:
                 # py-spy shortens paths, but the command line may have the script's in full.
                 script = (arg for arg in command[1:] if arg.endswith("/" + found[2]))
-                frames.append(Frame(found[1], next(script, found[2]), int(found[3]) or None))
+                frames.append(DumpFrame(found[1], next(script, found[2]), int(found[3]) or None))
             elif frames:
                 variables = (*frames[-1].locals[:100], local(found[1], found[2]))
                 frames[-1] = replace(frames[-1], locals=variables)

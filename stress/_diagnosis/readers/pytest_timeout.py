@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from stress._diagnosis.model import Dump, Frame, Thread
+from stress._diagnosis.model import Dump, DumpFrame, Thread
 from stress._diagnosis.readers.pyspy_json import is_probe
 from stress._diagnosis.statements import guess
 
@@ -21,7 +21,7 @@ _FAILED = re.compile(r"\bE +Failed: Timeout ")
 @dataclass
 class _Stack:
     name: str
-    frames: list[Frame] = field(default_factory=list)  # outermost first
+    frames: list[DumpFrame] = field(default_factory=list)  # outermost first
     statement: str | None = None  # the source of the last frame
 
     def thread(self, ident: int) -> Thread:
@@ -52,7 +52,7 @@ def _stacks(lines: list[str]) -> dict[int, _Stack]:
         elif _EDGE.search(line):
             stack = None
         elif found := _FRAME.search(line):
-            stack.frames.append(Frame(found[3], found[1], int(found[2])))
+            stack.frames.append(DumpFrame(found[3], found[1], int(found[2])))
             stack.statement = None
         elif stack.statement is None and line.strip():
             stack.statement = line
@@ -70,7 +70,7 @@ def _failure(lines: list[str]) -> _Stack | None:
     function = None  # a long entry shows its function's source first, and its place last
     for line in lines[start:end]:
         if found := _ENTRY.search(line):
-            stack.frames.append(Frame(found[3] or function or "?", found[1], int(found[2])))
+            stack.frames.append(DumpFrame(found[3] or function or "?", found[1], int(found[2])))
             function = None
         elif function is None and (found := _DEF.search(line)):
             function = found[1]
@@ -78,6 +78,6 @@ def _failure(lines: list[str]) -> _Stack | None:
             stack.statement = line
     for line in lines[end + 1 : end + 6]:
         if (found := _ENTRY.search(line)) and not found[3]:
-            stack.frames.append(Frame(function or "?", found[1], int(found[2])))
+            stack.frames.append(DumpFrame(function or "?", found[1], int(found[2])))
             break
     return stack if stack.frames else None

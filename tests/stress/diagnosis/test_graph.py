@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from stress._diagnosis import Diagnosis
 from stress._diagnosis.graph import find_deadlock
-from stress._diagnosis.model import Dump, Place, Pool, Thread, Wait
+from stress._diagnosis.model import Dump, ObservedPool, ObservedWait, Place, Thread
 
 THREADS = range(1, 5)
 POOLS = (10, 11)
@@ -14,7 +14,7 @@ places = st.sampled_from(
 )
 mostly = st.sampled_from([True] * 7 + [False])
 waits = st.builds(
-    Wait,
+    ObservedWait,
     st.sampled_from(["all", "any"]),
     st.lists(places, min_size=1, max_size=2).map(tuple),
     mostly.map(lambda yes: not yes),
@@ -33,7 +33,7 @@ def dumps(draw):
     pools = []
     for pool in POOLS:
         if workers := tuple(t.id for t in threads if t.pool == pool):
-            pools.append(Pool(pool, workers, len(workers) + (not draw(mostly)), 1))
+            pools.append(ObservedPool(pool, workers, len(workers) + (not draw(mostly)), 1))
     return Dump("probe", threads, pools=tuple(pools))
 
 
