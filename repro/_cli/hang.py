@@ -7,34 +7,39 @@ import click
 
 from repro._catalog import Shape, format_shape
 from repro._commands import RUNTIME, SHAPE, WORKERS
-from repro._hang import Waiters, deadlock
+from repro._hang import Waiter, deadlock
 
 _MAX_LISTED = 9
 
 
 @click.command()
-@click.option("--runtime", type=RUNTIME, default="buggy", show_default=True, help="What to hang.")
+@click.option("--runtime", type=RUNTIME, help="What to hang.  [default: buggy; helping if locked]")
 @click.option("--workers", type=WORKERS, default=2, show_default=True, help="Threads in the pool.")
 @click.option("--shape", type=SHAPE, help="Loop sizes, such as 3x2.  [default: (workers + 1)x2]")
-def hang(runtime: str, workers: int, shape: Shape | None) -> int:
+@click.option(
+    "--workload",
+    type=click.Choice(["shape", "locked"]),
+    help="With locked, each outer item holds one lock.  [default: shape; locked on helping]",
+)
+def hang(runtime: str | None, workers: int, shape: Shape | None, workload: str | None) -> int:
     """Hang real threads in the real deadlock, for py-spy to see. Ctrl-C ends it."""
+    locked = workload == "locked" if workload else runtime == "helping"
+    chosen = runtime or ("helping" if locked else "buggy")
     sizes = shape or (workers + 1, 2)
 
-    def announce(waiters: Waiters) -> None:
+    def announce(waiters: list[Waiter]) -> None:
         pid = os.getpid()
-        wait = "Future.result" if runtime == "stdlib" else "Latch.sync"
-        lines = [
-            f"Deadlocked: pid {pid} ({runtime}, workers: {workers}, shape: {format_shape(sizes)})",
-            "",
-        ]
-        for name, path in sorted(waiters, key=lambda waiter: waiter[0] != "MainThread"):
-            loop = f"the loop in item {'.'.join(map(str, path))}" if path else "the outer loop"
-            lines.append(f"  {name} waits in {wait} for {loop}")
+        setup = f"{chosen}, workers: {workers}, shape: {format_shape(sizes)}{', locked' * locked}"
+        lines = [f"Deadlocked: pid {pid} ({setup})", ""]
+        waiters.sort(key=lambda waiter: (waiter.thread != "MainThread", not waiter.holds_lock_in))
+        lines += [f"  {_waits(waiter, chosen)}" for waiter in waiters[:_MAX_LISTED]]
         if len(waiters) > _MAX_LISTED:
-            lines[_MAX_LISTED - len(waiters) :] = [f"  and {len(waiters) - _MAX_LISTED} more"]
+            lines.append(f"  and {len(waiters) - _MAX_LISTED} more")
         lines += [
             "",
-            "Only a worker can run the queued tasks, and every worker is waiting.",
+            "A worker helped while it held the lock, and the task that it took wants that lock."
+            if chosen == "helping"
+            else "Only a worker can run the queued tasks, and every worker is waiting.",
             "Look from another terminal (either may need sudo), or press Ctrl-C to end it:",
             "",
             f"  py-spy dump --pid {pid}",
@@ -49,7 +54,21 @@ def hang(runtime: str, workers: int, shape: Shape | None) -> int:
     # thread inside its wait, and KeyboardInterrupt would make the standard executor join workers.
     previous = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
-        deadlock(runtime, workers, sizes, announce)
+        deadlock(chosen, workers, sizes, locked, announce)
     finally:
         signal.signal(signal.SIGINT, previous)
     raise AssertionError("the loops finished, though they were steered into the deadlock")
+
+
+def _waits(waiter: Waiter, runtime: str) -> str:
+    def item(path: Shape) -> str:
+        return f"item {'.'.join(map(str, path))}"
+
+    if waiter.for_lock:
+        held = waiter.holds_lock_in
+        itself = f", which it holds itself in {item(held)}" if held else ""
+        return f"{waiter.thread} waits in {item(waiter.item)} for the lock{itself}"
+    call = "Future.result" if runtime == "stdlib" else "Latch.sync"
+    loop = f"the loop in {item(waiter.item)}" if waiter.item else "the outer loop"
+    holds = ", and holds the lock" if waiter.holds_lock_in else ""
+    return f"{waiter.thread} waits in {call} for {loop}{holds}"

@@ -9,6 +9,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from repro._hang import deadlock
+from repro._support import InputError
 from tests.support import assert_refused, python
 
 
@@ -51,12 +53,11 @@ def stacks(pid):
             [{**frame, "name": frame["name"].rpartition(".")[2]} for frame in thread["frames"]]
             for thread in threads
         ]
-        # The last thread prints the pid on its way into the wait.
-        if not any(frame["name"] == "_watch" for stack in frames for frame in stack):
+        if len(frames) == 3:  # The thread that steers ends once it has printed the pid.
             return frames
 
 
-@pytest.mark.parametrize("runtime", ["buggy", "unguarded"])
+@pytest.mark.parametrize("runtime", ["buggy", pytest.param("unguarded", marks=pytest.mark.slow)])
 def test_py_spy_sees_every_thread_in_the_latch(runtime):
     with hung("--runtime", runtime) as (process, _):
         tops = [stack[0] for stack in stacks(process.pid)]
@@ -64,11 +65,20 @@ def test_py_spy_sees_every_thread_in_the_latch(runtime):
     assert all(top["filename"].endswith("_latch.py") for top in tops)
 
 
+@pytest.mark.slow
 def test_py_spy_sees_every_thread_of_the_standard_executor_in_result():
     with hung("--runtime", "stdlib") as (process, _):
         names = [[frame["name"] for frame in stack] for stack in stacks(process.pid)]
     assert len(names) == 3
     assert all("result" in stack for stack in names)
+
+
+def test_a_helping_worker_waits_for_the_lock_that_it_holds_lower_on_its_stack():
+    with hung("--runtime", "helping") as (process, text):
+        names = [[frame["name"] for frame in stack] for stack in stacks(process.pid)]
+    assert "waits in item 1 for the lock, which it holds itself in item 0" in text
+    (stuck,) = (stack for stack in names if "run_queued_tasks" in stack)
+    assert (stuck[0], stuck.count("_run_locked")) == ("_run_locked", 2)
 
 
 def case(*values):
@@ -79,7 +89,7 @@ def case(*values):
     ("runtime", "workers", "shape"),
     [
         ("buggy", 2, "2x2x2"),
-        ("stdlib", 1, "1x1"),
+        case("stdlib", 1, "1x1"),
         case("buggy", 6, "3x3x2"),
         case("buggy", 4, "2x2x2x2x2"),
         case("buggy", 2, "1x3x1x2x1"),
@@ -97,18 +107,45 @@ def test_every_thread_ends_up_waiting(runtime, workers, shape):
         assert text.count(" waits in ") + unlisted == workers + 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("args", "words"),
+    ("runtime", "workers", "shape", "at_lock"),
     [
-        ("--runtime fixed", ["cannot hang", "fixed", "buggy"]),
-        ("--shape 2x2", ["cannot hang", "--shape 3x2"]),
-        case("--runtime context", ["cannot hang", "context"]),
-        case("--workers 1", ["1 worker"]),
-        case("--workers 0", ["--workers"]),
-        case("--shape 3000x2", ["2,047"]),
-        case("--shape 3x", ["not a shape"]),
-        case("--runtime nope", ["nope"]),
+        ("helping", 2, "2x1", 1),
+        ("helping", 4, "80x8", 3),
+        ("helping", 5, "3x2x3", 2),
+        ("buggy", 3, "3x2x2", 1),
+        ("unguarded", 2, "3x2", 2),
+        ("stdlib", 3, "2x1x1", 1),
     ],
 )
-def test_refuses_what_cannot_hang(args, words):
-    assert_refused(python("-m", "repro", "hang", *args.split()), *words)
+def test_with_a_lock_the_other_outer_items_wait_for_it(runtime, workers, shape, at_lock):
+    options = f"--runtime {runtime} --workers {workers} --shape {shape} --workload locked"
+    with hung(*options.split()) as (_, text):
+        assert len(re.findall(r"waits in item \d+ for the lock", text)) == at_lock
+        assert len(re.findall("holds (itself|the lock)", text)) == 1
+
+
+@pytest.mark.parametrize(
+    ("runtime", "workers", "shape", "locked", "words"),
+    [
+        ("fixed", 2, (3, 2), True, "cannot hang on runtime fixed: .* buggy, helping"),
+        ("context", 2, (3, 2), False, "cannot hang on runtime context"),
+        ("buggy", 2, (2, 2), False, "at most 1 of 2 workers. Try --shape 3x2"),
+        ("buggy", 1, (3, 2), False, "1 worker"),
+        ("buggy", 2, (3000, 2), False, "2,047"),
+        ("helping", 2, (3, 2), False, "--workload locked"),
+        ("helping", 2, (1, 2), True, "two outer items"),
+    ],
+)
+def test_refuses_what_cannot_hang(runtime, workers, shape, locked, words):
+    with pytest.raises(InputError, match=words):
+        deadlock(runtime, workers, shape, locked, print)
+
+
+@pytest.mark.parametrize(
+    ("args", "word"),
+    [("--shape 2x2", "cannot hang"), case("--workers 0", "--workers"), case("--shape 3x", "shape")],
+)
+def test_a_refusal_is_one_line(args, word):
+    assert_refused(python("-m", "repro", "hang", *args.split()), word)

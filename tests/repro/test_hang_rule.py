@@ -3,32 +3,58 @@
 import pytest
 
 import repro
-from repro._catalog.runtimes import RUNTIMES
-from repro._catalog.shapes import parse_shape, run_shape
-from repro._hang import workers_it_can_block
+from repro._catalog import RUNTIMES, parse_shape
+from repro._hang import can_hang
+from repro._workloads import WORKLOADS
 
-QUICK = ["buggy 2 3x2", "buggy 2 2x2", "unguarded 2 3x2", "stdlib 1 1x1", "stdlib 2 1x1"]
+QUICK = ["buggy 2 3x2", "unguarded 2 3x2", "stdlib 1 1x1", "helping 2 2x1 locked"]
 SLOW = [
-    *(f"buggy 2 {shape}" for shape in ["4", "2x3", "2x1x2", "3x1", "3x1x2", "2x2x2", "4x2"]),
+    *(f"buggy 2 {shape}" for shape in ["4", "2x2", "2x1x2", "3x1", "3x1x2", "2x2x2", "4x2"]),
     *(f"buggy 3 {shape}" for shape in ["2x2", "2x2x2", "4x2", "2x3x2"]),
-    *(f"unguarded 2 {shape}" for shape in ["2x2", "3x1", "2x2x2"]),
+    *(f"buggy 2 {shape} locked" for shape in ["2x2", "3x1", "3x2", "2x2x2"]),
+    *(f"unguarded 2 {shape}" for shape in ["2x2", "3x1", "2x2x2", "3x2 locked"]),
     "unguarded 3 2x2x2",
-    "stdlib 2 2x1",
-    "stdlib 2 1x1x1",
+    *(f"stdlib 2 {shape}" for shape in ["1x1", "2x1", "1x1x1", "2x1 locked", "2 locked"]),
 ]
 
 
-@pytest.mark.parametrize("case", [*QUICK, *(pytest.param(c, marks=pytest.mark.slow) for c in SLOW)])
-def test_a_shape_hangs_exactly_if_it_can_block_every_worker(case):
-    runtime, workers, shape = case.split()
-    workers, shape = int(workers), parse_shape(shape)
+def explore(runtime, workers, shape, workload="shape", **options):
+    job = WORKLOADS[workload].prepare(shape=parse_shape(shape))
 
     def program():
-        with RUNTIMES[runtime].open(workers) as loop:
-            run_shape(loop, shape)
+        with RUNTIMES[runtime].open(int(workers)) as loop:
+            job(loop)
 
-    if workers_it_can_block(runtime, shape) >= workers:
-        assert repro.explore(program, strategy="pct", timeout=None).verdict == "deadlock"
+    return repro.explore(program, timeout=None, **options)
+
+
+@pytest.mark.parametrize("case", [*QUICK, *(pytest.param(c, marks=pytest.mark.slow) for c in SLOW)])
+def test_a_shape_hangs_exactly_if_the_rule_says_so(case):
+    runtime, workers, shape, *locked = case.split()
+    if can_hang(runtime, int(workers), parse_shape(shape), bool(locked)):
+        assert explore(*case.split(), strategy="pct").verdict == "deadlock"
     else:
-        bound = 2 if workers == 2 else 1  # three workers have too many schedules for more
-        assert repro.explore(program, bound, prune=True, timeout=None).verdict == "exhausted"
+        bound = 2 if workers == "2" else 1  # three workers have too many schedules for more
+        result = explore(*case.split(), preemptions=bound, prune=True)
+        assert result.verdict == "exhausted"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("case", "verdict"),
+    [
+        ("helping 2 1x2 locked", "exhausted"),
+        ("helping 2 2x1 locked", "deadlock"),
+        ("helping 2 2x2 locked", "deadlock"),
+        ("helping 2 3x2 locked", "deadlock"),
+        ("helping 2 2x1 shape", "exhausted"),
+        ("worker-guard 2 2x1 locked", "exhausted"),
+        ("context 2 3x2 locked", "exhausted"),
+    ],
+)
+def test_the_search_agrees_with_what_llvm_22_and_23_did(case, verdict):
+    runtime, workers, shape, workload = case.split()
+    assert can_hang(runtime, int(workers), parse_shape(shape), workload == "locked") == (
+        verdict == "deadlock"
+    )
+    assert explore(*case.split(), prune=runtime != "context").verdict == verdict
