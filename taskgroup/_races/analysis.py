@@ -3,7 +3,7 @@
 from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
 
-from taskgroup._races import calls, peek
+from taskgroup._races import bytecode, calls, peek
 from taskgroup._races.finding import Report, Where, not_analysed
 from taskgroup._races.frame import Analysis, Frame, State
 from taskgroup._races.heap import Heap
@@ -20,6 +20,9 @@ def analyse(body: object) -> list[Report]:
             code, module = function.__code__, peek.module_name(function.__globals__)
             name = code.co_qualname
             where = Where(code.co_filename, code.co_firstlineno, module, id(code))
+        if not bytecode.knows_this_interpreter():
+            reason = "the check reads the bytecode of CPython 3.11 to 3.15, so here it checks no body"
+            return [not_analysed(name, reason, where)]
         analysis = Analysis(peek.package(function) if function else "", calls.call)
         loop = Frame(analysis, State([], {}, Heap(), frozenset()))
         loop.call((share(UNNAMED, body),), (ITEM,))

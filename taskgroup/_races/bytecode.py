@@ -12,7 +12,9 @@ from types import CodeType
 from typing import Any
 
 _VERSION = sys.version_info[:2]
-_NEWEST = (3, 14)
+_NEWEST = (3, 15)
+# The stack slots that an iterator takes. From 3.15 on, an index lies on top of it.
+_ITERATOR_SLOTS = 2 if _VERSION >= (3, 15) else 1
 
 
 class Unsupported(Exception):
@@ -43,15 +45,14 @@ _CANNOT_RAISE = CONTROL - {"raise"} | {"constant", "null", "load", "store", "pop
 
 # These leave the stack as it is, or turn a value into one that behaves the same for our purposes.
 _IGNORED = """
-    NOP RESUME PRECALL EXTENDED_ARG COPY_FREE_VARS NOT_TAKEN TO_BOOL GET_ITER GET_YIELD_FROM_ITER
+    NOP RESUME PRECALL EXTENDED_ARG COPY_FREE_VARS NOT_TAKEN TO_BOOL GET_YIELD_FROM_ITER KW_NAMES
     GET_AITER GET_AWAITABLE ASYNC_GEN_WRAP LIST_TO_TUPLE UNARY_POSITIVE CALL_INTRINSIC_1 DELETE_FAST
-    KW_NAMES
 """
 
 # Instructions that compute something of no interest: how many values they pop and push.
 _OPAQUE = {
     (0, 1): """RETURN_GENERATOR WITH_EXCEPT_START MATCH_MAPPING MATCH_SEQUENCE MATCH_KEYS GET_LEN
-        LOAD_ASSERTION_ERROR LOAD_COMMON_CONSTANT LOAD_BUILD_CLASS GET_ANEXT""",
+        LOAD_ASSERTION_ERROR LOAD_BUILD_CLASS GET_ANEXT""",
     (1, 0): "POP_EXCEPT",
     (1, 1): "UNARY_NOT CHECK_EXC_MATCH LOAD_FROM_DICT_OR_GLOBALS LOAD_FROM_DICT_OR_DEREF",
     (1, 2): "PUSH_EXC_INFO",
@@ -59,14 +60,13 @@ _OPAQUE = {
     (2, 1): "IS_OP CALL_INTRINSIC_2 PREP_RERAISE_STAR BUILD_TEMPLATE FORMAT_WITH_SPEC",
     (2, 2): "CHECK_EG_MATCH",
     (3, 1): "MATCH_CLASS",
-    (3, 2): "CLEANUP_THROW",
 }
 
 # Instructions that are one operation on their own argument.
 _DIRECT = {
     "constant": "LOAD_CONST LOAD_SMALL_INT",
     "null": "PUSH_NULL",
-    "pop": "POP_TOP POP_ITER",
+    "pop": "POP_TOP",
     "copy": "COPY",
     "swap": "SWAP",
     "load": "LOAD_FAST LOAD_FAST_CHECK LOAD_FAST_BORROW LOAD_CLOSURE",
@@ -118,15 +118,20 @@ _FIXED: dict[str, list[_Step]] = {
     "CONVERT_VALUE": [("build_string", 1)],
     "BEFORE_WITH": [("enter", None)],
     "BEFORE_ASYNC_WITH": [("enter", None)],
-    "END_SEND": [("swap", 2), _POP],
+    "GET_ITER": [_NULL] * (_ITERATOR_SLOTS - 1),
+    "POP_ITER": [_POP] * _ITERATOR_SLOTS,
+    "END_SEND": [("swap", _ITERATOR_SLOTS + 1), *[_POP] * _ITERATOR_SLOTS],
+    "CLEANUP_THROW": [("opaque", (_ITERATOR_SLOTS + 2, _ITERATOR_SLOTS + 1))],
     "END_FOR": [_POP, _POP] if _VERSION == (3, 12) else [_POP],
 }
 _OPERATION = {name: operation for operation, names in _DIRECT.items() for name in names.split()}
 
 
+def knows_this_interpreter() -> bool:
+    return sys.implementation.name == "cpython" and _VERSION <= _NEWEST
+
+
 def translate(code: CodeType) -> Program:
-    if _VERSION > _NEWEST or sys.implementation.name != "cpython":
-        raise Unsupported("the check knows the bytecode of CPython 3.11 to 3.14 only")
     listing: Any = dis.Bytecode(code)
     guarded = {
         offset: entry
@@ -172,6 +177,8 @@ def _expand(instruction: dis.Instruction, names: tuple[str, ...]) -> Iterator[_S
     elif name.count("_FAST") == 2:  # such as STORE_FAST_LOAD_FAST
         verbs = [word.lower() for word in name.split("_") if word in ("LOAD", "STORE")]
         yield from zip(verbs, value, strict=True)
+    elif name == "LOAD_COMMON_CONSTANT":  # from 3.15 on, `None`, `True` and `-1` are among them
+        yield ("constant", value) if _VERSION >= (3, 15) else _NOTHING
     elif name == "LOAD_GLOBAL":
         steps: list[_Step] = [("load_global", value), _NULL][: 1 + (flags & 1)]
         yield from steps if _VERSION >= (3, 13) else reversed(steps)
@@ -225,7 +232,7 @@ def _expand_jump(name: str, target: int) -> Iterator[_Step]:
         # 3.11 drops the iterator as it jumps. Later versions leave that to the target.
         if name == "SEND":
             yield _POP
-        yield "element", None
+        yield "element", _ITERATOR_SLOTS
         dropped = 0 if _VERSION >= (3, 12) else 2 if name == "FOR_ITER" else 1
         yield from [_NOTHING, ("branch", (target, dropped))]
     else:

@@ -20,7 +20,7 @@ from types import (
 from typing import Any
 
 from taskgroup._base import ParallelSafetyWarning
-from taskgroup._races import peek
+from taskgroup._races import bytecode, peek
 from taskgroup._races.analysis import analyse
 from taskgroup._races.finding import Report, Where
 
@@ -51,7 +51,9 @@ def warn_about_races(fn: object) -> None:
 
 def _check(fn: object) -> None:
     parts: list[Any] = []
-    _identify(fn, parts, _MAX_DEPTH)
+    # On an unknown interpreter every body has the empty key, so the process gets one warning.
+    if bytecode.knows_this_interpreter():
+        _identify(fn, parts, _MAX_DEPTH)
     key = tuple([part if type(part) is str else id(part) for part in parts])
     if key in _checked:
         return

@@ -48,8 +48,8 @@ def _store_subscript(frame: Frame, _: None) -> None:
 
 
 @operation
-def _element(frame: Frame, _: None) -> None:
-    frame.push(objects.element(frame, frame.state.stack[-1]))
+def _element(frame: Frame, depth: int) -> None:
+    frame.push(objects.element(frame, frame.state.stack[-depth]))
 
 
 @operation

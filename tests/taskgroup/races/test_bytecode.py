@@ -14,7 +14,7 @@ from taskgroup._races import bytecode
 NOT_IN_FUNCTIONS = {
     *("LOAD_NAME", "STORE_NAME", "DELETE_NAME", "LOAD_LOCALS", "LOAD_CLASSDEREF", "IMPORT_STAR"),
     *("SETUP_ANNOTATIONS", "PRINT_EXPR", "CACHE", "RESERVED", "INTERPRETER_EXIT"),
-    *("EXIT_INIT_CHECK", "ENTER_EXECUTOR"),
+    *("EXIT_INIT_CHECK", "ENTER_EXECUTOR", "TRACE_RECORD"),
 }
 
 
@@ -39,7 +39,7 @@ def test_an_unknown_instruction_is_a_gap(monkeypatch):
 def test_a_newer_python_is_a_gap(monkeypatch):
     monkeypatch.setattr(bytecode, "_NEWEST", (3, 10))
     (finding,) = find_races(lambda x: x)
-    assert not finding.analysed and "CPython 3.11 to 3.14" in finding.message
+    assert not finding.analysed and "CPython 3.11 to 3.15" in finding.message
 
 
 def functions_of(module):
@@ -69,6 +69,8 @@ def test_the_stack_stays_in_step_on_the_standard_library(name, monkeypatch):
     def checked(frame, program, start):
         for target, state in run_block(frame, program, start):
             depths.append(len(state.stack) <= max(frame.code.co_stacksize, 1))
+            if target == flow._RETURN:  # the compiler leaves nothing but the result
+                depths.append(len(frame.state.stack) == 1)
             yield target, state
 
     monkeypatch.setattr(flow, "_run_block", checked)

@@ -8,7 +8,7 @@ import pytest
 
 import taskgroup
 from taskgroup import Context, ParallelSafetyWarning, parallel_for, parallel_map
-from taskgroup._races import entry, warn, warn_about_races
+from taskgroup._races import bytecode, entry, warn, warn_about_races
 from tests.support import python, script
 from tests.taskgroup.races.table import Case
 
@@ -197,6 +197,18 @@ def test_a_gap_is_shown_at_the_loop_and_stops_nothing(seen, monkeypatch):
         assert parallel_map(abs, [-1]) == parallel_map(abs, [1]) == [1]
     ((message, _, filename, _),) = seen
     assert "`abs` was not analysed" in str(message) and filename == __file__
+
+
+def test_an_unknown_python_warns_once_for_all_bodies(seen, monkeypatch):
+    monkeypatch.setattr(warn, "_checked", {})
+    monkeypatch.setattr(bytecode, "_NEWEST", (3, 10))
+    warnings.simplefilter("error")
+    with Context(workers=1, check_races=True):
+        for body in (racy(), abs, lambda x: x, racy()):
+            assert parallel_map(body, [1]) == [1]
+            gc.collect()
+    ((message, *_),) = seen
+    assert "here it checks no body" in str(message)
 
 
 def test_a_fault_in_the_check_stops_nothing_and_leaves_nothing_behind(seen, monkeypatch):
