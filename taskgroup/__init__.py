@@ -33,6 +33,7 @@ __all__ = [
     "CancelledError",
     "Context",
     "DeadlockError",
+    "Finding",
     "OrderedHandler",
     "ParallelSafetyWarning",
     "ResultIterator",
@@ -54,11 +55,15 @@ __all__ = [
 
 if _typing.TYPE_CHECKING:
     from taskgroup._executor import ThreadPoolExecutor
-    from taskgroup._races import find_races
+    from taskgroup._races import Finding, find_races
 else:
     # Loaded at first use. Importing the standard executor fails once the interpreter is exiting,
     # where a loop must still work, and the race check should cost nothing while it is off.
-    _LAZY = {"ThreadPoolExecutor": "taskgroup._executor", "find_races": "taskgroup._races"}
+    _LAZY = {
+        "Finding": "taskgroup._races",
+        "ThreadPoolExecutor": "taskgroup._executor",
+        "find_races": "taskgroup._races",
+    }
 
     def __getattr__(name: str) -> object:
         if name not in _LAZY:

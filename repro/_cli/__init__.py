@@ -9,7 +9,7 @@ _TABLE = {
     "replay": "repro._cli.explore:replay",
     "hang": "repro._cli.hang:hang",
     "lesson": "repro._cli.lesson:lesson",
-    "verify": "repro._cli.compiler:verify",
+    "verify": "repro._cli.compiler:verify_",
     "compile": "repro._cli.compiler:compile_",
 }
 

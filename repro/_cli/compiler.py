@@ -15,19 +15,18 @@ from repro.compiler import (
     Diagnostic,
     File,
     InvalidIR,
-    Ran,
-    Report,
+    PassResult,
+    RematReport,
     Source,
     Starved,
-    _verifier,
     encode,
-    occupancy,
+    escape,
     print_file,
-    printable,
     read,
     rematerialize,
     run_passes,
     run_watched,
+    verify,
 )
 from taskgroup._base import usable_cpus
 
@@ -48,9 +47,9 @@ def _with_options(command: Callable[..., int]) -> Callable[..., int]:
     return command
 
 
-@click.command()
+@click.command("verify")
 @_with_options
-def verify(path: str, as_json: bool, **how: Any) -> int:
+def verify_(path: str, as_json: bool, **how: Any) -> int:
     """Check structure and dominance of MLIR in generic syntax, in nested parallel loops.
 
     Exits with 1 if the IR is invalid. FILE.mlir may be - for standard input.
@@ -58,7 +57,7 @@ def verify(path: str, as_json: bool, **how: Any) -> int:
     source = Source.load(path)
 
     def work(file: File, loop: Loop) -> str:
-        if errors := _verifier.verify(file.module, loop):
+        if errors := verify(file.module, loop):
             raise InvalidIR(*errors)
         return (
             "no errors" if file.module.regions[0][0].operations else "no errors, and no operations"
@@ -89,16 +88,18 @@ def compile_(path: str, as_json: bool, rollback_first: bool, **how: Any) -> int:
     source = Source.load(path)
     passes = [partial(rematerialize, rollback_first=rollback_first)]
 
-    def work(file: File, loop: Loop) -> tuple[File, list[Ran[Report]]]:
+    def work(file: File, loop: Loop) -> tuple[File, list[PassResult[RematReport]]]:
         return file, run_passes(file.module, passes, loop)
 
-    def show(result: tuple[File, list[Ran[Report]]] | None, errors: Sequence[Diagnostic]) -> None:
-        text, ran = (print_file(result[0]), result[1]) if result else (None, [])
+    def show(
+        result: tuple[File, list[PassResult[RematReport]]] | None, errors: Sequence[Diagnostic]
+    ) -> None:
+        text, rows = (print_file(result[0]), result[1]) if result else (None, [])
         if as_json:
-            print_json({**_verdict(source, errors), "functions": list(map(_row, ran)), "ir": text})
+            print_json({**_verdict(source, errors), "functions": list(map(_row, rows)), "ir": text})
         else:
             click.echo(encode(text or ""), nl=False)
-            click.echo(source.render(errors) + "".join(map(_line, ran)), nl=False, err=True)
+            click.echo(source.render(errors) + "".join(map(_line, rows)), nl=False, err=True)
 
     return _run(source, work, show, **how)
 
@@ -166,7 +167,7 @@ def _read(source: Source) -> File:
 def _verdict(source: Source, errors: Sequence[Diagnostic]) -> dict[str, object]:
     def located(each: Diagnostic) -> dict[str, object]:
         line, column = source.position(each.offset)
-        return {"line": line, "column": column, "message": printable(each.message)}
+        return {"line": line, "column": column, "message": escape(each.message)}
 
     return {
         "valid": not errors,
@@ -176,20 +177,16 @@ def _verdict(source: Source, errors: Sequence[Diagnostic]) -> dict[str, object]:
     }
 
 
-def _name(ran: Ran[Report]) -> str:
-    return "::".join(f"@{printable(name)}" for name in ran.path)
+def _name(result: PassResult[RematReport]) -> str:
+    return "::".join(f"@{escape(name)}" for name in result.path)
 
 
-def _row(ran: Ran[Report]) -> dict[str, object]:
-    report = ran.report
-    before, after = (
-        {"registers": registers, "occupancy": occupancy(registers)}
-        for registers in (report.registers_before, report.registers_after)
-    )
+def _row(result: PassResult[RematReport]) -> dict[str, object]:
+    report = result.report
     return {
-        "name": _name(ran),
-        "before": before,
-        "after": after,
+        "name": _name(result),
+        "before": {"registers": report.registers_before, "occupancy": report.occupancy_before},
+        "after": {"registers": report.registers_after, "occupancy": report.occupancy_after},
         "objective": report.objective,
         "outcome": report.outcome,
         "moves": report.moves,
@@ -197,12 +194,12 @@ def _row(ran: Ran[Report]) -> dict[str, object]:
     }
 
 
-def _line(ran: Ran[Report]) -> str:
-    report = ran.report
+def _line(result: PassResult[RematReport]) -> str:
+    report = result.report
     before, after = report.registers_before, report.registers_after
     moves = " ".join(report.moves[:6]) + " ..." * (len(report.moves) > 6)
     what = f"{report.outcome} ({moves}, for {report.objective})" if moves else report.outcome
     return (
-        f"{_name(ran)}: registers {before} -> {after}, "
-        f"occupancy {occupancy(before)} -> {occupancy(after)}, {what}\n"
+        f"{_name(result)}: registers {before} -> {after}, "
+        f"occupancy {report.occupancy_before} -> {report.occupancy_after}, {what}\n"
     )

@@ -29,14 +29,14 @@ def generate(shape: Shape, seed: int, *, steps: int | None = None, broken: float
             if len(sizes) > 1:
                 inner = module(sizes[1:], f"m{index}")
             else:
-                inner = _Function(rng).lines(f"f{index}", steps or rng.randint(1, 3), broken)
+                inner = _FunctionBuilder(rng).lines(f"f{index}", steps or rng.randint(1, 3), broken)
             yield from ("  " + line for line in inner)
         yield "}) : () -> ()"
 
     return "\n".join(module(shape, "top")) + "\n"
 
 
-class _Function:
+class _FunctionBuilder:
     def __init__(self, rng: random.Random) -> None:
         self._rng = rng
         self._lines: list[str] = []

@@ -17,7 +17,7 @@ class Use(NamedTuple):
 
 
 @dataclass
-class _Scope:
+class _RegionNames:
     values: list[tuple[str, int]] = field(default_factory=list)
     blocks: dict[str, Block] = field(default_factory=dict)
     # Each block that is used and not yet defined, with its first use.
@@ -28,13 +28,13 @@ class Names:
     """Labels belong to one region. A value's name is seen in every region inside its own too."""
 
     def __init__(self) -> None:
-        self._scopes = [_Scope()]
+        self._scopes = [_RegionNames()]
         self._defined: dict[tuple[str, int], Value] = {}
         # Values used ahead. Until one is defined, its offset is that of its first use.
         self._awaited: dict[tuple[str, int], Value] = {}
 
     def enter_region(self) -> None:
-        self._scopes.append(_Scope())
+        self._scopes.append(_RegionNames())
 
     def leave_region(self) -> None:
         scope = self._scopes.pop()

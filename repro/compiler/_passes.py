@@ -12,7 +12,7 @@ from repro.compiler._verifier import gather, verify
 _R = TypeVar("_R")
 
 
-class Ran(NamedTuple, Generic[_R]):
+class PassResult(NamedTuple, Generic[_R]):
     # The function's name, after those of the named modules around it.
     path: tuple[str, ...]
     report: _R
@@ -20,7 +20,7 @@ class Ran(NamedTuple, Generic[_R]):
 
 def run_passes(
     module: Operation, passes: Sequence[Callable[[Operation], _R | None]], loop: Loop
-) -> list[Ran[_R]]:
+) -> list[PassResult[_R]]:
     """Verify `module`, then run the passes on each function in it, changing it in place.
 
     Returns what the passes report, in input order. Raises InvalidIR with the errors of the input,
@@ -29,7 +29,7 @@ def run_passes(
     if errors := verify(module, loop):
         raise InvalidIR(*errors)
 
-    def run(op: Operation, path: tuple[str, ...], depth: int) -> list[Ran[_R] | Diagnostic]:
+    def run(op: Operation, path: tuple[str, ...], depth: int) -> list[PassResult[_R] | Diagnostic]:
         if op.symbol is not None:
             path = (*path, op.symbol)
         inner = _isolated_within(op)
@@ -37,13 +37,13 @@ def run_passes(
         found = gather(loop, depth, len(inner), lambda index: run(inner[index], path, depth + 1))
         if op.name != FUNCTION or any(isinstance(each, Diagnostic) for each in found):
             return found
-        own: list[Ran[_R] | Diagnostic] = []
+        own: list[PassResult[_R] | Diagnostic] = []
         for function_pass in passes:
             report = function_pass(op)
             if errors := verify(op, loop, depth=depth):
                 return [*errors]
             if report is not None:
-                own.append(Ran(path, report))
+                own.append(PassResult(path, report))
         return own + found
 
     found = run(module, (), 0)

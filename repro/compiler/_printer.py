@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from repro.compiler._ir import Block, File, Operation, Region, Value, blocks_within
-from repro.compiler._source import printable
+from repro.compiler._source import escape
 
 
 def print_file(file: File) -> str:
@@ -15,7 +15,7 @@ def print_file(file: File) -> str:
 
 
 def quote(name: str) -> str:
-    return '"' + printable(name.replace("\\", "\\\\").replace('"', "\\22")) + '"'
+    return '"' + escape(name.replace("\\", "\\\\").replace('"', "\\22")) + '"'
 
 
 def _types(values: Sequence[Value]) -> str:

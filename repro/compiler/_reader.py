@@ -44,10 +44,10 @@ def read(source: Source) -> File:
 
     Raises InvalidIR for bad text, and InputError for custom syntax or nesting past MAX_DEPTH.
     """
-    return _Reader(source).file()
+    return _Parser(source).file()
 
 
-class _Reader(Scanner):
+class _Parser(Scanner):
     def __init__(self, source: Source) -> None:
         super().__init__(source.text)
         self._source = source

@@ -15,7 +15,9 @@ Outcome = Literal["unchanged", "rescheduled", "moved", "rolled back"]
 
 
 @dataclass(frozen=True)
-class Report:
+class RematReport:
+    """What the pass did to one function."""
+
     objective: Literal["spilling", "occupancy"]
     outcome: Outcome
     # The values that were moved, best first, by their names in the input. Kept after a rollback.
@@ -24,8 +26,16 @@ class Report:
     registers_before: int
     registers_after: int
 
+    @property
+    def occupancy_before(self) -> int:
+        return occupancy(self.registers_before)
 
-def rematerialize(function: Operation, *, rollback_first: bool = False) -> Report | None:
+    @property
+    def occupancy_after(self) -> int:
+        return occupancy(self.registers_after)
+
+
+def rematerialize(function: Operation, *, rollback_first: bool = False) -> RematReport | None:
     """Run the pass on a valid function, in place. A declaration gives None.
 
     `rollback_first` undoes a failed attempt in the wrong order, to show what the verifier is for.
@@ -47,7 +57,7 @@ def rematerialize(function: Operation, *, rollback_first: bool = False) -> Repor
         edit = _Edit(body, liveness, rounds, reversible=not spilling)
         outcome = edit.keep_the_better() if spilling else edit.meet_or_undo(goal, rollback_first)
         liveness = edit.liveness
-    return Report(
+    return RematReport(
         "spilling" if spilling else "occupancy",
         outcome,
         tuple(candidate.value.name for candidate in rounds.moved.values()),

@@ -41,7 +41,7 @@ def encode(text: str) -> bytes:
     return text.encode("utf-8", "surrogateescape")
 
 
-def printable(text: str) -> str:
+def escape(text: str) -> str:
     """`text` with what a terminal would act on written as MLIR's hexadecimal escapes."""
     if text.isprintable():
         return text
@@ -54,12 +54,12 @@ def printable(text: str) -> str:
 class Source:
     def __init__(self, text: str, name: str = "<text>") -> None:
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-        self.name = printable(name)
+        self.name = escape(name)
 
     @classmethod
     def load(cls, path: str) -> "Source":
         """Read a file, or standard input for "-". Raises InputError."""
-        shown = "<stdin>" if path == "-" else printable(path)
+        shown = "<stdin>" if path == "-" else escape(path)
         try:
             with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as f:
                 data = f.read(MAX_BYTES + 1)
@@ -103,7 +103,7 @@ class Source:
 
     def render(self, diagnostics: Sequence[Diagnostic]) -> str:
         return "".join(
-            f"{self.where(each.offset)}: {severity}: {printable(each.message)}\n"
+            f"{self.where(each.offset)}: {severity}: {escape(each.message)}\n"
             for error in diagnostics
             for severity, each in (("error", error), ("note", error.note))
             if each is not None

@@ -66,18 +66,18 @@ def verify(
     return errors
 
 
-class _Home:
+class _BlockInfo:
     """A block, as the dominance check sees it."""
 
     __slots__ = ("first", "last", "walk")
 
-    def __init__(self, walk: "_Walk") -> None:
+    def __init__(self, walk: "_RegionInfo") -> None:
         self.walk = walk
         # The block's span in the dominator tree. An unreachable block's stays empty.
         self.first = self.last = -1
 
 
-class _Walk:
+class _RegionInfo:
     """How far the dominance check has got in one region."""
 
     __slots__ = ("at", "is_graph")
@@ -85,7 +85,7 @@ class _Walk:
     def __init__(self, is_graph: bool) -> None:
         self.is_graph = is_graph
         # The block that holds the operation being checked, at any depth. None outside the region.
-        self.at: _Home | None = None
+        self.at: _BlockInfo | None = None
 
 
 class _Chunk:
@@ -96,14 +96,14 @@ class _Chunk:
         self.isolated: list[Operation] = []
         self.parents: list[Operation] = []
         self._fault: Diagnostic | None = None
-        self._blocks: dict[Block, _Home] = {}
+        self._blocks: dict[Block, _BlockInfo] = {}
         # The values whose definition the dominance check has passed.
-        self._passed: dict[Value, _Home] = {}
+        self._passed: dict[Value, _BlockInfo] = {}
         # All values, listed only if one is used ahead. Without the GIL, each touch of an object
         # that another thread made is an atomic operation, so the usual path makes few.
-        self._homes: dict[Value, _Home] | None = None
+        self._homes: dict[Value, _BlockInfo] | None = None
         # Whether some operand is defined outside the chunk.
-        self._saw_stranger = False
+        self._uses_outer_value = False
 
     def check(self, parent: Operation | None) -> Diagnostic | None:
         root = self._root
@@ -114,7 +114,7 @@ class _Chunk:
             return self._fault
         misuse = self._dominance(root)
         return (
-            (check_isolation(root) if self._saw_stranger else None)
+            (check_isolation(root) if self._uses_outer_value else None)
             or (check_symbols(root) if root.name == MODULE else None)
             or (_explain(root, *misuse) if misuse else None)
         )
@@ -130,9 +130,9 @@ class _Chunk:
                 if region[0] in block.successors:
                     self._refuse(owner, "entry block of region may not have predecessors")
         for region in owner.regions:
-            walk = _Walk(is_graph=len(region) == 1 and owner.name != FUNCTION)
+            walk = _RegionInfo(is_graph=len(region) == 1 and owner.name != FUNCTION)
             for block in region:
-                self._blocks[block] = _Home(walk)
+                self._blocks[block] = _BlockInfo(walk)
                 if not block.operations:
                     if not walk.is_graph:
                         self._refuse(owner, "empty block: expect at least a terminator")
@@ -177,7 +177,7 @@ class _Chunk:
                     for value in op.operands:
                         home = passed.get(value) or self._home_ahead(value)
                         if home is None:
-                            self._saw_stranger = True
+                            self._uses_outer_value = True
                         elif (at := home.walk.at) is home:
                             if value in passed or home.walk.is_graph:
                                 continue
@@ -192,7 +192,7 @@ class _Chunk:
             here.walk.at = None
         return own or inner
 
-    def _home_ahead(self, value: Value) -> _Home | None:
+    def _home_ahead(self, value: Value) -> _BlockInfo | None:
         if self._homes is None:
             blocks = self._blocks.items()
             self._homes = {each: home for block, home in blocks for each in values_of(block)}

@@ -24,15 +24,30 @@ __all__ = ["Finding", "find_races", "warn_about_races"]
 
 
 def find_races(fn: Callable[..., object]) -> list[Finding]:
-    """The writes in `fn` that would race if it were the body of a parallel loop, in line order.
+    """List the writes in `fn` that would race if it were the body of a parallel loop.
 
-    `fn` is a function, lambda, bound method, partial, class or callable object. Each finding has
-    `.name`, `.filename`, `.line` and `.message`. What cannot be analysed gives a finding whose
-    `.analysed` is false. An empty list is no proof: calls into libraries are not followed, and the
-    items are taken to be distinct.
+    It runs none of `fn`'s code and never blocks. Its work is bounded by a count of steps, and does
+    not grow with `fn`'s data.
 
-    It runs none of `fn`'s code and never blocks. The cost grows with the code that `fn` reaches, up
-    to a fixed budget, and not with its data. Raises `TypeError` if `fn` is not callable.
+    Args:
+        fn: A function, lambda, bound method, partial, class or callable object. Its first
+            parameter is taken as the item.
+
+    Returns:
+        A `Finding` for each shared name and line, ordered by file and line. Code that could not be
+        analysed gives a finding whose `analysed` is false. An empty list is no proof: calls into
+        libraries are not followed, and the items are taken to be distinct.
+
+    Raises:
+        TypeError: `fn` is not callable.
+
+    Example:
+        total = [0]
+
+        def add(x):
+            total[0] += x
+
+        assert [finding.name for finding in find_races(add)] == ["total"]
     """
     if not callable(fn):
         raise TypeError(f"find_races needs a callable, not {class_name(type(fn))}")

@@ -4,14 +4,14 @@ from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
 
 from taskgroup._races import bytecode, calls, peek
-from taskgroup._races.finding import Report, Where, not_analysed
-from taskgroup._races.frame import Analysis, Frame, State
+from taskgroup._races.finding import LocatedFinding, Where, not_analysed
+from taskgroup._races.frame import AbstractFrame, Analysis, FrameState
 from taskgroup._races.heap import Heap
 from taskgroup._races.values import ITEM, UNNAMED, share
 from taskgroup._races.verdict import judge
 
 
-def analyse(body: object) -> list[Report]:
+def analyse(body: object) -> list[LocatedFinding]:
     """Never raises an `Exception`: a fault in the check is reported as a gap in it."""
     name, where = "the body", Where()
     try:
@@ -21,10 +21,12 @@ def analyse(body: object) -> list[Report]:
             name = code.co_qualname
             where = Where(code.co_filename, code.co_firstlineno, module, id(code))
         if not bytecode.knows_this_interpreter():
-            reason = "the check reads the bytecode of CPython 3.11 to 3.15, so here it checks no body"
+            reason = (
+                "the check reads the bytecode of CPython 3.11 to 3.15, so here it checks no body"
+            )
             return [not_analysed(name, reason, where)]
         analysis = Analysis(peek.package(function) if function else "", calls.call)
-        loop = Frame(analysis, State([], {}, Heap(), frozenset()))
+        loop = AbstractFrame(analysis, FrameState([], {}, Heap(), frozenset()))
         loop.call((share(UNNAMED, body),), (ITEM,))
         if analysis.skipped:
             reason = f"it reaches more code than the check follows, such as `{analysis.skipped}`"

@@ -22,7 +22,7 @@ class Unsupported(Exception):
 
 
 @dataclass(frozen=True, slots=True)
-class Op:
+class MicroOp:
     name: str
     """The function in `operations`, or one of `CONTROL`."""
     arg: Any
@@ -34,7 +34,7 @@ class Op:
 
 @dataclass(frozen=True, slots=True)
 class Program:
-    ops: list[Op]
+    ops: list[MicroOp]
     targets: frozenset[int]
     loops: list[range]
     """The operations inside each `for` loop."""
@@ -162,7 +162,7 @@ def translate(code: CodeType) -> Program:
             entry = guarded[offset]
             handler = (index_at[entry.target], entry.depth, 1 + entry.lasti)
             targets.add(handler[0])
-        ops.append(Op(name, arg, line, handler))
+        ops.append(MicroOp(name, arg, line, handler))
     return Program(ops, frozenset(targets), loops)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from types import FunctionType, MethodType
 
 from taskgroup._races import heap, indexes, objects, peek
-from taskgroup._races.frame import Effect, Frame, State
+from taskgroup._races.frame import AbstractFrame, Effect, FrameState
 from taskgroup._races.heap import SHARED, VALUE
 from taskgroup._races.values import (
     ITEM,
@@ -15,11 +15,11 @@ from taskgroup._races.values import (
     Atom,
     Bound,
     Cell,
-    Function,
+    Closure,
     Live,
-    Made,
+    LocalRef,
     Place,
-    Shared,
+    SharedRef,
     Value,
     union,
 )
@@ -29,9 +29,9 @@ _PASS_ARGUMENTS_ON = frozenset({"spawn", "submit", "run", "run_async", "to_threa
 _OVER_ELEMENTS = frozenset({"map", "filter", "sorted", "min", "max"})
 
 
-def call_back(frame: Frame, name: str, arguments: Arguments, is_loop: bool) -> Value:
+def call_back(frame: AbstractFrame, name: str, arguments: Arguments, is_loop: bool) -> Value:
     """Take it that the library function `name` calls the functions among its arguments."""
-    if frame.muted:
+    if frame.locks_only:
         return ()
     data = [value for value in arguments.positional if not any(map(_is_function, value))]
     data += [value for keyword, value in arguments.keywords if keyword == "items"]
@@ -60,10 +60,10 @@ def call_back(frame: Frame, name: str, arguments: Arguments, is_loop: bool) -> V
 
 
 def _is_function(atom: Atom) -> bool:
-    if isinstance(atom, Shared):
+    if isinstance(atom, SharedRef):
         thing = atom.sample.object
         return peek.is_a(thing, FunctionType, MethodType) or peek.is_partial(thing)
-    if isinstance(atom, Function):
+    if isinstance(atom, Closure):
         return bool(atom.bytecode.co_flags & inspect.CO_OPTIMIZED)  # not the body of a class
     return isinstance(atom, Bound)
 
@@ -76,28 +76,30 @@ def _through(functions: Value, effect: Effect) -> Effect:
 def _codes(functions: Value) -> list[Live]:
     codes = []
     for atom in functions:
-        if isinstance(atom, Function):
+        if isinstance(atom, Closure):
             codes.append(atom.code)
         elif isinstance(atom, Bound):
             codes += _codes(atom.callee)
-        elif isinstance(atom, Shared) and (function := peek.innermost(atom.sample.object)):
+        elif isinstance(atom, SharedRef) and (function := peek.innermost(atom.sample.object)):
             codes.append(Live(function.__code__))
     return codes
 
 
-def _check_inner_loop(frame: Frame, body: Value) -> None:
+def _check_inner_loop(frame: AbstractFrame, body: Value) -> None:
     """Judge `body` on its own: its items share all that the outer item has, and its locks too."""
-    state = State([], {}, frame.heap.copy(), frozenset())
+    state = FrameState([], {}, frame.heap.copy(), frozenset())
     for site, fields in frame.heap.objects.items():
         if VALUE in fields:
             state.heap.set(site, SHARED, (OPAQUE,))
-    loop = Frame(frame.analysis, state, frame.code, frame.namespace, frame.site("inner"))
+    loop = AbstractFrame(frame.analysis, state, frame.code, frame.namespace, frame.site("inner"))
     loop.line = frame.line
     loop.call(_share(loop, body, UNNAMED, None, set()), (ITEM,))
     frame.effects += judge(loop.effects)
 
 
-def _share(frame: Frame, value: Value, name: str, origin: Place | None, seen: set[int]) -> Value:
+def _share(
+    frame: AbstractFrame, value: Value, name: str, origin: Place | None, seen: set[int]
+) -> Value:
     def each(values: tuple[Value, ...]) -> tuple[Value, ...]:
         return tuple(_share(frame, one, UNNAMED, None, seen) for one in values)
 
@@ -111,19 +113,19 @@ def _share(frame: Frame, value: Value, name: str, origin: Place | None, seen: se
                 seen.add(atom.site)
                 held, place = frame.heap.get(atom.site, VALUE), (atom.site, (atom.name,))
                 frame.heap.set(atom.site, VALUE, _share(frame, held, atom.name, place, seen))
-        elif isinstance(atom, Function):
+        elif isinstance(atom, Closure):
             each(tuple(tuple(a for a in cell if isinstance(a, Cell)) for cell in atom.cells))
             defaults, keywords = each(atom.defaults), by_name(atom.keyword_defaults)
             atom = replace(atom, defaults=defaults, keyword_defaults=keywords)
         elif isinstance(atom, Bound):
             bound = Arguments(each(atom.arguments.positional), by_name(atom.arguments.keywords))
             atom = Bound(_share(frame, atom.callee, name, None, seen), bound)
-        elif isinstance(atom, Made):
-            atom = Shared(name, atom.site, kind=atom.kind, origin=origin)
-        elif isinstance(atom, Shared):
+        elif isinstance(atom, LocalRef):
+            atom = SharedRef(name, atom.site, kind=atom.kind, origin=origin)
+        elif isinstance(atom, SharedRef):
             if atom.keys:
                 atom = replace(atom, name=name, base=hash((atom.base, atom.keys)), keys=())
         else:
-            atom = Shared(name, indexes.term((atom,)).symbol ^ hash(name), origin=origin)
+            atom = SharedRef(name, indexes.term((atom,)).symbol ^ hash(name), origin=origin)
         result.append(atom)
     return tuple(result)

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from taskgroup._races import indexes, library, methods, objects, peek
 from taskgroup._races.entry import enter
-from taskgroup._races.frame import Frame
+from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.peek import MISSING
 from taskgroup._races.values import (
     OPAQUE,
@@ -15,11 +15,11 @@ from taskgroup._races.values import (
     Arguments,
     Atom,
     Bound,
-    Function,
+    Closure,
     Live,
-    Made,
+    LocalRef,
     Method,
-    Shared,
+    SharedRef,
     Thunk,
     Value,
     literal,
@@ -32,13 +32,13 @@ _DISPATCHER = cast(FunctionType, functools.singledispatch(len)).__code__
 _CACHED = type(functools.cache(len))
 
 
-def call(frame: Frame, callee: Value, arguments: Arguments) -> Value:
+def call(frame: AbstractFrame, callee: Value, arguments: Arguments) -> Value:
     return union([_call(frame, atom, arguments) for atom in callee]) or (OPAQUE,)
 
 
-def _call(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
+def _call(frame: AbstractFrame, atom: Atom, arguments: Arguments) -> Value:
     match atom:
-        case Function():
+        case Closure():
             return enter(frame, atom, arguments)
         case Thunk(result):
             return result
@@ -49,14 +49,14 @@ def _call(frame: Frame, atom: Atom, arguments: Arguments) -> Value:
             )
         case Method(receiver, name):
             return methods.call_method(frame, receiver, name, arguments)
-        case Shared() if atom.sample.object is not MISSING:
+        case SharedRef() if atom.sample.object is not MISSING:
             return _call_live(frame, atom, arguments)
     if method := objects.special(frame, atom, "__call__"):
         return call(frame, method, arguments)
     return library.call_unknown(frame, atom, arguments)
 
 
-def _call_live(frame: Frame, atom: Shared, arguments: Arguments) -> Value:
+def _call_live(frame: AbstractFrame, atom: SharedRef, arguments: Arguments) -> Value:
     thing = atom.sample.object
     if type(thing) is MethodType:
         receiver = (share(UNNAMED, thing.__self__),)
@@ -80,7 +80,7 @@ def _call_live(frame: Frame, atom: Shared, arguments: Arguments) -> Value:
     return library.call_function(frame, atom, arguments)
 
 
-def _call_partial(frame: Frame, atom: Shared, arguments: Arguments) -> Value:
+def _call_partial(frame: AbstractFrame, atom: SharedRef, arguments: Arguments) -> Value:
     thing, later = atom.sample.object, list(arguments.positional)
     bound = [
         later.pop(0) if each is _PLACEHOLDER and later else _bound(UNNAMED, each)
@@ -91,14 +91,16 @@ def _call_partial(frame: Frame, atom: Shared, arguments: Arguments) -> Value:
     return _call(frame, callee, replace(arguments, positional=tuple(later)))
 
 
-def _call_decorated(frame: Frame, atom: Shared, target: Live, arguments: Arguments) -> Value:
+def _call_decorated(
+    frame: AbstractFrame, atom: SharedRef, target: Live, arguments: Arguments
+) -> Value:
     """A library's decorator around the user's function."""
     thing, entered = atom.sample.object, frame.analysis.entered[target]
     if type(thing) is FunctionType:
         if thing.__code__ is _DISPATCHER:
             choices = peek.entries(peek.stored(thing, "registry").copy(), 64)
             return call(frame, tuple(share(atom.name, each) for _, each in choices), arguments)
-        result = enter(frame, _describe(thing), arguments, muted=True)
+        result = enter(frame, _describe(thing), arguments, locks_only=True)
         if frame.analysis.entered[target] > entered:
             return result
     result = _call(frame, share(atom.name, peek.stored(thing, "__wrapped__")), arguments)
@@ -106,16 +108,16 @@ def _call_decorated(frame: Frame, atom: Shared, target: Live, arguments: Argumen
         return result
     keys = tuple(indexes.term(value) for value in arguments.values() if value)
     return tuple(  # a cache hands one object to all who ask for it
-        Shared(f"{atom.name}()", id(thing), keys, kind=each.kind)
-        if isinstance(each, Made)
+        SharedRef(f"{atom.name}()", id(thing), keys, kind=each.kind)
+        if isinstance(each, LocalRef)
         else each
         for each in result
     )
 
 
-def _construct(frame: Frame, atom: Shared, arguments: Arguments) -> Value:
+def _construct(frame: AbstractFrame, atom: SharedRef, arguments: Arguments) -> Value:
     cls = atom.sample.object
-    made = Made(frame.site("new"), Live(cls))
+    made = LocalRef(frame.site("new"), Live(cls))
     if not (initializer := objects.special(frame, made, "__init__")):
         return library.call_function(frame, atom, arguments)
     frame.heap.objects[made.site] = {}
@@ -133,8 +135,8 @@ def _bound_by_name(things: Any) -> tuple[tuple[str, Value], ...]:
     return tuple((name, _bound(name, each)) for name, each in entries if type(name) is str)
 
 
-def _describe(function: FunctionType) -> Function:
-    return Function(
+def _describe(function: FunctionType) -> Closure:
+    return Closure(
         Live(function.__code__),
         Live(function.__globals__),
         tuple((Live(cell),) for cell in function.__closure__ or ()),

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from taskgroup._races import flow, indexes, objects
 from taskgroup._races.bytecode import Unsupported, translate
-from taskgroup._races.frame import Frame, State, Summary
+from taskgroup._races.frame import AbstractFrame, FrameState, Summary
 from taskgroup._races.heap import ANY, LOCKS, Heap, parts
 from taskgroup._races.values import (
     OPAQUE,
@@ -14,12 +14,12 @@ from taskgroup._races.values import (
     Arguments,
     Atom,
     Cell,
-    Function,
-    Guard,
+    Closure,
     Literal,
     Live,
-    Made,
-    Shared,
+    LocalRef,
+    LockGuard,
+    SharedRef,
     Term,
     Value,
     union,
@@ -30,33 +30,41 @@ _MAX_STEPS = 100_000
 _MAX_DEPTH = 32
 _MAX_WRAPPERS = 6  # one decorator, used several times, is not recursion
 # Each call is analysed afresh at first. In a large body, a run is reused for similar arguments.
-_UNHURRIED_STEPS = 4_000
+_STEPS_BEFORE_REUSE = 4_000
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
-def enter(frame: Frame, function: Function, arguments: Arguments, muted: bool = False) -> Value:
+def enter(
+    frame: AbstractFrame, function: Closure, arguments: Arguments, locks_only: bool = False
+) -> Value:
     analysis, code, held = frame.analysis, function.bytecode, frame.state.held()
     analysis.entered[function.code] += 1
     analysis.understood = True
-    state = State([], {}, frame.heap.copy(), held)
-    callee = Frame(analysis, state, code, function.namespace.object, frame.site(function.code))
-    callee.muted = muted
+    state = FrameState([], {}, frame.heap.copy(), held)
+    callee = AbstractFrame(
+        analysis, state, code, function.namespace.object, frame.site(function.code)
+    )
+    callee.locks_only = locks_only
     state.names = _bind(callee, function, arguments)
     given = list(state.names.values())
-    sort = (function.code, held, *(frozenset(_sort(state.heap, value, set())) for value in given))
+    key = (
+        function.code,
+        held,
+        *(frozenset(_call_key(state.heap, value, set())) for value in given),
+    )
     active = [each for code_of, each in analysis.active if code_of == function.code]
-    if sort in active or len(active) >= (_MAX_WRAPPERS if function.cells else 2):
+    if key in active or len(active) >= (_MAX_WRAPPERS if function.cells else 2):
         return (OPAQUE,)  # recursion: the outer call records the same writes
-    if sort in analysis.summaries and analysis.steps > _UNHURRIED_STEPS and not muted:
-        summary = analysis.summaries[sort]
+    if key in analysis.summaries and analysis.steps > _STEPS_BEFORE_REUSE and not locks_only:
+        summary = analysis.summaries[key]
         _replay(frame, summary, given)
     elif analysis.steps > _MAX_STEPS or len(analysis.active) >= _MAX_DEPTH:
         analysis.skipped = analysis.skipped or code.co_qualname
         return (OPAQUE,)
     else:
-        analysis.active.append((function.code, sort))
+        analysis.active.append((function.code, key))
         try:
-            summary = analysis.summaries[sort] = _run(callee, function, given)
+            summary = analysis.summaries[key] = _run(callee, function, given)
         except Unsupported as error:
             callee.effects, callee.line = frame.effects, code.co_firstlineno
             callee.give_up(code.co_qualname, str(error))
@@ -72,7 +80,7 @@ def enter(frame: Frame, function: Function, arguments: Arguments, muted: bool = 
     return summary.result
 
 
-def _run(callee: Frame, function: Function, given: list[Value]) -> Summary:
+def _run(callee: AbstractFrame, function: Closure, given: list[Value]) -> Summary:
     programs, first = callee.analysis.programs, callee.state
     if function.code not in programs:
         programs[function.code] = translate(function.bytecode)
@@ -82,16 +90,16 @@ def _run(callee: Frame, function: Function, given: list[Value]) -> Summary:
         return Summary(given, result, outcome.effects, last.heap, last.acquired)
     elements = indexes.join([value for value, _ in callee.yields], callee.path)
     taken = frozenset().union(*(locks for _, locks in callee.yields)) - first.acquired
-    result = last.heap.make(callee.path, object, {ANY: elements, LOCKS: (Guard(taken),)})
+    result = last.heap.make(callee.path, object, {ANY: elements, LOCKS: (LockGuard(taken),)})
     return Summary(given, result, outcome.effects, last.heap, first.acquired)
 
 
-def _replay(frame: Frame, summary: Summary, given: list[Value]) -> None:
+def _replay(frame: AbstractFrame, summary: Summary, given: list[Value]) -> None:
     """Let the arguments also hold what those of the earlier run came to hold."""
     brought = [summary.result]
     for then, now in zip(summary.given, given, strict=True):
         for old, new in zip(then, now, strict=False):
-            if isinstance(old, Made | Cell) and isinstance(new, Made | Cell):
+            if isinstance(old, LocalRef | Cell) and isinstance(new, LocalRef | Cell):
                 for name, value in summary.heap.fields(old.site).items():
                     if frame.heap.get(new.site, name) != value:
                         frame.heap.add(new.site, name, value)
@@ -99,10 +107,10 @@ def _replay(frame: Frame, summary: Summary, given: list[Value]) -> None:
     frame.heap.fill_in(summary.heap, union(brought))
 
 
-def _sort(heap: Heap, value: Value, seen: set[int], inside: bool = False) -> Iterator[Hashable]:
+def _call_key(heap: Heap, value: Value, seen: set[int], inside: bool = False) -> Iterator[Hashable]:
     """As much of an argument as decides which shared things a function can write, and how."""
     for atom in value:
-        if isinstance(atom, Shared):
+        if isinstance(atom, SharedRef):
             spread = indexes.spread_of(atom.keys)
             yield (atom.base, spread, atom.kind) if spread < indexes.OWN else atom.kind
         elif isinstance(atom, Term):
@@ -111,21 +119,21 @@ def _sort(heap: Heap, value: Value, seen: set[int], inside: bool = False) -> Ite
         elif isinstance(atom, Literal):
             if not inside:
                 yield "literal", atom.value is None, bool(atom.value)
-        elif isinstance(atom, Made | Cell):
+        elif isinstance(atom, LocalRef | Cell):
             if atom.site not in seen:
                 seen.add(atom.site)
-                if isinstance(atom, Made) and not inside:
+                if isinstance(atom, LocalRef) and not inside:
                     yield atom.kind
                 for held in heap.fields(atom.site).values():
-                    yield from _sort(heap, held, seen, inside or isinstance(atom, Made))
+                    yield from _call_key(heap, held, seen, inside or isinstance(atom, LocalRef))
         else:
-            if isinstance(atom, Function | Live | Guard):
-                yield atom.code if isinstance(atom, Function) else atom
+            if isinstance(atom, Closure | Live | LockGuard):
+                yield atom.code if isinstance(atom, Closure) else atom
             for part in parts(atom):
-                yield from _sort(heap, part, seen, inside)
+                yield from _call_key(heap, part, seen, inside)
 
 
-def _bind(frame: Frame, function: Function, arguments: Arguments) -> dict[str, Value]:
+def _bind(frame: AbstractFrame, function: Closure, arguments: Arguments) -> dict[str, Value]:
     """The variables with which a call starts."""
     code, given, keywords = function.bytecode, arguments.positional, dict(arguments.keywords)
     parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
@@ -161,6 +169,6 @@ def _bind(frame: Frame, function: Function, arguments: Arguments) -> dict[str, V
 
 
 def _named(atom: Atom, name: str) -> Atom:
-    if isinstance(atom, Shared) and atom.name.startswith(UNNAMED):
+    if isinstance(atom, SharedRef) and atom.name.startswith(UNNAMED):
         return replace(atom, name=name + atom.name.removeprefix(UNNAMED))
     return atom

@@ -7,12 +7,24 @@ from taskgroup._races.values import Live
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """A write that a loop's items may race on or, if `analysed` is false, a gap in the check."""
+    """A write that a loop's items may race on, or a gap in the check. `find_races` returns these.
+
+    Attributes:
+        name: What the items share, such as `total`, `self.count` or `out`; or what was not
+            analysed.
+        line: The line of the write, or 0 if there is no Python code to point at.
+        message: What can go wrong, and the cure.
+        filename: The file that `line` is in, or "" if there is none.
+        analysed: False if this is a gap in the check and not a race.
+
+    `str(finding)` gives "filename:line: message". Findings are immutable and compare by value.
+
+    Example:
+        races = [finding for finding in find_races(body) if finding.analysed]
+    """
 
     name: str
-    """What the items share, such as `total`, `self.count` or `out`; or what was not analysed."""
     line: int
-    """The line of the write in `filename`, or 0 if there is no Python code to point at."""
     message: str
     filename: str
     analysed: bool = True
@@ -35,13 +47,13 @@ class Where:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class LocatedFinding:
     """A finding, with what the warning needs to know about it."""
 
     finding: Finding
     where: Where
 
 
-def not_analysed(name: str, reason: str, where: Where) -> Report:
+def not_analysed(name: str, reason: str, where: Where) -> LocatedFinding:
     message = f"`{name}` was not analysed: {reason}. It may still race; repro.explore can test it."
-    return Report(Finding(name, where.line, message, where.filename, analysed=False), where)
+    return LocatedFinding(Finding(name, where.line, message, where.filename, analysed=False), where)

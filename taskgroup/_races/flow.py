@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from taskgroup._races import heap, indexes, locks
 from taskgroup._races.bytecode import CONTROL, Program, Unsupported
-from taskgroup._races.frame import Effect, Frame, State
+from taskgroup._races.frame import AbstractFrame, Effect, FrameState
 from taskgroup._races.heap import FILLED
 from taskgroup._races.operations import OPERATIONS
-from taskgroup._races.values import OPAQUE, Function, Literal, Made, Shared, Value
+from taskgroup._races.values import OPAQUE, Closure, Literal, LocalRef, SharedRef, Value
 
 _RETURN = -1
 _MAX_PASSES = 64
@@ -17,15 +17,15 @@ _MAX_PASSES = 64
 @dataclass(slots=True)
 class Outcome:
     result: Value
-    state: State | None
+    state: FrameState | None
     """None if the call always raises."""
     effects: list[Effect]
 
 
-def run(frame: Frame, program: Program) -> Outcome:
+def run(frame: AbstractFrame, program: Program) -> Outcome:
     # Only a block's last pass counts: an earlier one saw a loop's counter as its first value.
-    edges: dict[int, dict[int, State]] = {0: {_RETURN: frame.state}}
-    entries: dict[int, State] = {}
+    edges: dict[int, dict[int, FrameState]] = {0: {_RETURN: frame.state}}
+    entries: dict[int, FrameState] = {}
     effects: dict[int, list[Effect]] = {}
     passes: dict[int, int] = {}
     pending = {0}
@@ -45,7 +45,7 @@ def run(frame: Frame, program: Program) -> Outcome:
         frame.state = entry.copy()
         frame.effects = effects[start] = []
         frame.in_loop = any(start in loop for loop in program.loops)
-        leaving: dict[int, list[State]] = {}
+        leaving: dict[int, list[FrameState]] = {}
         for target, state in _run_block(frame, program, start):
             leaving.setdefault(target, []).append(state)
         for target, states in leaving.items():
@@ -59,7 +59,9 @@ def run(frame: Frame, program: Program) -> Outcome:
     return Outcome(last.stack.pop(), last, found)
 
 
-def _run_block(frame: Frame, program: Program, index: int) -> Iterator[tuple[int, State]]:
+def _run_block(
+    frame: AbstractFrame, program: Program, index: int
+) -> Iterator[tuple[int, FrameState]]:
     """Run up to the next jump or target, and yield each place to go with its state."""
     state = frame.state
     while True:
@@ -75,7 +77,7 @@ def _run_block(frame: Frame, program: Program, index: int) -> Iterator[tuple[int
             yield op.handler[0], raised
         index += 1
         if op.name == "return":
-            yield _RETURN, State(state.stack[-1:], {}, state.heap, state.acquired)
+            yield _RETURN, FrameState(state.stack[-1:], {}, state.heap, state.acquired)
         elif op.name == "jump":
             yield op.arg[0], state
         elif op.name == "branch":
@@ -96,7 +98,7 @@ def _run_block(frame: Frame, program: Program, index: int) -> Iterator[tuple[int
         return
 
 
-def _outcomes(frame: Frame, value: Value, condition: str | int) -> set[bool]:
+def _outcomes(frame: AbstractFrame, value: Value, condition: str | int) -> set[bool]:
     """Whether a branch can jump. Literal flags decide, as in `scale(row, in_place=False)`."""
     if isinstance(condition, int):
         return {False, True}
@@ -104,11 +106,11 @@ def _outcomes(frame: Frame, value: Value, condition: str | int) -> set[bool]:
     for atom in value or (OPAQUE,):
         if isinstance(atom, Literal):
             is_none, is_true = atom.value is None, bool(atom.value)
-        elif isinstance(atom, Shared) and locks.is_lock(atom.kind):
+        elif isinstance(atom, SharedRef) and locks.is_lock(atom.kind):
             is_none, is_true = False, True
-        elif isinstance(atom, Made | Function) and condition in ("NONE", "NOT_NONE"):
+        elif isinstance(atom, LocalRef | Closure) and condition in ("NONE", "NOT_NONE"):
             is_none = is_true = False
-        elif isinstance(atom, Made) and frame.heap.get(atom.site, FILLED) == (Literal(True),):
+        elif isinstance(atom, LocalRef) and frame.heap.get(atom.site, FILLED) == (Literal(True),):
             is_none, is_true = False, True  # `options or DEFAULTS`
         else:
             return {False, True}
@@ -117,7 +119,7 @@ def _outcomes(frame: Frame, value: Value, condition: str | int) -> set[bool]:
     return outcomes
 
 
-def join(states: Sequence[State], label: Hashable) -> State:
+def join(states: Sequence[FrameState], label: Hashable) -> FrameState:
     first = states[0]
     if len(states) == 1:
         return first
@@ -130,7 +132,7 @@ def join(states: Sequence[State], label: Hashable) -> State:
         for name in dict.fromkeys(name for state in states for name in state.names)
     }
     acquired = first.acquired.intersection(*(state.acquired for state in states))
-    return State(stack, names, heap.join([state.heap for state in states], label), acquired)
+    return FrameState(stack, names, heap.join([state.heap for state in states], label), acquired)
 
 
 def _join_values(values: Sequence[Value], label: Hashable) -> Value:
@@ -139,5 +141,5 @@ def _join_values(values: Sequence[Value], label: Hashable) -> Value:
     return indexes.join(values, label)
 
 
-def _same(a: State, b: State) -> bool:
+def _same(a: FrameState, b: FrameState) -> bool:
     return (a.stack, a.names, a.acquired, a.heap) == (b.stack, b.names, b.acquired, b.heap)

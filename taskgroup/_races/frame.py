@@ -10,12 +10,12 @@ from typing import Any, TypeAlias
 
 from taskgroup._races import peek
 from taskgroup._races.bytecode import Program
-from taskgroup._races.finding import Report, Where, not_analysed
+from taskgroup._races.finding import LocatedFinding, Where, not_analysed
 from taskgroup._races.heap import Heap
-from taskgroup._races.values import Arguments, Guard, Live, Lock, Value
+from taskgroup._races.values import Arguments, Live, LockGuard, LockName, Value
 from taskgroup._races.verdict import Access
 
-Effect: TypeAlias = Access | Report
+Effect: TypeAlias = Access | LocatedFinding
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,30 +26,34 @@ class Summary:
     result: Value
     effects: list[Effect]
     heap: Heap
-    held: frozenset[Lock]
+    held: frozenset[LockName]
 
 
 @dataclass(slots=True)
-class State:
+class FrameState:
+    """What is known at one point in a call: the stack, the variables, the heap and the locks."""
+
     stack: list[Value]
     names: dict[str, Value]
     heap: Heap
-    acquired: frozenset[Lock]
+    acquired: frozenset[LockName]
     """The locks held by callers or through `acquire()`. Those of `with` are on the stack."""
 
-    def copy(self) -> State:
-        return State(self.stack.copy(), self.names.copy(), self.heap.copy(), self.acquired)
+    def copy(self) -> FrameState:
+        return FrameState(self.stack.copy(), self.names.copy(), self.heap.copy(), self.acquired)
 
-    def held(self) -> frozenset[Lock]:
-        guards = (atom for value in self.stack for atom in value if isinstance(atom, Guard))
+    def held(self) -> frozenset[LockName]:
+        guards = (atom for value in self.stack for atom in value if isinstance(atom, LockGuard))
         return self.acquired.union(*(guard.locks for guard in guards if guard.entered))
 
 
 @dataclass(slots=True)
 class Analysis:
+    """What all the calls under one body have in common: the budget and the caches."""
+
     home: str
     """The body's own package, which is followed even if it is an installed one."""
-    call: Callable[[Frame, Value, Arguments], Value]
+    call: Callable[[AbstractFrame, Value, Arguments], Value]
     steps: int = 0
     understood: bool = False
     """Whether the body turned out to be anything that the check knows."""
@@ -68,15 +72,17 @@ class Analysis:
 
 
 @dataclass(slots=True)
-class Frame:
+class AbstractFrame:
+    """One call under analysis: an interpreter's frame, with descriptions in place of values."""
+
     analysis: Analysis
-    state: State
+    state: FrameState
     code: CodeType | None = None
     """None for the loop itself, which calls the body."""
     namespace: dict[str, Any] = field(default_factory=dict)
     path: int = 0
     """A hash of the calls that lead here."""
-    muted: bool = False
+    locks_only: bool = False
     """In a library's decorator, which is followed only for the locks that it takes."""
     index: int = 0
     line: int = 0
@@ -84,7 +90,7 @@ class Frame:
     """How many containers the current operation has made."""
     in_loop: bool = False
     effects: list[Effect] = field(default_factory=list)
-    yields: list[tuple[Value, frozenset[Lock]]] = field(default_factory=list)
+    yields: list[tuple[Value, frozenset[LockName]]] = field(default_factory=list)
 
     @property
     def heap(self) -> Heap:
@@ -113,7 +119,7 @@ class Frame:
         return self.analysis.call(self, callee, Arguments(positional))
 
     def record(self, effect: Effect) -> None:
-        if not self.muted:
+        if not self.locks_only:
             self.effects.append(effect)
 
     def give_up(self, name: str, reason: str) -> None:

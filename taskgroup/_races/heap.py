@@ -11,11 +11,11 @@ from taskgroup._races.values import (
     Atom,
     Bound,
     Cell,
-    Function,
+    Closure,
     Key,
     Literal,
     Live,
-    Made,
+    LocalRef,
     Method,
     Place,
     Term,
@@ -40,6 +40,8 @@ _MAX_FIELDS = 64
 
 @dataclass(slots=True)
 class Heap:
+    """The fields of the objects made in the body. A site names the operation that made one."""
+
     objects: dict[int, Fields] = field(default_factory=dict)
     """By site. Copies of a heap share these mappings, so they are replaced, never changed."""
 
@@ -48,7 +50,7 @@ class Heap:
 
     def make(self, site: int, cls: type, fields: Fields) -> Value:
         self.objects[site] = fields
-        return (Made(site, Live(cls)),)
+        return (LocalRef(site, Live(cls)),)
 
     def make_list(self, site: int, items: Sequence[Value]) -> Value:
         made = self.make(site, list, {LENGTH: (Literal(0),)})
@@ -109,7 +111,7 @@ class Heap:
         atom = only(value)
         if isinstance(atom, Tuple):
             return atom.items
-        if isinstance(atom, Made):
+        if isinstance(atom, LocalRef):
             match only(self.get(atom.site, LENGTH)):
                 case Literal(int() as length):
                     return tuple(self.get(atom.site, Literal(at)) for at in range(length))
@@ -120,14 +122,16 @@ class Heap:
         return tuple(
             (name.value, held)
             for atom in value
-            if isinstance(atom, Made)
+            if isinstance(atom, LocalRef)
             for name, held in self.fields(atom.site).items()
             if isinstance(name, Literal) and isinstance(name.value, str)
         )
 
     def sources(self, value: Value) -> frozenset[Place]:
         """The shared places that went into `value` or into what it holds."""
-        held = (self.elements(atom.site) if isinstance(atom, Made) else (atom,) for atom in value)
+        held = (
+            self.elements(atom.site) if isinstance(atom, LocalRef) else (atom,) for atom in value
+        )
         return frozenset().union(*(indexes.term(each).sources for each in held))
 
     def adopt(self, after: Heap, result: Value) -> None:
@@ -163,14 +167,14 @@ def parts(atom: Atom) -> Sequence[Value]:
             return [(atom.receiver,)]
         case Bound():
             return [atom.callee, *atom.arguments.values()]
-        case Function():
+        case Closure():
             return [*atom.cells, *atom.defaults, *dict(atom.keyword_defaults).values()]
     return ()
 
 
 def _sites(atoms: Iterable[Atom]) -> Iterator[int]:
     for atom in atoms:
-        if isinstance(atom, Made | Cell):
+        if isinstance(atom, LocalRef | Cell):
             yield atom.site
         for value in parts(atom):
             yield from _sites(value)

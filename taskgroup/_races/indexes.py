@@ -10,7 +10,7 @@ from taskgroup._races.values import (
     Key,
     Literal,
     Place,
-    Shared,
+    SharedRef,
     Slice,
     Spread,
     Term,
@@ -94,7 +94,7 @@ def _term(atom: Atom) -> Term:
             return key
         case Tuple(items):
             return combined("tuple", *map(term, items))
-        case Shared():
+        case SharedRef():
             found = computed(atom.origin or atom.base, *map(_term, atom.keys))
             read = {place(atom.base, atom.keys), exact_place(atom.base, atom.keys)}
             read |= {atom.origin} if atom.origin else set()
@@ -208,14 +208,14 @@ def join(values: Sequence[Value], label: Hashable) -> Value:
         return atoms
     data: list[Atom] = []
     tuples: dict[int, list[Tuple]] = {}
-    shared: dict[str, list[Shared]] = {}
+    shared: dict[str, list[SharedRef]] = {}
     result: list[Atom] = []
     for atom in atoms:
         if isinstance(atom, Term | Literal) and atom != Literal(None):
             data.append(atom)
         elif isinstance(atom, Tuple):
             tuples.setdefault(len(atom.items), []).append(atom)
-        elif isinstance(atom, Shared):
+        elif isinstance(atom, SharedRef):
             shared.setdefault(root(atom.name), []).append(atom)
         else:
             result.append(atom)
@@ -231,8 +231,8 @@ def join(values: Sequence[Value], label: Hashable) -> Value:
     return tuple(data + result)[:_MAX_ATOMS]
 
 
-def _somewhere_in(name: str, group: list[Shared]) -> Shared:
+def _somewhere_in(name: str, group: list[SharedRef]) -> SharedRef:
     """Stands for all that a loop such as `node = node.next` reaches."""
     spreads = {spread_of(each.keys) for each in group}
     spread = OWN if spreads == {OWN} else VARIES
-    return Shared(name + _SOMEWHERE, name, (Term(spread, hash(name)),), kind=group[0].kind)
+    return SharedRef(name + _SOMEWHERE, name, (Term(spread, hash(name)),), kind=group[0].kind)

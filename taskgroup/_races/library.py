@@ -7,7 +7,7 @@ from dataclasses import replace
 from types import BuiltinFunctionType, FunctionType
 
 from taskgroup._races import callbacks, indexes, locks, objects, peek, writes
-from taskgroup._races.frame import Frame
+from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import ANY, FILLED, LOCKS, ORIGINAL, VALUE
 from taskgroup._races.indexes import EVERY, VARIES
 from taskgroup._races.values import (
@@ -16,12 +16,12 @@ from taskgroup._races.values import (
     Atom,
     Bound,
     Cell,
-    Guard,
     Literal,
     Live,
-    Lock,
-    Made,
-    Shared,
+    LocalRef,
+    LockGuard,
+    LockName,
+    SharedRef,
     Slice,
     Super,
     Value,
@@ -42,7 +42,7 @@ def module(name: str) -> Value:
     return (replace(share(name, sys.modules.get(name, peek.MISSING)), imported=True),)
 
 
-def make_dict(frame: Frame, entries: Iterable[tuple[Value, Value]]) -> Value:
+def make_dict(frame: AbstractFrame, entries: Iterable[tuple[Value, Value]]) -> Value:
     made = frame.heap.make(frame.site(), dict, {})
     for key, value in entries:
         writes.store(frame, made, key, value)
@@ -50,25 +50,25 @@ def make_dict(frame: Frame, entries: Iterable[tuple[Value, Value]]) -> Value:
     return made
 
 
-def copy_entries(frame: Frame, site: int, source: Value) -> None:
+def copy_entries(frame: AbstractFrame, site: int, source: Value) -> None:
     for atom in source:
-        if isinstance(atom, Made) and objects.is_kind(atom, dict):
+        if isinstance(atom, LocalRef) and objects.is_kind(atom, dict):
             frame.heap.objects[site] = {**frame.heap.fields(site), **frame.heap.fields(atom.site)}
-        elif isinstance(atom, Shared) and objects.is_kind(atom, dict):
+        elif isinstance(atom, SharedRef) and objects.is_kind(atom, dict):
             frame.heap.add(site, ANY, objects.any_slot(frame, atom))
         else:
             frame.heap.add(site, ANY, (OPAQUE,))
 
 
-def shallow_copy(frame: Frame, original: Shared) -> Value:
+def shallow_copy(frame: AbstractFrame, original: SharedRef) -> Value:
     if objects.is_kind(original, dict, list, deque):
         return objects.collection(frame, objects.any_slot(frame, original), original.kind.object)
     return frame.heap.make(frame.site(), original.kind.object, {ORIGINAL: (original,)})
 
 
-def enter(frame: Frame, manager: Value) -> tuple[frozenset[Lock], Value]:
+def enter(frame: AbstractFrame, manager: Value) -> tuple[frozenset[LockName], Value]:
     """The locks that `with manager as result:` holds, and the result."""
-    taken: frozenset[Lock] = frozenset()
+    taken: frozenset[LockName] = frozenset()
     results: list[Value] = []
     for atom in manager:
         taken |= locks.locks_of(atom)
@@ -77,7 +77,7 @@ def enter(frame: Frame, manager: Value) -> tuple[frozenset[Lock], Value]:
             results.append(frame.call(method))
             taken |= frame.state.acquired - before
             frame.state.acquired = before
-        elif isinstance(atom, Made) and (guards := frame.heap.get(atom.site, LOCKS)):
+        elif isinstance(atom, LocalRef) and (guards := frame.heap.get(atom.site, LOCKS)):
             taken = taken.union(*map(locks.locks_of, guards))  # a `contextmanager` generator
             results.append(frame.heap.elements(atom.site))
         else:
@@ -85,22 +85,24 @@ def enter(frame: Frame, manager: Value) -> tuple[frozenset[Lock], Value]:
     return taken, union(results) or (OPAQUE,)
 
 
-def call_unknown(frame: Frame, callee: Atom, arguments: Arguments, name: str = "") -> Value:
+def call_unknown(frame: AbstractFrame, callee: Atom, arguments: Arguments, name: str = "") -> Value:
     """A call whose result is a new object, as far as anyone knows."""
-    if isinstance(callee, Shared) and not name:
+    if isinstance(callee, SharedRef) and not name:
         name = callee.name.rpartition(".")[2]
     results = callbacks.call_back(frame, name, arguments, is_loop=False)
     given = [value for value in arguments.values() if value]
-    if isinstance(callee, Shared) and locks.sounds_like_a_lock(name) and name not in _NEW_LOCK:
+    if isinstance(callee, SharedRef) and locks.sounds_like_a_lock(name) and name not in _NEW_LOCK:
         keyed = indexes.spread_of([*callee.keys, *map(indexes.term, given)]) > EVERY
-        return (Guard(frozenset({Lock(callee.name, keyed)})),)  # `counter.get_lock()`
+        return (LockGuard(frozenset({LockName(callee.name, keyed)})),)  # `counter.get_lock()`
     out = dict(arguments.keywords).get("out", ())
-    writes.mutate_any(frame, tuple(a for a in out if isinstance(a, Shared) and objects.is_array(a)))
+    writes.mutate_any(
+        frame, tuple(a for a in out if isinstance(a, SharedRef) and objects.is_array(a))
+    )
     result = indexes.derive(VARIES, name, *map(indexes.term, [(callee,), *given]))
     return (replace(result, sources=result.sources | frame.heap.sources(union([*given, results]))),)
 
 
-def call_function(frame: Frame, callee: Shared, arguments: Arguments) -> Value:
+def call_function(frame: AbstractFrame, callee: SharedRef, arguments: Arguments) -> Value:
     thing, name = callee.sample.object, ""
     if type(thing) is FunctionType and peek.is_ours(thing.__code__.co_filename):
         frame.analysis.understood |= thing.__name__ == "emit"  # made for items to call
@@ -118,14 +120,18 @@ def call_function(frame: Frame, callee: Shared, arguments: Arguments) -> Value:
     if name and not arguments.rest and (result := _standard(frame, name, arguments)):
         return result
     result = call_unknown(frame, callee, arguments, name)
-    if peek.is_a(thing, type) and name not in ("str", "bytes") and not isinstance(result[0], Guard):
+    if (
+        peek.is_a(thing, type)
+        and name not in ("str", "bytes")
+        and not isinstance(result[0], LockGuard)
+    ):
         return frame.heap.make(
             frame.site(), thing, {ANY: result} if any(arguments.values()) else {}
         )
     return result
 
 
-def _standard(frame: Frame, name: str, arguments: Arguments) -> Value:
+def _standard(frame: AbstractFrame, name: str, arguments: Arguments) -> Value:
     """The result of a function of the standard library, or nothing if it is of no interest."""
     given = arguments.positional
     terms = [indexes.term(value) for value in given]
@@ -161,7 +167,7 @@ def _standard(frame: Frame, name: str, arguments: Arguments) -> Value:
             return made
         case "partial", [callee, *bound]:
             return (Bound(callee, Arguments(tuple(bound), arguments.keywords)),)
-        case "copy", [(Shared() as original,)]:
+        case "copy", [(SharedRef() as original,)]:
             return shallow_copy(frame, original)
         case "cast", [_, value]:
             return value
@@ -200,7 +206,7 @@ def _standard(frame: Frame, name: str, arguments: Arguments) -> Value:
     return ()
 
 
-def _super(frame: Frame, given: tuple[Value, ...]) -> Value:
+def _super(frame: AbstractFrame, given: tuple[Value, ...]) -> Value:
     if not given and frame.code and frame.code.co_argcount:
         cell = only(frame.state.names.get("__class__", ()))
         receiver = frame.state.names.get(frame.code.co_varnames[0], ())
@@ -208,6 +214,6 @@ def _super(frame: Frame, given: tuple[Value, ...]) -> Value:
             receiver = frame.heap.get(held.site, VALUE)
         if isinstance(cell, Live):
             return (Super(Live(peek.contents(cell.object)), receiver),)
-    elif len(given) == 2 and isinstance(cls := only(given[0]), Shared):
+    elif len(given) == 2 and isinstance(cls := only(given[0]), SharedRef):
         return (Super(cls.sample, given[1]),)
     return (OPAQUE,)

@@ -4,7 +4,7 @@ import re
 import threading
 
 from taskgroup._races import indexes, peek
-from taskgroup._races.values import UNKNOWN, Atom, Guard, Live, Lock, Shared, Term, Value
+from taskgroup._races.values import UNKNOWN, Atom, Live, LockGuard, LockName, SharedRef, Term, Value
 
 _WORDS = re.compile(r"[A-Z]?[a-z]+")
 _LOCK_WORDS = frozenset(
@@ -21,11 +21,11 @@ def is_lock(kind: Live) -> bool:
     return kind != UNKNOWN and any(map(sounds_like_a_lock, peek.class_names(kind.object)))
 
 
-def locks_of(atom: Atom) -> frozenset[Lock]:
+def locks_of(atom: Atom) -> frozenset[LockName]:
     """The locks that `with atom:` or `atom.acquire()` takes, short of following any code."""
-    if isinstance(atom, Guard):
+    if isinstance(atom, LockGuard):
         return atom.locks
-    if not isinstance(atom, Shared) or _admits_several(atom.sample.object):
+    if not isinstance(atom, SharedRef) or _admits_several(atom.sample.object):
         return frozenset()
     # What is not there yet gets the benefit of the doubt: a lock made on first use, for one.
     if is_lock(atom.kind) or atom.kind in (UNKNOWN, Live(type(None))):
@@ -33,16 +33,16 @@ def locks_of(atom: Atom) -> frozenset[Lock]:
     return frozenset()
 
 
-def going_by(name: str, value: Value) -> Value:
+def guess_from_name(name: str, value: Value) -> Value:
     """`job, lock = item` hands one lock to every item. Only its name tells it from a file."""
     match value:
         case (Term(indexes.PART),) if sounds_like_a_lock(name):
-            return (Guard(frozenset({Lock(name)})),)
+            return (LockGuard(frozenset({LockName(name)})),)
     return value
 
 
-def named_after(atom: Shared) -> Lock:
-    return Lock(atom.name, keyed=indexes.spread_of(atom.keys) > indexes.EVERY)
+def named_after(atom: SharedRef) -> LockName:
+    return LockName(atom.name, keyed=indexes.spread_of(atom.keys) > indexes.EVERY)
 
 
 def _admits_several(thing: object) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from queue import SimpleQueue
 
 from taskgroup._races import indexes, locks, objects, writes
-from taskgroup._races.frame import Frame
+from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import KEYS
 from taskgroup._races.library import call_unknown, copy_entries, enter, shallow_copy
 from taskgroup._races.values import (
@@ -15,8 +15,8 @@ from taskgroup._races.values import (
     Atom,
     Key,
     Literal,
-    Made,
-    Shared,
+    LocalRef,
+    SharedRef,
     Value,
     only,
     union,
@@ -26,7 +26,7 @@ from taskgroup._races.verdict import Action
 _GROW = frozenset({"append", "appendleft", "add", "put", "put_nowait", "extend"})
 
 
-def call_method(frame: Frame, receiver: Atom, name: str, arguments: Arguments) -> Value:
+def call_method(frame: AbstractFrame, receiver: Atom, name: str, arguments: Arguments) -> Value:
     given = arguments.positional
     match name, given:
         case "acquire" | "__enter__", _:
@@ -43,14 +43,16 @@ def call_method(frame: Frame, receiver: Atom, name: str, arguments: Arguments) -
             writes.store(frame, (receiver,), key, union(value))
         case "__setattr__" | "__delattr__", [key, *value]:
             writes.set_attribute(frame, (receiver,), key, union(value))
-    if isinstance(receiver, Shared):
+    if isinstance(receiver, SharedRef):
         return _shared_method(frame, receiver, name, arguments)
-    if isinstance(receiver, Made) and (found := _own_method(frame, receiver, name, given)):
+    if isinstance(receiver, LocalRef) and (found := _own_method(frame, receiver, name, given)):
         return found
     return call_unknown(frame, receiver, arguments, name)
 
 
-def _shared_method(frame: Frame, owner: Shared, name: str, arguments: Arguments) -> Value:
+def _shared_method(
+    frame: AbstractFrame, owner: SharedRef, name: str, arguments: Arguments
+) -> Value:
     given = arguments.positional
     is_container = objects.is_kind(owner, list, dict, set, deque) or objects.is_array(owner)
     is_mapping = objects.is_kind(owner, dict) or owner.kind == UNKNOWN
@@ -60,11 +62,11 @@ def _shared_method(frame: Frame, owner: Shared, name: str, arguments: Arguments)
             if name == "setdefault":  # one step, so all items get the same object
                 kind = getattr(only(union(default)), "kind", UNKNOWN)
                 return tuple(
-                    replace(a, kind=kind) if isinstance(a, Shared) and a.kind == UNKNOWN else a
+                    replace(a, kind=kind) if isinstance(a, SharedRef) and a.kind == UNKNOWN else a
                     for a in found
                 )
             objects.note(frame, Action.PROBE, owner, *indexes.keys(key))
-            return union([found, *(d for d in default if isinstance(only(d), Made))])
+            return union([found, *(d for d in default if isinstance(only(d), LocalRef))])
         case "values", [] if is_mapping:
             return objects.collection(frame, objects.any_slot(frame, owner))
         case "keys", [] if is_mapping:
@@ -80,7 +82,7 @@ def _shared_method(frame: Frame, owner: Shared, name: str, arguments: Arguments)
             for keyword, value in arguments.keywords:
                 writes.store(frame, (owner,), (Literal(keyword),), value)
             for atom in union(given):
-                fields = frame.heap.fields(atom.site) if isinstance(atom, Made) else {}
+                fields = frame.heap.fields(atom.site) if isinstance(atom, LocalRef) else {}
                 for field, value in fields.items():
                     if isinstance(field, Key) and objects.is_kind(atom, dict):
                         writes.store(frame, (owner,), (field,), value)
@@ -93,7 +95,7 @@ def _shared_method(frame: Frame, owner: Shared, name: str, arguments: Arguments)
     return call_unknown(frame, owner, arguments, name)
 
 
-def _own_method(frame: Frame, made: Made, name: str, given: tuple[Value, ...]) -> Value:
+def _own_method(frame: AbstractFrame, made: LocalRef, name: str, given: tuple[Value, ...]) -> Value:
     heap, site = frame.heap, made.site
     heap.may_empty(site)
     match name, given:
@@ -107,11 +109,14 @@ def _own_method(frame: Frame, made: Made, name: str, given: tuple[Value, ...]) -
             return union([objects.subscript(frame, (made,), key), *default, (OPAQUE,)])
         case "pop" | "popleft", _:
             heap.extend(site, heap.elements(site))
-            return objects.soften(heap.elements(site))
+            return objects.without_literals(heap.elements(site))
         case "values", []:
-            return objects.collection(frame, objects.soften(heap.elements(site)))
+            return objects.collection(frame, objects.without_literals(heap.elements(site)))
         case "items", []:
-            pair = [heap.get(site, KEYS) or (OPAQUE,), objects.soften(heap.elements(site))]
+            pair = [
+                heap.get(site, KEYS) or (OPAQUE,),
+                objects.without_literals(heap.elements(site)),
+            ]
             return objects.collection(frame, objects.make_tuple(pair))
         case _:
             return ()

@@ -6,7 +6,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from taskgroup._races import indexes, locks, peek
-from taskgroup._races.frame import Frame
+from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import KEYS, ORIGINAL
 from taskgroup._races.indexes import EVERY, VARIES
 from taskgroup._races.peek import MISSING
@@ -16,14 +16,14 @@ from taskgroup._races.values import (
     Arguments,
     Atom,
     Bound,
-    Guard,
     Key,
     Literal,
     Live,
-    Lock,
-    Made,
+    LocalRef,
+    LockGuard,
+    LockName,
     Method,
-    Shared,
+    SharedRef,
     Slice,
     Super,
     Term,
@@ -42,16 +42,16 @@ _MAX_FUNCTIONS = 8
 
 
 def is_kind(atom: Atom, *classes: type) -> bool:
-    if not isinstance(atom, Shared | Made) or atom.kind == UNKNOWN:
+    if not isinstance(atom, SharedRef | LocalRef) or atom.kind == UNKNOWN:
         return False
     return issubclass(atom.kind.object, classes)
 
 
-def has(atom: Shared | Made, name: str) -> bool:
+def has(atom: SharedRef | LocalRef, name: str) -> bool:
     return atom.kind != UNKNOWN and peek.defines(atom.kind.object, name)
 
 
-def is_array(atom: Shared) -> bool:
+def is_array(atom: SharedRef) -> bool:
     """Whether slices are views and `+=` works element by element, as in NumPy."""
     return is_kind(atom, memoryview) or (has(atom, "__array__") and has(atom, "__setitem__"))
 
@@ -60,41 +60,41 @@ def is_per_thread(atom: Atom) -> bool:
     return is_kind(atom, _thread._local)
 
 
-def note(frame: Frame, action: Action, owner: Shared, *keys: Key) -> None:
+def note(frame: AbstractFrame, action: Action, owner: SharedRef, *keys: Key) -> None:
     locked = action is Action.GROW and bool(frame.state.held())
     where = frame.where()
     frame.record(Access(action, owner.name, owner.base, (*owner.keys, *keys), where, locked=locked))
 
 
-def _step(owner: Shared, name: str, keys: tuple[Key, ...], found: Any, exact: bool) -> Shared:
+def _step(owner: SharedRef, name: str, keys: tuple[Key, ...], found: Any, exact: bool) -> SharedRef:
     if exact and found is not MISSING and not owner.keys:
         return share(name, found, place(owner.base, keys))
     kind = UNKNOWN if found is MISSING else Live(type(found))
     path = (*owner.keys, *keys)[:_MAX_KEYS]
-    return Shared(name, owner.base, path, Live(found), kind, owner.origin)
+    return SharedRef(name, owner.base, path, Live(found), kind, owner.origin)
 
 
-def attribute(frame: Frame, value: Value, name: str, to_call: bool = False) -> Value:
+def attribute(frame: AbstractFrame, value: Value, name: str, to_call: bool = False) -> Value:
     return union(_attribute(frame, atom, name, to_call) for atom in value) or (OPAQUE,)
 
 
-def _attribute(frame: Frame, atom: Atom, name: str, to_call: bool) -> Value:
+def _attribute(frame: AbstractFrame, atom: Atom, name: str, to_call: bool) -> Value:
     if isinstance(atom, Super):
         return union(
             _from_class(frame, each, name, atom.after.object) or (OPAQUE,)
             for each in atom.receiver
-            if isinstance(each, Shared | Made)
+            if isinstance(each, SharedRef | LocalRef)
         )
     if name == "__class__":
         return class_of((atom,))
-    if isinstance(atom, Made):
-        found = soften(frame.heap.get(atom.site, name)) or _from_class(frame, atom, name)
+    if isinstance(atom, LocalRef):
+        found = without_literals(frame.heap.get(atom.site, name)) or _from_class(frame, atom, name)
         if not found and not to_call and (original := frame.heap.get(atom.site, ORIGINAL)):
             found = attribute(frame, original, name)
-    elif isinstance(atom, Shared) and not is_per_thread(atom):
+    elif isinstance(atom, SharedRef) and not is_per_thread(atom):
         found = _shared_attribute(frame, atom, name, to_call)
     elif not to_call and locks.sounds_like_a_lock(name) and isinstance(atom, Term):
-        return (Guard(frozenset({Lock(name, keyed=True)})),)
+        return (LockGuard(frozenset({LockName(name, keyed=True)})),)
     elif isinstance(atom, Term) and atom.symbol == indexes.THREAD.symbol:
         return (atom,)
     else:
@@ -104,7 +104,7 @@ def _attribute(frame: Frame, atom: Atom, name: str, to_call: bool) -> Value:
     return (indexes.derive(VARIES, name, indexes.term((atom,))),)
 
 
-def _shared_attribute(frame: Frame, atom: Shared, name: str, to_call: bool) -> Value:
+def _shared_attribute(frame: AbstractFrame, atom: SharedRef, name: str, to_call: bool) -> Value:
     thing, found = atom.sample.object, MISSING
     if name == "__dict__":
         return (replace(atom, sample=UNKNOWN, kind=Live(dict)),)
@@ -124,7 +124,9 @@ def _shared_attribute(frame: Frame, atom: Shared, name: str, to_call: bool) -> V
     return (_step(atom, f"{atom.name}.{name}", (Literal(name),), found, exact=True),)
 
 
-def _from_class(frame: Frame, atom: Shared | Made, name: str, after: object = None) -> Value:
+def _from_class(
+    frame: AbstractFrame, atom: SharedRef | LocalRef, name: str, after: object = None
+) -> Value:
     """An attribute that the class provides, or nothing if there is none that can be followed."""
     cls = atom.kind.object
     if after is not None and is_kind(atom, type):
@@ -142,11 +144,11 @@ def _from_class(frame: Frame, atom: Shared | Made, name: str, after: object = No
         return frame.call((share(name, getter),), (atom,)) if _is_followed(frame, getter) else ()
     if peek.defines(type(found), "__get__"):
         return (_bind(name, found, (atom,)),) if _is_followed(frame, found) else ()
-    owner = atom if isinstance(atom, Shared) else share(peek.class_name(cls), cls)
+    owner = atom if isinstance(atom, SharedRef) else share(peek.class_name(cls), cls)
     return (share(f"{owner.name}.{name}", found, place(owner.base, [Literal(name)])),)
 
 
-def _is_followed(frame: Frame, method: object) -> bool:
+def _is_followed(frame: AbstractFrame, method: object) -> bool:
     wraps = peek.stored(method, "__wrapped__") is not MISSING
     function = peek.innermost(method) if wraps or type(method) is FunctionType else None
     return function is not None and frame.analysis.follows(function)
@@ -156,42 +158,44 @@ def _bind(name: str, function: object, receiver: Value) -> Bound:
     return Bound((share(name, function),), Arguments((receiver,)))
 
 
-def special(frame: Frame, atom: Atom, name: str) -> Value:
+def special(frame: AbstractFrame, atom: Atom, name: str) -> Value:
     """A method such as `__call__`, if it is written in code that is followed."""
-    return _from_class(frame, atom, name) if isinstance(atom, Shared | Made) else ()
+    return _from_class(frame, atom, name) if isinstance(atom, SharedRef | LocalRef) else ()
 
 
-def methods_by_prefix(frame: Frame, value: Value) -> Value:
+def methods_by_prefix(frame: AbstractFrame, value: Value) -> Value:
     """What `getattr(self, "visit_" + kind)` can be, going by the strings in the running code."""
     constants = frame.code.co_consts if frame.code else ()
     prefixes = tuple(c.partition("%")[0].partition("{")[0] for c in constants if type(c) is str)
     return union(
         special(frame, atom, name)
         for atom in value
-        if isinstance(atom, Shared | Made) and atom.kind != UNKNOWN
+        if isinstance(atom, SharedRef | LocalRef) and atom.kind != UNKNOWN
         for name in peek.method_names(atom.kind.object)
         if any(len(prefix) > 1 and name.startswith(prefix) for prefix in prefixes)
     )
 
 
 def class_of(value: Value) -> Value:
-    known = [a.kind.object for a in value if isinstance(a, Shared | Made) and a.kind != UNKNOWN]
+    known = [
+        a.kind.object for a in value if isinstance(a, SharedRef | LocalRef) and a.kind != UNKNOWN
+    ]
     return tuple(share(peek.class_name(cls), cls) for cls in known) or (OPAQUE,)
 
 
-def soften(value: Value) -> Value:
+def without_literals(value: Value) -> Value:
     """Code that is not followed may have changed a field, so its literal decides no branch."""
     return tuple(indexes.term((atom,)) if isinstance(atom, Literal) else atom for atom in value)
 
 
-def subscript(frame: Frame, value: Value, key: Value) -> Value:
+def subscript(frame: AbstractFrame, value: Value, key: Value) -> Value:
     return union(_subscript(frame, atom, key) for atom in value) or (OPAQUE,)
 
 
-def _subscript(frame: Frame, atom: Atom, key: Value) -> Value:
+def _subscript(frame: AbstractFrame, atom: Atom, key: Value) -> Value:
     index = only(key)
-    if isinstance(atom, Shared):
-        selects = isinstance(index, Made) or (isinstance(index, Shared) and is_array(index))
+    if isinstance(atom, SharedRef):
+        selects = isinstance(index, LocalRef) or (isinstance(index, SharedRef) and is_array(index))
         if selects and is_array(atom):  # a mask or a list of indexes gives a copy
             return (indexes.derive(VARIES, "[]", indexes.term((atom,))),)
         found = slot(frame, atom, indexes.keys(key))
@@ -204,15 +208,15 @@ def _subscript(frame: Frame, atom: Atom, key: Value) -> Value:
                 ),
             )
         return collection(frame, found)
-    if isinstance(atom, Tuple | Made) and isinstance(index, Slice):
+    if isinstance(atom, Tuple | LocalRef) and isinstance(index, Slice):
         return collection(frame, element(frame, (atom,)))
     if isinstance(atom, Tuple):
         match index:
             case Literal(int() as at) if -len(atom.items) <= at < len(atom.items):
                 return atom.items[at]
         return element(frame, (atom,))
-    if isinstance(atom, Made):
-        return soften(frame.heap.load(atom.site, single_key(key))) or (OPAQUE,)
+    if isinstance(atom, LocalRef):
+        return without_literals(frame.heap.load(atom.site, single_key(key))) or (OPAQUE,)
     whole = indexes.term((atom,))
     if isinstance(index, Literal) and isinstance(index.value, int):
         return (indexes.part(whole, index.value),)
@@ -224,7 +228,7 @@ def single_key(key: Value) -> Key:
     return index if isinstance(index, Literal) else indexes.term(key)
 
 
-def slot(frame: Frame, owner: Shared, keys: tuple[Key, ...]) -> Value:
+def slot(frame: AbstractFrame, owner: SharedRef, keys: tuple[Key, ...]) -> Value:
     """`owner[keys]`, with the object that is there now or one like it."""
     note(frame, Action.READ, owner, *keys)
     name = f"{owner.name}[]"
@@ -244,34 +248,34 @@ def slot(frame: Frame, owner: Shared, keys: tuple[Key, ...]) -> Value:
     return (found,)
 
 
-def any_key(owner: Shared) -> Term:
+def any_key(owner: SharedRef) -> Term:
     """A key of `owner`, as a loop over all of them sees it."""
     whole = indexes.term((owner,))
     return indexes.derive(max(whole.spread, EVERY), "key", whole)
 
 
-def any_slot(frame: Frame, owner: Shared) -> Value:
+def any_slot(frame: AbstractFrame, owner: SharedRef) -> Value:
     return slot(frame, owner, (replace(any_key(owner), spread=EVERY),))
 
 
-def element(frame: Frame, value: Value) -> Value:
+def element(frame: AbstractFrame, value: Value) -> Value:
     """What a loop over `value` gets."""
     return indexes.join([_element(frame, atom) for atom in value], frame.site()) or (OPAQUE,)
 
 
-def _element(frame: Frame, atom: Atom) -> Value:
+def _element(frame: AbstractFrame, atom: Atom) -> Value:
     if isinstance(atom, Tuple):
         return union(atom.items)
-    if isinstance(atom, Made):
+    if isinstance(atom, LocalRef):
         if is_kind(atom, dict):
             return frame.heap.get(atom.site, KEYS) or (OPAQUE,)
-        return soften(frame.heap.elements(atom.site))
-    if isinstance(atom, Shared) and not has(atom, "__next__"):  # an iterator gives each one once
+        return without_literals(frame.heap.elements(atom.site))
+    if isinstance(atom, SharedRef) and not has(atom, "__next__"):  # an iterator gives each one once
         return (any_key(atom),) if is_kind(atom, dict) else any_slot(frame, atom)
     return (indexes.derive(VARIES, "element", indexes.term((atom,))),)
 
 
-def collection(frame: Frame, elements: Value, cls: type = list) -> Value:
+def collection(frame: AbstractFrame, elements: Value, cls: type = list) -> Value:
     """A new container of unknown length."""
     frame.made += 1
     site = frame.site(frame.made)

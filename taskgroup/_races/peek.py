@@ -119,7 +119,7 @@ def is_partial(thing: object) -> bool:
 def innermost(body: Any) -> FunctionType | None:
     """The Python function beneath a body's partials, bound methods and `functools.wraps`."""
     function = None
-    for _ in range(32):  # `__wrapped__` can form a ring
+    for _ in range(32):  # `__wrapped__` can form a cycle
         if type(body) is FunctionType:
             function, body = body, stored(body, "__wrapped__")
         elif type(body) is MethodType:

@@ -69,7 +69,7 @@ Key: TypeAlias = Literal | Term
 
 
 @dataclass(frozen=True, slots=True)
-class Shared:
+class SharedRef:
     """Something that exists outside the body: what `keys` lead to from the object `base`."""
 
     name: str
@@ -85,7 +85,7 @@ class Shared:
 
 
 @dataclass(frozen=True, slots=True)
-class Made:
+class LocalRef:
     """An object made in the body. What it holds, which may be shared, is in the heap."""
 
     site: int
@@ -127,7 +127,7 @@ class Arguments:
 
 
 @dataclass(frozen=True, slots=True)
-class Function:
+class Closure:
     code: Live
     namespace: Live
     cells: tuple[Value, ...] = ()
@@ -163,20 +163,20 @@ class Super:
 
 
 @dataclass(frozen=True, slots=True)
-class Lock:
+class LockName:
     name: str
     keyed: bool = False
     """Whether the item chooses it, as in `locks[key]`. It then guards no fixed place."""
 
 
 @dataclass(frozen=True, slots=True)
-class Guard:
+class LockGuard:
     """A context manager that takes `locks`; or, once `entered`, the `__exit__` that frees them.
 
     A `with` block keeps its `__exit__` on the stack, so the stack says which locks are held.
     """
 
-    locks: frozenset[Lock] = field(default_factory=frozenset)
+    locks: frozenset[LockName] = field(default_factory=frozenset)
     entered: bool = False
 
 
@@ -190,16 +190,16 @@ class Thunk:
 Atom: TypeAlias = (
     Literal
     | Term
-    | Shared
-    | Made
+    | SharedRef
+    | LocalRef
     | Cell
     | Tuple
     | Slice
-    | Function
+    | Closure
     | Bound
     | Method
     | Super
-    | Guard
+    | LockGuard
     | Thunk
     | Live
 )
@@ -220,10 +220,10 @@ def literal(thing: object) -> Literal | None:
     return None
 
 
-def share(name: str, thing: object, origin: Place | None = None) -> Shared:
+def share(name: str, thing: object, origin: Place | None = None) -> SharedRef:
     if thing is MISSING:
-        return Shared(name, name, origin=origin)
-    return Shared(name, id(thing), (), Live(thing), Live(type(thing)), origin)
+        return SharedRef(name, name, origin=origin)
+    return SharedRef(name, id(thing), (), Live(thing), Live(type(thing)), origin)
 
 
 def root(name: str) -> str:

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from taskgroup._races import indexes, peek
-from taskgroup._races.finding import Finding, Report, Where, not_analysed
+from taskgroup._races.finding import Finding, LocatedFinding, Where, not_analysed
 from taskgroup._races.indexes import EVERY, FIXED, FOLDED, OWN, PART, THREAD, VARIES
 from taskgroup._races.values import (
     ITEM,
@@ -24,6 +24,8 @@ from taskgroup._races.values import (
 
 
 class Action(Enum):
+    """The kind of an access."""
+
     READ = auto()
     PROBE = auto()  # `key in table`, `table.get(key)`
     RANK = auto()  # `table[key] < value`
@@ -47,6 +49,8 @@ class Written(Enum):
 
 @dataclass(frozen=True)
 class Access:
+    """One read or write of a shared place: what `keys` lead to from the object `base`."""
+
     action: Action
     name: str
     base: Hashable
@@ -83,10 +87,10 @@ _COLLECT = "Return a value from each item and collect them with parallel_map"
 _OR_LOCK = ", or hold a lock that all items share."
 
 
-def judge(effects: Iterable[Access | Report]) -> list[Report]:
+def judge(effects: Iterable[Access | LocatedFinding]) -> list[LocatedFinding]:
     """One report for each name and line, in line order."""
     effects = list(effects)
-    accesses = _unfix([effect for effect in effects if isinstance(effect, Access)])
+    accesses = _widen_indexes([effect for effect in effects if isinstance(effect, Access)])
     by_base: dict[Hashable, list[Access]] = {}
     for access in accesses:
         by_base.setdefault(access.base, []).append(access)
@@ -97,12 +101,14 @@ def judge(effects: Iterable[Access | Report]) -> list[Report]:
         for write in writes[:affordable]:
             if message := _race(write, others):
                 name, where = _short(write.name), write.where
-                reports.append(Report(Finding(name, where.line, message, where.filename), where))
+                reports.append(
+                    LocatedFinding(Finding(name, where.line, message, where.filename), where)
+                )
         for write in writes[affordable:][:1]:
             reason = "from this line on, it has more reads and writes than the check compares"
             reports.append(not_analysed(_short(write.name), reason, write.where))
-    unique: dict[tuple[str, int, str], Report] = {}
-    for report in reports + [effect for effect in effects if isinstance(effect, Report)]:
+    unique: dict[tuple[str, int, str], LocatedFinding] = {}
+    for report in reports + [effect for effect in effects if isinstance(effect, LocatedFinding)]:
         unique.setdefault((report.where.filename, report.where.line, report.finding.name), report)
     return [unique[key] for key in sorted(unique)]
 
@@ -111,7 +117,7 @@ def _short(name: str) -> str:
     return name.partition("[")[0]
 
 
-def _unfix(accesses: list[Access]) -> list[Access]:
+def _widen_indexes(accesses: list[Access]) -> list[Access]:
     """Some indexes only look fixed: a ticket drawn under a lock, or where a search stopped."""
     tickets = {a.place for a in accesses if a.locked and (a.writes or a.action is Action.GROW)}
     searches = {a.where.code_id for a in accesses if a.action is Action.SEARCH}
@@ -139,14 +145,14 @@ def _race(write: Access, others: list[Access]) -> str | None:
     checks_first = _checks_first(write, alike)
     if not checks_first and _is_memo(write, alike):
         return None
-    may_share = _may_share(write, spread, alike) and not _keeps_to_itself(write, others)
+    may_share = _may_share(write, spread, alike) and not _owns_slot(write, others)
     if may_share and (write.updates or checks_first):
         return (
             f"items that arrive at the same slot of {name} can lose each other's updates. "
             f"{_COMBINE}{_OR_LOCK}"
         )
     for other in others:
-        if (other.action is Action.READ or other.writes) and _reaches_over(write, other, others):
+        if (other.action is Action.READ or other.writes) and _conflicts(write, other, others):
             verb = "writes" if other.writes else "reads"
             return (
                 f"each item writes its own slot of {name}, and on line {other.where.line} {verb} "
@@ -193,7 +199,7 @@ def _is_memo(write: Access, alike: list[Access]) -> bool:
     return probed and not any(within(each, write.slot) for each in write.sources)
 
 
-def _keeps_to_itself(write: Access, others: list[Access]) -> bool:
+def _owns_slot(write: Access, others: list[Access]) -> bool:
     """Whether the body shows that it takes the slot for its own."""
     first = next(
         (other for other in others if other.keys and within(write.slot, other.slot)), write
@@ -213,7 +219,7 @@ def _checks_first(write: Access, alike: list[Access]) -> bool:
     return Action.RANK in actions or (Action.PROBE in actions and write.written is Written.EMPTY)
 
 
-def _reaches_over(write: Access, other: Access, others: list[Access]) -> bool:
+def _conflicts(write: Access, other: Access, others: list[Access]) -> bool:
     """Whether `other` touches the slot that `write` writes for a different item."""
     if len(other.keys) < len(write.keys) and not other.writes:
         return False

@@ -22,7 +22,7 @@ from typing import Any
 from taskgroup._base import ParallelSafetyWarning
 from taskgroup._races import bytecode, peek
 from taskgroup._races.analysis import analyse
-from taskgroup._races.finding import Report, Where
+from taskgroup._races.finding import LocatedFinding, Where
 
 _MAX_DEPTH = 6
 _MAX_PARTS = 64
@@ -31,7 +31,7 @@ _MAX_LISTED = 10
 # Both tables are keyed by the ids of code objects and classes. An entry holds weak references that
 # remove it when one of those dies, which is before its id can be used again.
 _checked: dict[Hashable, list[object]] = {}
-_told: dict[int, tuple[object, dict[Hashable, object]]] = {}
+_warned: dict[int, tuple[object, dict[Hashable, object]]] = {}
 
 
 def warn_about_races(fn: object) -> None:
@@ -58,13 +58,13 @@ def _check(fn: object) -> None:
     if key in _checked:
         return
     function = peek.innermost(fn)
-    told = _told_about(function.__code__) if function else {}
+    warned = _warned_about(function.__code__) if function else {}
     checked = _checked  # the module's globals may be gone when `forget` runs
 
     def forget(_: object = None) -> None:
-        for spot, owner in told.copy().items():  # a wrapper's table outlives what it wrapped
+        for location, owner in warned.copy().items():  # a wrapper's table outlives what it wrapped
             if owner is key:
-                told.pop(spot, None)
+                warned.pop(location, None)
         checked.pop(key, None)
 
     claim: list[object] = [weakref.ref(part, forget) for part in parts if type(part) is not str]
@@ -74,7 +74,7 @@ def _check(fn: object) -> None:
         reports = [
             report
             for report in analyse(fn)
-            if told.setdefault(_spot(report), key) is key  # new to this body
+            if warned.setdefault(_location(report), key) is key  # new to this body
         ]
         if reports:
             _issue(reports)
@@ -83,7 +83,7 @@ def _check(fn: object) -> None:
         raise
     for report in reports:  # an inner loop need not repeat what its outer loop has just said
         for code in report.where.callbacks:
-            _told_about(code.object).setdefault(_spot(report), None)
+            _warned_about(code.object).setdefault(_location(report), None)
 
 
 def _identify(thing: Any, parts: list[Any], depth: int) -> None:
@@ -123,16 +123,16 @@ def _attributes(thing: object) -> list[Any]:
     return [value for _, value in peek.entries(peek.attributes(thing), _MAX_PARTS)]
 
 
-def _told_about(code: CodeType) -> dict[Hashable, object]:
-    key, forget = id(code), _told.pop
-    return _told.setdefault(key, (weakref.ref(code, lambda _: forget(key, None)), {}))[1]
+def _warned_about(code: CodeType) -> dict[Hashable, object]:
+    key, forget = id(code), _warned.pop
+    return _warned.setdefault(key, (weakref.ref(code, lambda _: forget(key, None)), {}))[1]
 
 
-def _spot(report: Report) -> Hashable:
+def _location(report: LocatedFinding) -> Hashable:
     return report.where.code_id, report.where.line
 
 
-def _issue(reports: list[Report]) -> None:
+def _issue(reports: list[LocatedFinding]) -> None:
     first, *others = sorted(reports, key=lambda report: not report.finding.analysed)
     where, lines = first.where, [first.finding.message]
     if not where.line or peek.is_standard(where.filename):

@@ -4,14 +4,14 @@ from collections.abc import Hashable
 from types import ModuleType
 
 from taskgroup._races import indexes, objects, peek
-from taskgroup._races.frame import Frame
+from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import LENGTH
 from taskgroup._races.values import (
     Atom,
     Key,
     Literal,
-    Made,
-    Shared,
+    LocalRef,
+    SharedRef,
     Slice,
     Term,
     Value,
@@ -22,48 +22,53 @@ from taskgroup._races.values import (
 from taskgroup._races.verdict import Access, Action, Written
 
 
-def assign(frame: Frame, name: str, base: Hashable, value: Value) -> None:
+def assign(frame: AbstractFrame, name: str, base: Hashable, value: Value) -> None:
     """`name = value`, for a variable in the namespace or cell `base`."""
-    write(frame, Action.ASSIGN, name, Shared(name, base), (Literal(name),), value)
+    write(frame, Action.ASSIGN, name, SharedRef(name, base), (Literal(name),), value)
 
 
-def set_attribute(frame: Frame, target: Value, name: Value, value: Value) -> None:
+def set_attribute(frame: AbstractFrame, target: Value, name: Value, value: Value) -> None:
     key = objects.single_key(name)
     for atom in target:
-        if isinstance(atom, Made) and isinstance(key, Literal):
+        if isinstance(atom, LocalRef) and isinstance(key, Literal):
             frame.heap.set(atom.site, key.value, value)
-        elif isinstance(atom, Shared) and not objects.is_per_thread(atom):
+        elif isinstance(atom, SharedRef) and not objects.is_per_thread(atom):
             suffix = f".{key.value}" if isinstance(key, Literal) else "[]"
             write(frame, Action.SET, atom.name + suffix, atom, (key,), value)
 
 
-def store(frame: Frame, target: Value, key: Value, value: Value) -> None:
+def store(frame: AbstractFrame, target: Value, key: Value, value: Value) -> None:
     for atom in target:
         # A fixed slot of a shared object is reported here, whatever its `__setitem__` does.
-        if isinstance(atom, Made) or indexes.term(key).spread >= indexes.VARIES:
+        if isinstance(atom, LocalRef) or indexes.term(key).spread >= indexes.VARIES:
             frame.call(objects.special(frame, atom, "__setitem__"), key, value)
-        if isinstance(atom, Made):
+        if isinstance(atom, LocalRef):
             if isinstance(only(key), Slice):
                 frame.heap.extend(atom.site, objects.element(frame, value))
             else:
                 frame.heap.store(atom.site, objects.single_key(key), value)
-        elif isinstance(atom, Shared):
+        elif isinstance(atom, SharedRef):
             write(frame, Action.STORE, atom.name, atom, indexes.keys(key), value)
 
 
-def mutate(frame: Frame, target: Shared) -> None:
+def mutate(frame: AbstractFrame, target: SharedRef) -> None:
     """An update in place that is not one step, such as `Counter.update`."""
     write(frame, Action.MUTATE, target.name, target, (), ())
 
 
-def mutate_any(frame: Frame, target: Value) -> None:
+def mutate_any(frame: AbstractFrame, target: Value) -> None:
     for atom in target:
-        if isinstance(atom, Shared):
+        if isinstance(atom, SharedRef):
             mutate(frame, atom)
 
 
 def write(
-    frame: Frame, action: Action, name: str, owner: Shared, keys: tuple[Key, ...], value: Value
+    frame: AbstractFrame,
+    action: Action,
+    name: str,
+    owner: SharedRef,
+    keys: tuple[Key, ...],
+    value: Value,
 ) -> None:
     if frame.code and peek.is_standard(frame.code.co_filename) and root(name) in frame.namespace:
         return  # the standard library's own caches are not the user's to fix
@@ -74,7 +79,7 @@ def write(
         atom
         for atom in value
         if (len(value) == 1 and not objects.is_kind(atom, list, set, dict))
-        or not (isinstance(atom, Shared) and (atom.base, atom.keys) == (owner.base, path))
+        or not (isinstance(atom, SharedRef) and (atom.base, atom.keys) == (owner.base, path))
     )
     written = _written(frame, changed, place(owner.base, path))
     sources = frame.heap.sources(changed)
@@ -95,13 +100,13 @@ def write(
     )
 
 
-def _written(frame: Frame, value: Value, target: Hashable) -> Written:
+def _written(frame: AbstractFrame, value: Value, target: Hashable) -> Written:
     if any(map(_is_module, value)) and all(_is_module(a) or a == Literal(None) for a in value):
         return Written.MODULE
     if value == (Literal(None),):
         return Written.NONE
     for atom in value:
-        if isinstance(atom, Made) and objects.is_kind(atom, list, dict, set):
+        if isinstance(atom, LocalRef) and objects.is_kind(atom, list, dict, set):
             fields = frame.heap.fields(atom.site)
             if len(value) > 1 or all(name == LENGTH for name in fields):
                 return Written.EMPTY
@@ -111,4 +116,4 @@ def _written(frame: Frame, value: Value, target: Hashable) -> Written:
 
 
 def _is_module(atom: Atom) -> bool:
-    return isinstance(atom, Shared) and (atom.imported or objects.is_kind(atom, ModuleType))
+    return isinstance(atom, SharedRef) and (atom.imported or objects.is_kind(atom, ModuleType))

@@ -3,34 +3,34 @@
 from dataclasses import replace
 
 from taskgroup._races import library
-from taskgroup._races.frame import Frame
+from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import ANY, KEYS
 from taskgroup._races.operations.table import operation
 from taskgroup._races.values import (
     NULL,
     OPAQUE,
     Arguments,
-    Function,
-    Guard,
+    Closure,
     Literal,
     Live,
-    Made,
+    LocalRef,
+    LockGuard,
     Thunk,
     only,
 )
 
 
 @operation
-def _make_function(frame: Frame, _: None) -> None:
+def _make_function(frame: AbstractFrame, _: None) -> None:
     (code,) = frame.pop()
     assert isinstance(code, Live)
-    frame.push((Function(code, Live(frame.namespace)),))
+    frame.push((Closure(code, Live(frame.namespace)),))
 
 
 @operation
-def _set_function_part(frame: Frame, part: int) -> None:
+def _set_function_part(frame: AbstractFrame, part: int) -> None:
     value, (function,) = frame.pop_many(2)
-    assert isinstance(function, Function)
+    assert isinstance(function, Closure)
     if part == 1:
         function = replace(function, defaults=frame.heap.sequence(value) or ())
     elif part == 2:
@@ -41,7 +41,7 @@ def _set_function_part(frame: Frame, part: int) -> None:
 
 
 @operation
-def _call(frame: Frame, shape: tuple[int, tuple[str, ...]]) -> None:
+def _call(frame: AbstractFrame, shape: tuple[int, tuple[str, ...]]) -> None:
     count, names = shape
     callee, *given = [value for value in frame.pop_many(count) if value != NULL]
     split = len(given) - len(names)
@@ -50,18 +50,18 @@ def _call(frame: Frame, shape: tuple[int, tuple[str, ...]]) -> None:
 
 
 @operation
-def _call_with_names(frame: Frame, count: int) -> None:
+def _call_with_names(frame: AbstractFrame, count: int) -> None:
     names = [atom for (atom,) in frame.heap.sequence(frame.pop()) or ()]
     _call(frame, (count + 2, tuple(str(n.value) for n in names if isinstance(n, Literal))))
 
 
 @operation
-def _call_unpacking(frame: Frame, has_keywords: bool) -> None:
+def _call_unpacking(frame: AbstractFrame, has_keywords: bool) -> None:
     mapping = frame.pop() if has_keywords else NULL
     callee, sequence = [value for value in frame.pop_many(3) if value != NULL]
     known, atom = frame.heap.sequence(sequence), only(mapping)
     closed = mapping == NULL or (
-        isinstance(atom, Made) and not {ANY, KEYS} & frame.heap.fields(atom.site).keys()
+        isinstance(atom, LocalRef) and not {ANY, KEYS} & frame.heap.fields(atom.site).keys()
     )
     rest = sequence if known is None else ()
     arguments = Arguments(known or (), frame.heap.named(mapping), rest, not closed)
@@ -69,25 +69,25 @@ def _call_unpacking(frame: Frame, has_keywords: bool) -> None:
 
 
 @operation
-def _enter(frame: Frame, _: None) -> None:
+def _enter(frame: AbstractFrame, _: None) -> None:
     taken, result = library.enter(frame, frame.pop())
-    frame.push((Guard(taken, entered=True),), result)
+    frame.push((LockGuard(taken, entered=True),), result)
 
 
 @operation
-def _prepare_exit(frame: Frame, _: None) -> None:
+def _prepare_exit(frame: AbstractFrame, _: None) -> None:
     """Enter now. The result replaces the copy of the manager, which `prepare_enter` gets."""
     taken, result = library.enter(frame, frame.pop())
     frame.state.stack[-1] = (Thunk(result),)
-    frame.push((Guard(taken, entered=True),), NULL)
+    frame.push((LockGuard(taken, entered=True),), NULL)
 
 
 @operation
-def _prepare_enter(frame: Frame, _: None) -> None:
+def _prepare_enter(frame: AbstractFrame, _: None) -> None:
     frame.push(NULL)
 
 
 @operation
-def _suspend(frame: Frame, _: object) -> None:
+def _suspend(frame: AbstractFrame, _: object) -> None:
     frame.yields.append((frame.pop(), frame.state.held()))
     frame.push((OPAQUE,))

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from taskgroup._races.frame import Frame
+from taskgroup._races.frame import AbstractFrame
 
-_Operation = TypeVar("_Operation", bound=Callable[[Frame, Any], None])
-OPERATIONS: dict[str, Callable[[Frame, Any], None]] = {}
+_Operation = TypeVar("_Operation", bound=Callable[[AbstractFrame, Any], None])
+OPERATIONS: dict[str, Callable[[AbstractFrame, Any], None]] = {}
 
 
 def operation(function: _Operation) -> _Operation:

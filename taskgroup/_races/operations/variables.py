@@ -6,7 +6,7 @@ from types import CodeType
 from typing import Any
 
 from taskgroup._races import indexes, library, locks, objects, peek, writes
-from taskgroup._races.frame import Frame
+from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import SHARED, VALUE
 from taskgroup._races.indexes import FIXED, VARIES
 from taskgroup._races.operations.table import operation
@@ -16,7 +16,7 @@ from taskgroup._races.values import (
     Cell,
     Literal,
     Live,
-    Shared,
+    SharedRef,
     Slice,
     Term,
     Value,
@@ -30,13 +30,13 @@ _MAX_CONSTANTS = 32
 
 
 @operation
-def _opaque(frame: Frame, counts: tuple[int, int]) -> None:
+def _opaque(frame: AbstractFrame, counts: tuple[int, int]) -> None:
     inputs = map(indexes.term, frame.pop_many(counts[0]))
     frame.push(*[(indexes.derive(VARIES, "opaque", *inputs),)] * counts[1])
 
 
 @operation
-def _constant(frame: Frame, thing: object) -> None:
+def _constant(frame: AbstractFrame, thing: object) -> None:
     frame.push(_describe(thing))
 
 
@@ -53,49 +53,49 @@ def _describe(thing: Any) -> Value:
 
 
 @operation
-def _null(frame: Frame, _: None) -> None:
+def _null(frame: AbstractFrame, _: None) -> None:
     frame.push(NULL)
 
 
 @operation
-def _pop(frame: Frame, _: None) -> None:
+def _pop(frame: AbstractFrame, _: None) -> None:
     frame.pop()
 
 
 @operation
-def _copy(frame: Frame, depth: int) -> None:
+def _copy(frame: AbstractFrame, depth: int) -> None:
     frame.push(frame.state.stack[-depth])
 
 
 @operation
-def _swap(frame: Frame, depth: int) -> None:
+def _swap(frame: AbstractFrame, depth: int) -> None:
     stack = frame.state.stack
     stack[-1], stack[-depth] = stack[-depth], stack[-1]
 
 
 @operation
-def _load(frame: Frame, name: str) -> None:
-    frame.push(locks.going_by(name, frame.state.names.get(name) or (OPAQUE,)))
+def _load(frame: AbstractFrame, name: str) -> None:
+    frame.push(locks.guess_from_name(name, frame.state.names.get(name) or (OPAQUE,)))
 
 
 @operation
-def _take(frame: Frame, name: str) -> None:
+def _take(frame: AbstractFrame, name: str) -> None:
     frame.push(frame.state.names.pop(name, ()))
 
 
 @operation
-def _store(frame: Frame, name: str) -> None:
+def _store(frame: AbstractFrame, name: str) -> None:
     frame.state.names[name] = frame.pop()
 
 
 @operation
-def _make_cell(frame: Frame, name: str) -> None:
+def _make_cell(frame: AbstractFrame, name: str) -> None:
     frame.heap.objects[frame.site()] = {VALUE: frame.state.names.get(name, ())}
     frame.state.names[name] = (Cell(frame.site(), name),)
 
 
 @operation
-def _load_cell(frame: Frame, name: str) -> None:
+def _load_cell(frame: AbstractFrame, name: str) -> None:
     found: list[Value] = []
     for cell in frame.state.names.get(name, ()):
         if isinstance(cell, Cell):
@@ -103,11 +103,11 @@ def _load_cell(frame: Frame, name: str) -> None:
         elif isinstance(cell, Live):
             origin = (id(cell.object), (name,))
             found.append((share(name, peek.contents(cell.object), origin),))
-    frame.push(locks.going_by(name, union(found) or (OPAQUE,)))
+    frame.push(locks.guess_from_name(name, union(found) or (OPAQUE,)))
 
 
 @operation
-def _store_cell(frame: Frame, name: str) -> None:
+def _store_cell(frame: AbstractFrame, name: str) -> None:
     value = frame.pop()
     for cell in frame.state.names.get(name, ()):
         if isinstance(cell, Live):
@@ -119,18 +119,18 @@ def _store_cell(frame: Frame, name: str) -> None:
 
 
 @operation
-def _load_global(frame: Frame, name: str) -> None:
+def _load_global(frame: AbstractFrame, name: str) -> None:
     found = dict.get(frame.namespace, name, vars(builtins).get(name, peek.MISSING))
     frame.push((share(name, found, (id(frame.namespace), (name,))),))
 
 
 @operation
-def _store_global(frame: Frame, name: str) -> None:
+def _store_global(frame: AbstractFrame, name: str) -> None:
     writes.assign(frame, name, id(frame.namespace), frame.pop())
 
 
 @operation
-def _import_module(frame: Frame, name: str) -> None:
+def _import_module(frame: AbstractFrame, name: str) -> None:
     level, names = frame.pop_many(2)
     match only(level), dict.get(frame.namespace, "__package__"):
         case Literal(int() as dots), package if dots and type(package) is str:
@@ -139,8 +139,10 @@ def _import_module(frame: Frame, name: str) -> None:
 
 
 @operation
-def _import_from(frame: Frame, name: str) -> None:
+def _import_from(frame: AbstractFrame, name: str) -> None:
     found = objects.attribute(frame, frame.state.stack[-1], name)
     frame.push(
-        tuple(replace(a, name=name, imported=True) if isinstance(a, Shared) else a for a in found)
+        tuple(
+            replace(a, name=name, imported=True) if isinstance(a, SharedRef) else a for a in found
+        )
     )

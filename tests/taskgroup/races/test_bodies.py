@@ -11,7 +11,7 @@ RACY, SAFE = read("racy"), read("safe")
 def size(request, monkeypatch):
     """In a large body the check reuses its earlier runs of a function. The answers must hold."""
     if request.param == "large":
-        monkeypatch.setattr(entry, "_UNHURRIED_STEPS", 0)
+        monkeypatch.setattr(entry, "_STEPS_BEFORE_REUSE", 0)
 
 
 @pytest.mark.parametrize("case", RACY + SAFE + read("programs"), ids=lambda case: case.title)

@@ -134,7 +134,7 @@ def test_a_wrapper_remembers_nothing_of_a_dead_body_whose_id_another_may_get(see
     for _ in range(5):
         warn_about_races(wrap(racy()))
         gc.collect()
-        assert warn._told_about(wrap(None).__code__) == {}
+        assert warn._warned_about(wrap(None).__code__) == {}
     assert len(seen) == 5
 
 
@@ -166,7 +166,7 @@ def test_nothing_of_the_users_is_kept(seen):
     namespace = Case("", "class Job:\n    def run(self, x):\n        self.n += 1\n").load()
     job = namespace["Job"]()
     gc.collect()
-    sizes = len(warn._checked), len(warn._told)
+    sizes = len(warn._checked), len(warn._warned)
     gc.disable()
     try:
         warn_about_races(job.run)
@@ -177,7 +177,7 @@ def test_nothing_of_the_users_is_kept(seen):
         gc.enable()
     gc.collect()
     assert len(seen) == 1 and code() is None
-    assert len(warn._checked) <= sizes[0] and len(warn._told) <= sizes[1]
+    assert len(warn._checked) <= sizes[0] and len(warn._warned) <= sizes[1]
 
 
 def test_an_error_filter_stops_a_racy_loop_every_time():
