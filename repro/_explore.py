@@ -34,6 +34,7 @@ def explore(
     instructions: bool = False,
     prune: bool | None = None,
     early_timeouts: bool = True,
+    races: bool = True,
 ) -> Result:
     """Run `program` under many schedules, and report the first that hangs or raises.
 
@@ -68,7 +69,7 @@ def explore(
         lines = [lines]
     tags = tags_for(list(lines) or ([program] if instructions else []))
     settings = Settings(preemptions, strategy, seed, max_schedules, timeout, prune, early_timeouts)
-    with open_session(program, tags, instructions) as session:
+    with open_session(program, tags, instructions, version=2 if races else 1) as session:
         return Search(session, settings).run()
 
 
@@ -86,7 +87,7 @@ def replay_observed(
 ) -> Result:
     """`replay`, keeping what `observe()` returns after each step in the result's trace."""
     parsed = Schedule.parse(schedule)
-    with open_session(program, parsed.tags, parsed.instructions) as session:
+    with open_session(program, parsed.tags, parsed.instructions, version=parsed.version) as session:
         return replay_in(session, parsed, observe)
 
 
@@ -95,6 +96,7 @@ def open_session(
     tags: Iterable[str] = (),
     instructions: bool = False,
     users: bool = True,
+    version: int = 1,
 ) -> Session:
     """`users`: the program is a user's, whose reports show its lines and not the library's."""
     check_program(program)
@@ -107,6 +109,7 @@ def open_session(
         instructions=instructions,
         library=library,
         lock_free=LOCK_FREE,
+        version=version,
         pools=(taskgroup.Context, taskgroup.ThreadPoolExecutor),
     )
 

@@ -95,6 +95,12 @@ def _output_options(command: Callable[..., int]) -> Callable[..., int]:
     help="Stop after this long; inf for never.",
 )
 @click.option(
+    "--races/--no-races",
+    default=None,
+    help="Whether to find the data that threads contest, and switch there too.  "
+    "[default: yes for FILE.py, no for a runtime]",
+)
+@click.option(
     "--lines",
     multiple=True,
     metavar="MODULE|FILE",
@@ -119,6 +125,7 @@ def _output_options(command: Callable[..., int]) -> Callable[..., int]:
 def explore(
     lines: tuple[str, ...],
     instructions: bool,
+    races: bool | None,
     as_json: bool,
     trace: Path | None,
     html: Path | None,
@@ -133,10 +140,14 @@ def explore(
         if target.file is None:
             raise InputError("--instructions needs --lines MODULE to say whose instructions")
         lines = (target.file,)
+    if races is None:
+        races = target.file is not None
     if options["prune"] is None and target.race_free:
         options["prune"] = True
     with program_output(shown=False) as terminal:
-        session = open_session(target.program, tags_for(lines), instructions, bool(target.file))
+        session = open_session(
+            target.program, tags_for(lines), instructions, bool(target.file), 2 if races else 1
+        )
         progress = Progress(terminal)
         search = Search(session, Settings(**options), progress)
         with interruptible(search), session:
@@ -161,7 +172,9 @@ def replay(
     """
     parsed = Schedule.parse(schedule)
     target = choose_target(options)
-    session = open_session(target.program, parsed.tags, parsed.instructions, bool(target.file))
+    session = open_session(
+        target.program, parsed.tags, parsed.instructions, bool(target.file), parsed.version
+    )
     with program_output(shown=True), session:
         result = replay_in(session, parsed)
     return _leave(session, _present(result, target, as_json, trace, html))

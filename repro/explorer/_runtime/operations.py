@@ -17,8 +17,11 @@ class Op(IntEnum):
     GET = 11
     SLEEP = 12
     LINE = 13
-    SETTLE = 14
-    EXIT = 15
+    ACCESS = 14
+    # From here on, an operation depends on the steps of every thread.
+    SETTLE = 15
+    EXIT = 16
+    EXTERNAL = 17
 
 
 class Resource:

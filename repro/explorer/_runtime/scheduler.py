@@ -9,7 +9,7 @@ only `Run.stop`, and reads the rest once the run has ended or stalled.
 import _thread
 import threading
 from _queue import Empty, SimpleQueue
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from types import FrameType
 from typing import Literal, NamedTuple, NoReturn
 
@@ -27,6 +27,10 @@ MAX_SLICES = 50
 
 # In `Run.watched` once a thread has waited with a deadline.
 CLOCK = "the clock"
+
+# What may happen to the running thread apart from a switch: the garbage collector runs on it, or
+# it is held up while the clock moves on.
+Event = Literal["collect", "delay"]
 
 Outcome = Literal[
     "finished",
@@ -76,6 +80,7 @@ class ControlledThread(Resource):
         # as without the GIL a native thread may wake to run finalizers left by an earlier run.
         self.atomic = 1
         self.clock_reads = 0  # since its last step
+        self.offers = 0  # of events, so far
         self.refusals = 0  # waits that were refused since the run ended
 
     def runnable(self) -> bool:
@@ -125,6 +130,7 @@ class Run:
 
     `plan` maps a step's number to the thread that takes it instead. After the plan, `chooser` is
     asked wherever a switch can matter. `expect` is the `signature` due at the plan's last step.
+    `events` names the offers to accept, each by its number and its thread.
     """
 
     def __init__(
@@ -132,13 +138,20 @@ class Run:
         plan: Mapping[int, int],
         chooser: Chooser | None = None,
         *,
+        events: Collection[tuple[int, int]] = (),
         expect: int | None = None,
         hashing: bool = False,
     ) -> None:
         self.plan = plan
         self.planned = max(plan, default=-1)
         self.chooser = chooser
+        self.events = events
+        # Asked at each offer that comes after the plan, for as long as there is a `chooser`.
+        self.event_chooser: Callable[[Run, Event], bool] | None = None
         self.expect = expect
+        self.version = 1  # of the schedule's format, which says what counts as a step
+        self.points: frozenset[int] = frozenset()  # tags of the accesses that are steps
+        self.before_access: Callable[[ControlledThread], object] | None = None  # at each of those
         self.hashing = hashing
         self.before_step: Callable[[ControlledThread, ControlledThread], None] | None = (
             None  # chosen, default
@@ -163,6 +176,7 @@ class Run:
         self.polls = 0  # in vain
         self.next_timer_check = SLICE  # the `effort` at which to look for an overdue timer
         self.switches: list[tuple[int, int]] = []  # the departures from the default
+        self.accepted: dict[tuple[int, int], tuple[int, Event]] = {}  # `steps` then, and which
         self.signature = 0  # of the steps so far, in order
         self.key = 0  # the sum of every `past`: equal for runs that only reorder independent steps
         self.epoch = 0  # `past` of the latest step that moved the clock
@@ -221,6 +235,31 @@ class Run:
                 raise Abort
         me.atomic -= 1
         return None
+
+    def offer(self, me: ControlledThread, event: Event, branch: bool = True) -> bool:
+        """Whether `event` is to happen to `me` now. A search tries that only if `branch`."""
+        if me.atomic or self.outcome is not None:
+            return False
+        me.offers += 1
+        name = me.offers, me.index
+        if name not in self.events:
+            planned = self.steps <= self.planned or len(self.accepted) < len(self.events)
+            if planned or not branch or self.chooser is None or self.event_chooser is None:
+                return False
+            if not self.event_chooser(self, event):
+                return False
+        self.accepted[name] = self.steps, event
+        # Every thread can see the effect, so all later steps depend on it.
+        self.epoch = hash((self.key, self.epoch, name))
+        self.key += self.epoch - me.past
+        me.past = self.epoch
+        return True
+
+    def again(self) -> "Run":
+        """A run that makes the choices that this one has made."""
+        run = Run(dict(self.switches), events=tuple(self.accepted))
+        run.points = self.points
+        return run
 
     def polled_in_vain(self) -> None:
         self.streak += POLL

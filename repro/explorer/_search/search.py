@@ -151,7 +151,7 @@ class Search(Progress):
             if (session.execute(again), again.signature) != self._first:
                 return self._result("inconclusive", wording.DRIFT)
         run = shrink(session, run, self.settings.early_timeouts, self._out_of_time)
-        again = Run(dict(run.switches))
+        again = run.again()
         trace = session.record(again)
         if not same_end(run, again) or again.signature != run.signature:
             return self._result("inconclusive", f"{wording.DRIFT} {wording.once(run)}")
@@ -179,7 +179,8 @@ def _uncontrolled_thread_takes_part(session: Session, run: Run) -> bool:
 def replay_in(
     session: Session, schedule: Schedule, observe: Callable[[], object] | None = None
 ) -> Result:
-    run = Run(dict(schedule.switches))
+    run = Run(dict(schedule.switches), events=schedule.events)
+    run.points = schedule.points
     trace = session.record(run, observe)
     ended = trace.outcome in ("deadlock", "failure")
     if trace.outcome == "misfit":

@@ -41,7 +41,8 @@ class Session:
     `instructions` the instructions, of the modules that `tags` names are steps. Files whose paths
     start with one of `library` are not the user's own, and reports look past them. Those that
     start with one of `lock_free` are known to share data without locks. Instances of `pools` keep
-    threads of their own, so a run may not use one that was made before it.
+    threads of their own, so a run may not use one that was made before it. `version` is that
+    of its schedules' format.
     """
 
     def __init__(
@@ -54,8 +55,10 @@ class Session:
         library: tuple[str, ...] = (),
         lock_free: tuple[str, ...] = (),
         pools: tuple[type, ...] = (),
+        version: int = 1,
     ) -> None:
         self.program = program
+        self.version = version
         self._around = around
         self.library = library
         self.lock_free = lock_free
@@ -101,7 +104,14 @@ class Session:
         self._undo.close()
 
     def schedule(self, run: Run) -> Schedule:
-        return Schedule(tuple(run.switches), self._tags, self.instructions)
+        return Schedule(
+            tuple(run.switches),
+            self._tags,
+            self.instructions,
+            self.version,
+            run.points,
+            tuple(run.accepted),
+        )
 
     def execute(self, run: Run, at_end: Callable[[], None] | None = None) -> Outcome:
         """Run the program once. `at_end` sees the threads as they stood when the run ended."""
@@ -111,6 +121,7 @@ class Session:
         run.native_threads = self._native_threads
         for reset in self._resets:
             reset()
+        run.version = self.version
         run.watched = self.watched
         run.race_free = self.race_free
         run.tracer = self.tracer.on_begin if self.tracer else None

@@ -40,7 +40,7 @@ def same_end(run: Run, other: Run) -> bool:
 
 
 def shrink(session: Session, run: Run, early_timeouts: bool, stop: Callable[[], bool]) -> Run:
-    best = _Attempt(session, Run(dict(run.switches)))
+    best = _Attempt(session, run.again())
     if not same_end(run, best.run):
         return run
     budget = min(_MAX_RUNS, 500_000 // (run.steps + 1))
@@ -51,7 +51,7 @@ def shrink(session: Session, run: Run, early_timeouts: bool, stop: Callable[[], 
             return best.run
         budget -= 1
         skip %= len(orders)
-        attempt = _Attempt(session, _following(orders[skip](), early_timeouts))
+        attempt = _Attempt(session, _following(run, orders[skip](), early_timeouts))
         if same_end(run, attempt.run) and attempt.length < best.length:
             best, fruitless = attempt, 0
         else:
@@ -76,7 +76,7 @@ def _rearranged(order: list[int]) -> Iterator[Callable[[], list[int]]]:
             yield pick(before, between, this, that, slice(again + 1, None))
 
 
-def _following(order: list[int], early_timeouts: bool) -> Run:
+def _following(original: Run, order: list[int], early_timeouts: bool) -> Run:
     """A run that keeps to `order` as far as it can, passing over threads that cannot run."""
 
     def choose(run: Run, default: ControlledThread) -> ControlledThread:
@@ -91,4 +91,6 @@ def _following(order: list[int], early_timeouts: bool) -> Run:
                 return options[index]
         return default
 
-    return Run({}, choose)
+    run = Run({}, choose, events=tuple(original.accepted))
+    run.points = original.points
+    return run

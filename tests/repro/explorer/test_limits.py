@@ -226,7 +226,7 @@ def test_a_replay_that_finishes_is_no_pass():
     [
         ("", "not a schedule"),
         ("v1-3t1.2t1", "out of order"),
-        ("v2-0", "version 2"),
+        ("v3-0", "version 3"),
         ("v1-1t9", "does not fit"),
         ("v1-9999t1", "does not fit"),
     ],

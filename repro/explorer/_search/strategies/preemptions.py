@@ -18,7 +18,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from typing import Literal, NamedTuple
 
-from repro.explorer._runtime import SLICE, ControlledThread, Op, Option, Run
+from repro.explorer._runtime import SLICE, ControlledThread, Event, Op, Option, Run
 from repro.explorer._search.fingerprint import Fingerprints
 
 # With no bound on preemptions, how often one schedule may be unfair. See `Option.unfair`.
@@ -40,6 +40,8 @@ class _Plan(NamedTuple):
     unfair: int
     state: Hashable
     held: _Held
+    events: tuple[tuple[int, int], ...] = ()
+    steps: int = 0  # that come before its last event
 
 
 def _independent(run: Run) -> ControlledThread | None:
@@ -102,12 +104,16 @@ class FewestPreemptions:
                     continue
                 self._unfair, self._held = plan.unfair, plan.held
                 self._latest = plan.state or (plan.signature, plan.last)
-                yield Run(
+                run = Run(
                     dict(plan.earlier + plan.last),
                     self._choose,
+                    events=plan.events,
                     expect=plan.signature,
                     hashing=self.pruning != "off",
                 )
+                run.planned = max(run.planned, plan.steps - 1)
+                run.event_chooser = self._offered
+                yield run
             del self._plans[self.level]
 
     def _choose(self, run: Run, default: ControlledThread) -> ControlledThread:
@@ -144,10 +150,26 @@ class FewestPreemptions:
                 continue
             if option.thread is not default:
                 last = ((run.steps, option.thread.index),)
-                self._file(cost, _Plan(earlier, last, run.signature, unfair, state, self._held))
+                self._file(
+                    cost,
+                    _Plan(
+                        earlier, last, run.signature, unfair, state, self._held, tuple(run.accepted)
+                    ),
+                )
         if not onward:
             run.chooser = None  # Another run covers what follows. This one just finishes.
         return default
+
+    def _offered(self, run: Run, event: Event) -> bool:
+        """An event costs a preemption, and is unfair since it could happen again and again."""
+        me = run.current
+        if (event != "delay" or self._early_timeouts) and self._affords(1, True):
+            events = (*run.accepted, (me.offers, me.index))
+            plan = _Plan(
+                tuple(run.switches), (), None, self._unfair + 1, None, {}, events, run.steps
+            )
+            self._file(self.level + 1, plan)
+        return False
 
     def _data(self, run: Run) -> Hashable:
         data = self._fingerprints.of(run)
@@ -162,9 +184,12 @@ class FewestPreemptions:
     def _allowed(self, option: Option) -> bool:
         if option.unfair and not self._early_timeouts and not option.thread.runnable():
             return False
+        return self._affords(option.cost, option.unfair)
+
+    def _affords(self, cost: int, unfair: bool) -> bool:
         if self._bound is None:
-            return self._unfair + option.unfair <= MAX_UNFAIR
-        return self.level + option.cost <= self._bound
+            return self._unfair + unfair <= MAX_UNFAIR
+        return self.level + cost <= self._bound
 
     def _state_after(self, run: Run, thread: ControlledThread, unfair: int) -> Hashable:
         past = run.past_after(thread)
