@@ -1,7 +1,7 @@
 """`taskgroup-repro` with no command: the hang, why it happens, and two cures."""
 
 from repro._commands import console
-from repro._demo.screen import lines
+from repro._demo import lines
 
 
 def demo() -> int:

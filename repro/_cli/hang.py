@@ -7,7 +7,7 @@ import click
 
 from repro._catalog import Shape, format_shape
 from repro._commands import RUNTIME, SHAPE, WORKERS
-from repro._hang import Waiter, deadlock
+from repro._hang import StuckThread, deadlock
 
 _MAX_LISTED = 9
 
@@ -27,7 +27,7 @@ def hang(runtime: str | None, workers: int, shape: Shape | None, workload: str |
     chosen = runtime or ("helping" if locked else "buggy")
     sizes = shape or (workers + 1, 2)
 
-    def announce(waiters: list[Waiter]) -> None:
+    def announce(waiters: list[StuckThread]) -> None:
         pid = os.getpid()
         setup = f"{chosen}, workers: {workers}, shape: {format_shape(sizes)}{', locked' * locked}"
         lines = [f"Deadlocked: pid {pid} ({setup})", ""]
@@ -60,7 +60,7 @@ def hang(runtime: str | None, workers: int, shape: Shape | None, workload: str |
     raise AssertionError("the loops finished, though they were steered into the deadlock")
 
 
-def _waits(waiter: Waiter, runtime: str) -> str:
+def _waits(waiter: StuckThread, runtime: str) -> str:
     def item(path: Shape) -> str:
         return f"item {'.'.join(map(str, path))}"
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from repro._support import InputError
-from repro.lesson._lesson import render_lesson
+from repro.lesson import _render_lesson
 
 
 @click.command()
@@ -22,7 +22,7 @@ def lesson(output: Path) -> int:
     try:
         if not output.parent.is_dir():  # say so now, not after the recording
             raise InputError(f"cannot write {output}: there is no folder {output.parent}")
-        output.write_bytes(render_lesson().encode())
+        output.write_bytes(_render_lesson().encode())
     except OSError as error:
         raise InputError(f"cannot write {output}: {error.strerror or error}") from None
     click.echo(f"Wrote {output}. Open {output.resolve().as_uri()} in a browser.")

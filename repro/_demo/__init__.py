@@ -1,1 +1,41 @@
-"""The demo, and the recordings of the port that it shares with the lesson."""
+"""The demo, and the recordings of the real code that it shares with the lesson."""
+
+from repro._demo.moves import Graph, Move, every_move
+from repro._demo.program import SHAPE, WORKERS, item_name, thread_name
+from repro._demo.screen import lines
+from repro._demo.states import PortState
+from repro._demo.story import PREEMPTIONS, find_hang, leave_source
+from repro._demo.timeline import UNEVEN, run_timeline
+from repro._demo.wording import (
+    brief,
+    doing,
+    goes_wrong,
+    next_move,
+    opens_on_worker,
+    sentence,
+    why_stuck,
+)
+
+__all__ = [
+    "PREEMPTIONS",
+    "SHAPE",
+    "UNEVEN",
+    "WORKERS",
+    "Graph",
+    "Move",
+    "PortState",
+    "brief",
+    "doing",
+    "every_move",
+    "find_hang",
+    "goes_wrong",
+    "item_name",
+    "leave_source",
+    "lines",
+    "next_move",
+    "opens_on_worker",
+    "run_timeline",
+    "sentence",
+    "thread_name",
+    "why_stuck",
+]

@@ -9,27 +9,27 @@ from typing import NamedTuple
 
 from repro._catalog import Shape
 from repro._demo.program import item_name, nested_loops
-from repro._demo.states import State, next_action, read_state
+from repro._demo.states import PortState, next_action, read_state
 from repro._explore import open_session
 from repro.explorer import ControlledThread, Run, Schedule, Session
 
 
 class Move(NamedTuple):
     thread: int
-    before: State
-    after: State
+    before: PortState
+    after: PortState
     ran: tuple[str, ...]  # the items that it started
 
 
-class _Place(NamedTuple):
+class _Checkpoint(NamedTuple):
     """How to bring a new run back to a state."""
 
-    state: State
+    state: PortState
     switches: tuple[tuple[int, int], ...]
     step: int
 
 
-Graph = dict[State, dict[int, Move]]  # the first key is the start
+Graph = dict[PortState, dict[int, Move]]  # the first key is the start
 
 
 class _Driver:
@@ -39,19 +39,19 @@ class _Driver:
 
     def drive(
         self,
-        pick: Callable[[_Place], int | None],
+        pick: Callable[[_Checkpoint], int | None],
         moved: Callable[[Move], object],
-        resume: tuple[_Place, int] | None = None,
+        resume: tuple[_Checkpoint, int] | None = None,
     ) -> None:
         """One run. `pick` names the thread for each move, or None to stop."""
         plan: dict[int, int] = {}
-        pending: tuple[State, int] | None = None
+        pending: tuple[PortState, int] | None = None
         if resume is not None:
             place, thread = resume
             plan = {**dict(place.switches), place.step: thread}
             pending = place.state, thread
 
-        def arrive() -> State:
+        def arrive() -> PortState:
             nonlocal pending
             state = read_state(run)
             if pending is not None:
@@ -67,7 +67,9 @@ class _Driver:
                 if each.runnable() and next_action(each) in ("", "push"):
                     return each
             state = arrive()
-            thread = pick(_Place(state, tuple(run.switches), run.steps)) if state.ready else None
+            thread = (
+                pick(_Checkpoint(state, tuple(run.switches), run.steps)) if state.ready else None
+            )
             if thread is None:
                 return None
             pending = state, thread
@@ -114,7 +116,7 @@ def follow(runtime: str, order: Iterable[int]) -> list[Move]:
     wanted = iter(order)
     moves: list[Move] = []
 
-    def pick(place: _Place) -> int:
+    def pick(place: _Checkpoint) -> int:
         ready = place.state.ready
         return next((thread for thread in wanted if thread in ready), ready[0])
 
@@ -127,9 +129,9 @@ def follow(runtime: str, order: Iterable[int]) -> list[Move]:
 def every_move(runtime: str) -> Graph:
     """Make every move from every state that can be reached. One run per dead end of the search."""
     graph: Graph = {}
-    untried: list[tuple[_Place, int]] = []
+    untried: list[tuple[_Checkpoint, int]] = []
 
-    def pick(place: _Place) -> int | None:
+    def pick(place: _Checkpoint) -> int | None:
         if place.state in graph:
             return None
         graph[place.state] = {}

@@ -8,8 +8,8 @@ from rich.text import Text
 from repro._catalog import RUNTIMES, format_shape
 from repro._demo import wording
 from repro._demo.program import SHAPE, WORKERS, item_name, thread_name
-from repro._demo.story import PREEMPTIONS, Found, find_hang, prove_finishes, the_fix
-from repro._demo.timeline import UNEVEN, Timeline, timeline
+from repro._demo.story import PREEMPTIONS, FoundHang, find_hang, prove_finishes, the_fix
+from repro._demo.timeline import UNEVEN, Timeline, run_timeline
 from repro._support import counted, listed
 
 _THREADS = range(WORKERS + 1)
@@ -66,7 +66,7 @@ def _row(step: str, cells: list[Text], counter: Text, queued: str) -> Text:
     return row
 
 
-def picture(found: Found) -> Iterator[Text]:
+def picture(found: FoundHang) -> Iterator[Text]:
     """The moves in one column per thread, and who waits for what at the end."""
     names = [Text(thread_name(thread), f"bold {_COLOURS[thread]}") for thread in _THREADS]
     yield _row("", names, Text("counter"), "queued")
@@ -91,7 +91,7 @@ def picture(found: Found) -> Iterator[Text]:
         yield Text(f"  {line}")
 
 
-def _fix(found: Found) -> Iterator[Text]:
+def _fix(found: FoundHang) -> Iterator[Text]:
     yield Text()
     yield _heading(
         "2. The fix.", "On leaving a loop, wait first: it stays counted until its tasks finish."
@@ -100,7 +100,7 @@ def _fix(found: Found) -> Iterator[Text]:
         yield Text(f"  {line[0]} {line[1:].strip()}", {"-": "red", "+": "green"}.get(line[0], ""))
     move = found.fixed[found.parting]
     later = [each for each in found.fixed[found.parting :] if wording.opens_serial(each)]
-    serial = listed([each.before.lanes[each.thread].subject for each in later])
+    serial = listed([each.before.threads[each.thread].subject for each in later])
     yield Text(
         f"  Now at step {found.parting + 1} {thread_name(move.thread)} {wording.brief(move)} with "
         f"the counter at {move.after.counter}, so {serial} are serial."
@@ -121,7 +121,7 @@ def _cures() -> Iterator[Text]:
 
 def _cure(runtime: str) -> Iterator[Text]:
     result = prove_finishes(runtime)
-    run = timeline(runtime)
+    run = run_timeline(runtime)
     yield Text.assemble((runtime, "bold"), f" ({RUNTIMES[runtime].summary})")
     bound = counted(PREEMPTIONS, "preemption")
     yield Text(f"all {result.schedules:,} schedules finish (up to {bound})", "green")

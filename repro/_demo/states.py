@@ -1,34 +1,15 @@
-"""Read the port's state from its own objects and frames, while the explorer holds its threads."""
+"""The port's state in the demo's terms, read while the explorer holds its threads."""
 
 import linecache
 import os
-from types import FrameType
 from typing import Any, Literal, NamedTuple
 
 from repro._demo.program import WORKERS, item_name, loop_name
 from repro.explorer import ControlledThread, Op, Run, stack_of
-from taskgroup import llvm
-from taskgroup.llvm._executor import Task
-from taskgroup.llvm._globals import current
-
-_PORT = os.path.dirname(llvm.__file__)
-
-# What a thread is about to do, by the function whose mutex it is about to take.
-_ACTIONS = {
-    "Counted.increment": "open",
-    "Latch.inc": "queue",
-    "Executor.add": "push",  # the second half of "queue"
-    "Counted.decrement": "decrement",
-    "Latch.sync": "wait",
-    "Executor._take": "take",
-    "Latch.dec": "finish",
-    "Executor.stop": "end",
-}
-# The frame whose line best says where a thread is: the innermost of these.
-_SHOWN = ("leave", "parallel_for_each_n", "run", "_work")
+from taskgroup.llvm import _PortView
 
 
-class Lane(NamedTuple):
+class PortThread(NamedTuple):
     """One thread between moves."""
 
     status: Literal["absent", "ready", "waiting", "idle", "done"]
@@ -42,29 +23,29 @@ class Lane(NamedTuple):
     code: str = ""
 
 
-class State(NamedTuple):
+class PortState(NamedTuple):
     """All that decides what can happen next."""
 
-    lanes: tuple[Lane, ...]
+    threads: tuple[PortThread, ...]
     counter: int
     stack: tuple[str, ...]  # the top is last
     sleepers: tuple[int, ...]  # idle workers, in the order that pushes will wake them
 
     @property
     def ready(self) -> list[int]:
-        if self.lanes[0].status == "done":
+        if self.threads[0].status == "done":
             return []
-        return [thread for thread, lane in enumerate(self.lanes) if lane.status == "ready"]
+        return [index for index, thread in enumerate(self.threads) if thread.status == "ready"]
 
     @property
     def outcome(self) -> Literal["finished", "deadlock"] | None:
-        if self.lanes[0].status == "done":
+        if self.threads[0].status == "done":
             return "finished"
         return None if self.ready else "deadlock"
 
     @property
     def unfinished(self) -> list[str]:
-        return sorted([*self.stack, *(lane.task for lane in self.lanes if lane.task)])
+        return sorted([*self.stack, *(thread.task for thread in self.threads if thread.task)])
 
     @property
     def wrong(self) -> bool:
@@ -73,84 +54,59 @@ class State(NamedTuple):
 
     def runner(self, task: str) -> int | None:
         """The thread that has taken `task`, or None if it is still queued."""
-        return next((i for i, lane in enumerate(self.lanes) if lane.task == task), None)
-
-
-def _frames(thread: ControlledThread) -> list[FrameType]:
-    """The thread's frames in the port, innermost first."""
-    return [f for f in reversed(stack_of(thread.ident)) if f.f_code.co_filename.startswith(_PORT)]
+        return next((i for i, thread in enumerate(self.threads) if thread.task == task), None)
 
 
 def next_action(thread: ControlledThread) -> str:
     """What the thread's next step begins, or "" if no other thread could tell that it happened."""
-    frames = _frames(thread) if thread.op is Op.ACQUIRE else []
-    action = _ACTIONS.get(frames[0].f_code.co_qualname, "") if frames else ""
-    if not action:
+    if thread.op is not Op.ACQUIRE:
         return ""
-    owner = frames[0].f_locals["self"]
-    mutex = owner._counter.mutex if action in ("open", "decrement") else owner._mutex
-    if thread.target is not mutex:
-        return ""
-    if action == "wait" and not frames[2].f_locals["self"].parallel:  # TaskGroup.__exit__
-        return ""  # a serial group's latch is always at zero
-    return action
+    return _PortView.action(stack_of(thread.ident), thread.target)
 
 
-def _task_name(task: Task) -> str:
-    body, chunk = task.fn.args  # type: ignore[attr-defined]
-    return item_name((*body.path, chunk[0]))
+def _task_name(task: Any) -> str:
+    return item_name((*task.body.path, task.first_index))
 
 
-def read_state(run: Run) -> State:
-    shared = current()
-    stacks = [_frames(thread) for thread in run.threads]
-    taken = [
-        next((f.f_locals["self"] for f in frames if f.f_code is Task.run.__code__), None)
-        for frames in stacks
+def read_state(run: Run) -> PortState:
+    port = _PortView()
+    views = [port.thread(stack_of(thread.ident)) for thread in run.threads]
+    tasks = port.queued + [view.task for view in views if view and view.task]
+    threads = [
+        _thread(next_action(thread), view, tasks)
+        for thread, view in zip(run.threads, views, strict=True)
     ]
-    tasks = [task for task in (*shared.executor._stack, *taken) if task is not None]
-    lanes = [
-        _lane(thread, frames, task, tasks)
-        for thread, frames, task in zip(run.threads, stacks, taken, strict=True)
-    ]
-    lanes += [Lane("absent")] * (WORKERS + 1 - len(lanes))
-    parked: dict[object, int] = {thread.target: thread.index for thread in run.threads}
-    return State(
-        tuple(lanes),
-        shared.counter.value,
-        tuple(map(_task_name, shared.executor._stack)),
-        tuple(parked[wakeup] for wakeup in shared.executor._idle),
+    threads += [PortThread("absent")] * (WORKERS + 1 - len(threads))
+    sleeping_on: dict[object, int] = {thread.target: thread.index for thread in run.threads}
+    return PortState(
+        tuple(threads),
+        port.counter,
+        tuple(map(_task_name, port.queued)),
+        tuple(sleeping_on[lock] for lock in port.idle),
     )
 
 
-def _lane(
-    thread: ControlledThread, frames: list[FrameType], task: Task | None, tasks: list[Task]
-) -> Lane:
-    action = next_action(thread)
+def _thread(action: str, view: Any, tasks: list[Any]) -> PortThread:
     if action == "end":
-        return Lane("done")
-    loops: list[dict[str, Any]] = [
-        frame.f_locals for frame in frames if frame.f_code is llvm.parallel_for_each_n.__code__
-    ]
-    groups = [(loop["fn"].path, loop["group"]) for loop in loops if "group" in loop]
-    name = _task_name(task) if task else ""
-    if action == "queue":
-        subject = item_name((*loops[0]["fn"].path, loops[0]["items"][0]))
+        return PortThread("done")
+    task = _task_name(view.task) if view.task else ""
+    innermost = view.loops[-1] if view.loops else None
+    if innermost is None:
+        subject = task
+    elif action == "queue":
+        subject = item_name((*innermost.body.path, innermost.next_index))
     else:
-        subject = loop_name(loops[0]["fn"].path) if loops else name
-    shown = next(frame for frame in frames if frame.f_code.co_name in _SHOWN)
-    file = shown.f_code.co_filename
-    return Lane(
-        "ready" if action else "waiting" if loops else "idle",
+        subject = loop_name(innermost.body.path)
+    groups = [loop for loop in view.loops if loop.latch]
+    file, line = view.frame.f_code.co_filename, view.frame.f_lineno
+    return PortThread(
+        "ready" if action else "waiting" if view.loops else "idle",
         action,
         subject,
-        name,
-        tuple(
-            (loop_name(path), group._latch._count if group.parallel else None)
-            for path, group in reversed(groups)
-        ),
-        tuple(sorted(_task_name(t) for t in tasks if groups and t.latch is groups[0][1]._latch)),
+        task,
+        tuple((loop_name(loop.body.path), loop.unfinished) for loop in groups),
+        tuple(sorted(_task_name(t) for t in tasks if groups and t.latch is groups[-1].latch)),
         f"taskgroup/llvm/{os.path.basename(file)}",
-        shown.f_lineno,
-        linecache.getline(file, shown.f_lineno).partition("  #")[0].strip(),
+        line,
+        linecache.getline(file, line).partition("  #")[0].strip(),
     )

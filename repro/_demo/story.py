@@ -9,12 +9,12 @@ from repro._demo.moves import Move, follow, thread_order
 from repro._demo.program import nested_loops
 from repro._demo.wording import brief
 from repro._explore import Result, explore
-from taskgroup.llvm._guards import GUARDS
+from taskgroup.llvm import _PortView
 
 PREEMPTIONS = 1  # the bound of every search here: enough for the hang, and quick
 
 
-class Found(NamedTuple):
+class FoundHang(NamedTuple):
     result: Result
     moves: list[Move]
     fixed: list[Move]  # on `fixed`, with the threads in the same order as far as they can be
@@ -26,17 +26,17 @@ class Found(NamedTuple):
         return next(index for index, (one, other) in pairs if brief(one) != brief(other))
 
 
-def find_hang() -> Found:
+def find_hang() -> FoundHang:
     result = explore(nested_loops("buggy"), PREEMPTIONS, prune=True, timeout=None)
     if result.verdict != "deadlock" or result.schedule is None:
         raise RuntimeError(f"the buggy guard did not hang: {result.reason}")
     order = thread_order("buggy", result.schedule)
-    return Found(result, follow("buggy", order), follow("fixed", order))
+    return FoundHang(result, follow("buggy", order), follow("fixed", order))
 
 
 def prove_finishes(runtime: str) -> Result:
     # The port touches shared data only under locks, so pruning is sound there.
-    result = explore(nested_loops(runtime), PREEMPTIONS, prune=runtime in GUARDS, timeout=None)
+    result = explore(nested_loops(runtime), PREEMPTIONS, prune=runtime != "context", timeout=None)
     if result.verdict != "exhausted":
         raise RuntimeError(f"{runtime} did not always finish: {result.reason}")
     return result
@@ -44,7 +44,7 @@ def prove_finishes(runtime: str) -> Result:
 
 def leave_source(guard: str) -> tuple[int, list[str]]:
     """The first line's number and the lines of that guard's `leave`."""
-    lines, first = inspect.getsourcelines(GUARDS[guard].leave)
+    lines, first = inspect.getsourcelines(_PortView.leave(guard))
     return first, textwrap.dedent("".join(lines)).splitlines()
 
 

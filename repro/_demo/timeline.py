@@ -32,7 +32,7 @@ class Timeline(NamedTuple):
         return "parallel" if max(at_once.values()) > 1 else "serial"
 
 
-def timeline(runtime: str) -> Timeline:
+def run_timeline(runtime: str) -> Timeline:
     """One run with no preemption. The clock is virtual, so the machine's load plays no part."""
     slots: list[Slot] = []
 

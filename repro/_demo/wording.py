@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from repro._demo.moves import Move
 from repro._demo.program import thread_name
-from repro._demo.states import Lane, State
+from repro._demo.states import PortState, PortThread
 from repro._support import listed
 
 
@@ -21,13 +21,13 @@ def goes_wrong(move: Move) -> bool:
 
 
 def opens_serial(move: Move) -> bool:
-    opens = move.before.lanes[move.thread].action == "open"
-    return opens and move.after.lanes[move.thread].groups[-1][1] is None
+    opens = move.before.threads[move.thread].action == "open"
+    return opens and move.after.threads[move.thread].groups[-1][1] is None
 
 
 def opens_on_worker(move: Move) -> bool:
     """A worker opens a parallel loop, which is what the counter is there to prevent."""
-    opens = move.before.lanes[move.thread].action == "open"
+    opens = move.before.threads[move.thread].action == "open"
     return opens and move.thread > 0 and not opens_serial(move)
 
 
@@ -41,7 +41,7 @@ def sentence(move: Move) -> str:
 
 
 def _words(move: Move) -> tuple[str, str]:
-    was, now = move.before.lanes[move.thread], move.after.lanes[move.thread]
+    was, now = move.before.threads[move.thread], move.after.threads[move.thread]
     name, counter = was.subject, move.after.counter
     if was.action == "open":
         found = f"opens {_the(name)}. The counter was {move.before.counter}, so it is"
@@ -72,14 +72,14 @@ def _words(move: Move) -> tuple[str, str]:
         return f"takes {now.task}", f"takes {now.task} from the top of the stack, and runs it."
     woken = [
         thread_name(thread)
-        for thread, lane in enumerate(move.before.lanes)
-        if lane.status == "waiting" and move.after.lanes[thread].status != "waiting"
+        for thread, lane in enumerate(move.before.threads)
+        if lane.status == "waiting" and move.after.threads[thread].status != "waiting"
     ]
     latch = f"Its latch reaches 0, which wakes {woken[0]}." if woken else "Its latch drops by one."
     return f"finishes {name}", f"finishes task {name}. {latch}"
 
 
-def doing(lane: Lane) -> str:
+def doing(lane: PortThread) -> str:
     if lane.status == "waiting":
         return f"waits for {listed(lane.awaited)}"
     if lane.status == "ready":
@@ -87,7 +87,7 @@ def doing(lane: Lane) -> str:
     return {"absent": "not started", "idle": "asleep: no task", "done": "finished"}[lane.status]
 
 
-def next_move(lane: Lane, state: State) -> str:
+def next_move(lane: PortThread, state: PortState) -> str:
     """What the thread would do if it were chosen."""
     if lane.status != "ready" or state.outcome:
         return doing(lane)
@@ -100,7 +100,7 @@ def next_move(lane: Lane, state: State) -> str:
     return f"{lane.action} {lane.subject}"
 
 
-def who_waits(state: State) -> list[str]:
+def who_waits(state: PortState) -> list[str]:
     """A line for each thread that waits on a latch."""
 
     def place(task: str) -> str:
@@ -109,10 +109,10 @@ def who_waits(state: State) -> list[str]:
 
     return [
         f"{thread_name(thread)} waits for {listed([place(task) for task in lane.awaited])}"
-        for thread, lane in enumerate(state.lanes)
+        for thread, lane in enumerate(state.threads)
         if lane.status == "waiting"
     ]
 
 
-def why_stuck(state: State) -> str:
+def why_stuck(state: PortState) -> str:
     return f"Only a worker can run {listed(state.stack)}, and every worker is waiting."

@@ -6,16 +6,20 @@ Nothing is patched. Threads are held at chosen points, and let go in the order t
 from collections.abc import Callable
 
 from repro._catalog import RUNTIMES, Shape
-from repro._hang.nested import Waiter
+from repro._hang.nested import StuckThread
 from repro._hang.rules import can_hang, check_can_hang
 from repro._hang.self_deadlock import SelfDeadlock
 from repro._hang.starvation import Starvation
 
-__all__ = ["Waiter", "can_hang", "deadlock"]
+__all__ = ["StuckThread", "can_hang", "deadlock"]
 
 
 def deadlock(
-    runtime: str, workers: int, shape: Shape, locked: bool, announce: Callable[[list[Waiter]], None]
+    runtime: str,
+    workers: int,
+    shape: Shape,
+    locked: bool,
+    announce: Callable[[list[StuckThread]], None],
 ) -> None:
     """Never return. Another thread calls `announce` once nothing can wake the waiters, and ends.
 

@@ -12,7 +12,7 @@ from repro._catalog import Loop, LoopWatch, Shape
 _LOOK_SECONDS = 0.001
 
 
-class Waiter(NamedTuple):
+class StuckThread(NamedTuple):
     """A thread that waits for ever. An item is given by the indexes that lead to it."""
 
     thread: str
@@ -41,7 +41,7 @@ class NestedLoops(ABC):
         self._items: dict[int, list[Shape]] = {self._caller: [()]}  # by thread, outermost first
         self._at_lock: set[int] = set()  # the threads that found the lock held
 
-    def run(self, announce: Callable[[list[Waiter]], None]) -> None:
+    def run(self, announce: Callable[[list[StuckThread]], None]) -> None:
         """Never return. A thread of its own steers, announces the hang and ends."""
 
         def steer() -> None:
@@ -84,7 +84,7 @@ class NestedLoops(ABC):
         with self._lock:
             self._run_loop(path)
 
-    def _waiters(self) -> list[Waiter]:
+    def _waiters(self) -> list[StuckThread]:
         names = {thread.ident: thread.name for thread in threading.enumerate()}
         found = []
         with self._mutex:
@@ -93,5 +93,5 @@ class NestedLoops(ABC):
                     for_lock = thread in self._at_lock
                     passed = items[:-1] if for_lock else items
                     outer = [item for item in passed if len(item) == 1 and self._locked]
-                    found.append(Waiter(names[thread], items[-1], for_lock, *outer))
+                    found.append(StuckThread(names[thread], items[-1], for_lock, *outer))
         return found

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from types import FrameType
 
 from repro._catalog import Loop, Shape
-from repro._hang.nested import NestedLoops, Waiter, until
+from repro._hang.nested import NestedLoops, StuckThread, until
 from taskgroup import llvm
 
 
@@ -26,7 +26,7 @@ class SelfDeadlock(NestedLoops):
         self._inner_item_taken = threading.Event()
         self._deadlocked = threading.Event()
 
-    def run(self, announce: Callable[[list[Waiter]], None]) -> None:
+    def run(self, announce: Callable[[list[StuckThread]], None]) -> None:
         all_busy = threading.Barrier(self._workers)
 
         def keep_busy() -> None:

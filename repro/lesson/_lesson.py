@@ -2,9 +2,16 @@
 
 import inspect
 
-from repro._demo.program import SHAPE, WORKERS, item_name, thread_name
-from repro._demo.story import PREEMPTIONS, find_hang
-from repro._demo.timeline import UNEVEN, timeline
+from repro._demo import (
+    PREEMPTIONS,
+    SHAPE,
+    UNEVEN,
+    WORKERS,
+    find_hang,
+    item_name,
+    run_timeline,
+    thread_name,
+)
 from repro._explore import explore
 from repro.lesson import _ordinary
 from repro.lesson._page import page
@@ -14,7 +21,7 @@ from repro.lesson._result import record_trace
 _SAMPLE = 50  # the drop-in executor has too many schedules to try them all while a reader waits
 
 
-def render_lesson() -> str:
+def _render_lesson() -> str:
     found = find_hang()
     ordinary = explore(_ordinary.hangs, PREEMPTIONS, timeout=None)
     if ordinary.verdict != "deadlock" or ordinary._trace is None:
@@ -56,7 +63,7 @@ def render_lesson() -> str:
 
 
 def _timeline(runtime: str) -> dict[str, object]:
-    run = timeline(runtime)
+    run = run_timeline(runtime)
     return {
         "name": runtime,
         "about": f"inner loops {run.inner_loops}: {run.ticks} ticks",

@@ -3,22 +3,17 @@
 import base64
 import hashlib
 import json
-import unicodedata
 from collections.abc import Mapping
 from html import escape
 from importlib.resources import files
 from string import Template
 
-_UNSEEN = ("Cc", "Cf", "Cs", "Zl", "Zp")  # controls, direction marks, lone surrogates, breaks
+from repro._support import printable
 
 
-def visible(text: str, limit: int = 300) -> str:
+def one_line(text: str, limit: int = 300) -> str:
     """One line of a user's text, with what cannot be seen spelt as an escape, and not too long."""
-    shown = "".join(
-        ascii(char)[1:-1] if unicodedata.category(char) in _UNSEEN else char
-        for char in text[:limit].expandtabs(4)
-    )
-    return shown + ("…" if len(text) > limit else "")
+    return printable(text[:limit].expandtabs(4)) + ("…" if len(text) > limit else "")
 
 
 def _asset(name: str) -> str:
@@ -27,7 +22,7 @@ def _asset(name: str) -> str:
 
 def page(name: str, title: str, words: Mapping[str, object], data: object) -> str:
     """The asset `name`.html with `words` filled in as text, and `name`.js to draw `data`."""
-    title = visible(title)
+    title = one_line(title)
     filled = {key: escape(str(value)) for key, value in {**words, "title": title}.items()}
     script = _asset("viewer.js") + _asset(f"{name}.js")
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

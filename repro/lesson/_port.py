@@ -3,12 +3,23 @@
 from collections import defaultdict, deque
 
 from repro._catalog import RUNTIMES
-from repro._demo import wording
-from repro._demo.moves import Graph, Move, every_move
-from repro._demo.program import WORKERS, thread_name
-from repro._demo.states import State
-from repro._demo.story import leave_source
-from repro.lesson._recording import Event, Lane, Recording
+from repro._demo import (
+    WORKERS,
+    Graph,
+    Move,
+    PortState,
+    brief,
+    doing,
+    every_move,
+    goes_wrong,
+    leave_source,
+    next_move,
+    opens_on_worker,
+    sentence,
+    thread_name,
+    why_stuck,
+)
+from repro.lesson._recording import Caption, Lane, Recording
 
 
 def record_port(runtime: str, path: list[Move], parting: int) -> dict[str, object]:
@@ -22,8 +33,8 @@ def record_port(runtime: str, path: list[Move], parting: int) -> dict[str, objec
     )
 
     def edge(move: Move, marked: bool) -> tuple[int, int]:
-        alarming = wording.goes_wrong(move) or wording.opens_on_worker(move)
-        event = Event(move.thread, wording.brief(move), wording.sentence(move), marked, alarming)
+        alarming = goes_wrong(move) or opens_on_worker(move)
+        event = Caption(move.thread, brief(move), sentence(move), marked, alarming)
         return recording.events[event], numbers[move.after]
 
     for state, moves in graph.items():
@@ -41,10 +52,10 @@ def record_port(runtime: str, path: list[Move], parting: int) -> dict[str, objec
         )
     recording.path = [edge(move, index == parting) for index, move in enumerate(path)]
     parted = path[parting]
-    if parted.after.lanes[parted.thread].status == "waiting":
+    if parted.after.threads[parted.thread].status == "waiting":
         # The other run needs one more step to reach this wait. Rest, to keep like beside like.
         name = thread_name(parted.thread)
-        rest = Event(parted.thread, "(still waits)", f"Nothing moves: {name} is already waiting.")
+        rest = Caption(parted.thread, "(still waits)", f"Nothing moves: {name} is already waiting.")
         recording.path.insert(parting + 1, (recording.events[rest], numbers[parted.after]))
     first, lines = leave_source(runtime)
     recording.sources = [{"file": "taskgroup/llvm/_guards.py", "first": first, "lines": lines}]
@@ -56,39 +67,39 @@ def record_port(runtime: str, path: list[Move], parting: int) -> dict[str, objec
     }
 
 
-def _lanes(state: State) -> list[Lane]:
+def _lanes(state: PortState) -> list[Lane]:
     drawn = []
-    for lane in state.lanes:
+    for lane in state.threads:
         runners = [state.runner(task) for task in lane.awaited if lane.status == "waiting"]
         drawn.append(
             Lane(
                 lane.status,
-                wording.doing(lane),
+                doing(lane),
                 lane.file,
                 lane.line,
                 lane.code,
                 tuple(sorted(runner for runner in runners if runner is not None)),
                 None in runners,
                 lane.groups,
-                wording.next_move(lane, state),
+                next_move(lane, state),
             )
         )
     return drawn
 
 
-def _summary(state: State) -> str:
+def _summary(state: PortState) -> str:
     if state.outcome == "deadlock":
-        return f"Deadlock. {wording.why_stuck(state)} No thread can move again."
+        return f"Deadlock. {why_stuck(state)} No thread can move again."
     return "Finished. Every item has run, and the outer loop has returned." if state.outcome else ""
 
 
-def _hints(graph: Graph) -> dict[State, tuple[int, int]]:
+def _hints(graph: Graph) -> dict[PortState, tuple[int, int]]:
     """For each state that can still hang: the thread to run, and the fewest moves it takes."""
     leading_to = defaultdict(list)
     for moves in graph.values():
         for move in moves.values():
             leading_to[move.after].append(move)
-    hints: dict[State, tuple[int, int]] = {}
+    hints: dict[PortState, tuple[int, int]] = {}
     frontier = deque((state, 0) for state in graph if state.outcome == "deadlock")
     while frontier:
         state, distance = frontier.popleft()

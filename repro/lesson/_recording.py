@@ -21,7 +21,7 @@ class Lane(NamedTuple):
     next: str = ""  # on its button in the game
 
 
-class Event(NamedTuple):
+class Caption(NamedTuple):
     thread: int
     text: str  # for the table
     sentence: str
@@ -29,7 +29,7 @@ class Event(NamedTuple):
     alarming: bool = False  # its sentence stands out
 
 
-class Table(Generic[T]):
+class Numbering(Generic[T]):
     """Numbers each distinct value, so that the page stores it once."""
 
     def __init__(self) -> None:
@@ -44,8 +44,8 @@ class Recording:
     threads: list[str]
     opening: str  # said before the first move
     mark: str  # what a marked event is
-    lanes: Table[Lane] = field(default_factory=Table)
-    events: Table[Event] = field(default_factory=Table)
+    lanes: Numbering[Lane] = field(default_factory=Numbering)
+    events: Numbering[Caption] = field(default_factory=Numbering)
     # Each has "lanes", and may have "outcome" and "summary". The first is the start.
     states: list[dict[str, object]] = field(default_factory=list)
     path: list[tuple[int, int]] = field(default_factory=list)  # an event, and the state after it

@@ -9,8 +9,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from repro.explorer import Result, SourceFrame, Step, ThreadState, ThreadWait, Trace
-from repro.lesson._page import page, visible
-from repro.lesson._recording import Event, Lane, Recording
+from repro.lesson._page import one_line, page
+from repro.lesson._recording import Caption, Lane, Recording
 
 # These keep the page small. A hang's cause is nearly always in its last steps.
 _MAX_STEPS = 1000
@@ -42,21 +42,39 @@ def render_result(result: Result, title: str = "A schedule") -> str:
 
     The page quotes the program's source around each line where a thread stood. Of a long run it
     shows the last 1,000 steps. A result with no run, such as `exhausted`, gives its report alone.
+
+    Args:
+        result: What `repro.explore` or `repro.replay` returned.
+        title: The page's heading. Like the source and the threads' names, it stays text.
+
+    Returns:
+        The page. Write it as UTF-8.
+
+    Raises:
+        TypeError: `result` is not a `repro.Result`.
+
+    Example:
+        >>> import threading, repro
+        >>> page = render_result(repro.explore(lambda: threading.Event().wait()), "Never set")
+        >>> "<h1>Never set</h1>" in page
+        True
     """
+    if not isinstance(result, Result):
+        raise TypeError(f"render_result needs a repro.Result, not {type(result).__name__}")
     report = result.explain().split("\n")
     words = {
         "verdict": result.verdict,
-        "reason": visible(result.reason, 2000),
-        "schedule": visible(f"Schedule {result.schedule}", 2000) if result.schedule else "",
+        "reason": one_line(result.reason, 2000),
+        "schedule": one_line(f"Schedule {result.schedule}", 2000) if result.schedule else "",
         "open": "" if result._trace else "open",
-        "report": "\n".join(map(visible, report[:_MAX_STEPS])),
+        "report": "\n".join(map(one_line, report[:_MAX_STEPS])),
     }
     trace = result._trace
     data = record_trace(trace).as_json() if trace is not None and trace.threads else None
     return page("result", title, words, data)
 
 
-class _Place(NamedTuple):
+class _Position(NamedTuple):
     frame: SourceFrame | None  # the line of the program where a thread stands
     call: str  # the library function that it is inside, if any
 
@@ -65,7 +83,7 @@ def _is_users(frame: SourceFrame) -> bool:
     return not frame.library or frame.file.startswith(_HERE)  # the lesson has a program of its own
 
 
-class _Reader:
+class _TraceReader:
     def __init__(self, trace: Trace) -> None:
         # A program that is all ours, such as a shape on a runtime, is shown by our own lines.
         threads = [*_at_the_end(trace), *(step.before for step in trace.steps)]
@@ -74,20 +92,20 @@ class _Reader:
         self._labels: dict[str, str] = {}
         self._seen: defaultdict[str, set[int]] = defaultdict(set)
 
-    def place(self, thread: ThreadState) -> _Place:
+    def place(self, thread: ThreadState) -> _Position:
         call = ""
         for frame in reversed(thread.frames):
             if _is_users(frame) if self._has_users else not frame.standard:
-                return _Place(frame, call)
+                return _Position(frame, call)
             call = frame.function.partition(".<locals>")[0]
-        return _Place(None, "")
+        return _Position(None, "")
 
     def same_move(self, step: Step) -> object:
         """Steps in a row inside one call of a library are shown as one."""
         place = self.place(step.before)
         return (step.thread, place) if place.call or place.frame is None else id(step)
 
-    def event(self, steps: Sequence[Step], name: str) -> Event:
+    def event(self, steps: Sequence[Step], name: str) -> Caption:
         before = steps[0].before
         frame, call = self.place(before)
         if call.endswith("__"):  # its line, such as a `with`, would not say which call this is
@@ -106,9 +124,9 @@ class _Reader:
         if after.state == "blocked":
             text += f", then waits for {after.target}" if after.target else ", then waits"
         at = f" ({self._label(frame.file)}:{frame.line})" if frame else ""
-        text = visible(text, 120)
+        text = one_line(text, 120)
         cuts_in = any(step.preempts for step in steps)
-        return Event(before.index, text, f"{name}{at}{' cuts in' * cuts_in}: {text}", cuts_in)
+        return Caption(before.index, text, f"{name}{at}{' cuts in' * cuts_in}: {text}", cuts_in)
 
     def lane(self, thread: ThreadState, wait: ThreadWait | None) -> Lane:
         if thread.state == "finished":
@@ -125,18 +143,18 @@ class _Reader:
         on = wait.on if wait else ()
         # A worker that any worker could help, itself among them, waits for a queued task.
         queued = self._starved and thread.index in on
-        lane = Lane(status, visible(doing, 120), waits=() if queued else on, queued=queued)
+        lane = Lane(status, one_line(doing, 120), waits=() if queued else on, queued=queued)
         if frame is None:
             return lane
         self._seen[frame.file].add(frame.line)
-        code = visible(frame.source, 120) or visible(frame.function, 120)
+        code = one_line(frame.source, 120) or one_line(frame.function, 120)
         return lane._replace(file=self._label(frame.file), line=frame.line, code=code)
 
     def _label(self, file: str) -> str:
         """The file's name, without its folder unless another file has that name."""
         if file not in self._labels:
-            name = visible(os.path.basename(file))
-            self._labels[file] = visible(file) if name in self._labels.values() else name
+            name = one_line(os.path.basename(file))
+            self._labels[file] = one_line(file) if name in self._labels.values() else name
         return self._labels[file]
 
     def excerpts(self, last: Sequence[ThreadState]) -> list[dict[str, object]]:
@@ -154,7 +172,9 @@ class _Reader:
                     spans.append([number, number])
             for low, high in spans:
                 first = max(1, low - _CONTEXT)
-                shown = [visible(line.rstrip(), 160) for line in lines[first - 1 : high + _CONTEXT]]
+                shown = [
+                    one_line(line.rstrip(), 160) for line in lines[first - 1 : high + _CONTEXT]
+                ]
                 at_end = any(end.file == file and low <= end.line <= high for end in ends)
                 found = final if at_end else earlier
                 found.append({"file": self._label(file), "first": first, "lines": shown[:400]})
@@ -172,8 +192,8 @@ def _at_the_end(trace: Trace) -> list[ThreadState]:
 
 
 def record_trace(trace: Trace) -> Recording:
-    reader = _Reader(trace)
-    names = [visible(thread.name, 60) for thread in trace.threads]
+    reader = _TraceReader(trace)
+    names = [one_line(thread.name, 60) for thread in trace.threads]
     moves = [list(steps) for _, steps in groupby(trace.steps, reader.same_move)]
     skipped = max(0, len(moves) - min(_MAX_STEPS, max(1, _MAX_CELLS // len(names))))
     opening = f"The first {skipped:,} steps are left out." if skipped else "The program starts."
@@ -200,6 +220,6 @@ def record_trace(trace: Trace) -> Recording:
         summary = f"{names[trace.last]} raised {type(trace.error).__name__}."
     else:
         summary = "Finished." if trace.outcome == "finished" else "The run was stopped here."
-    recording.states[-1].update(outcome=trace.outcome, summary=visible(summary, 600))
+    recording.states[-1].update(outcome=trace.outcome, summary=one_line(summary, 600))
     recording.sources = reader.excerpts(_at_the_end(trace))
     return recording

@@ -25,9 +25,7 @@ _POOL_WAITS = {
 class Finding:
     cause: str
     summary: str
-    culprits: Sequence[
-        ThreadStatus
-    ] = ()  # the threads that make the hang
+    culprits: Sequence[ThreadStatus] = ()  # the threads that make the hang
     alternatives: Sequence[str] = ()  # empty only if the cause is proved
     cure: str | None = None
     stuck: frozenset[int] = frozenset()  # the threads proved never to go on

@@ -1,7 +1,8 @@
 """A port of LLVM's `Parallel` library, with the nested-loop deadlock that it once had.
 
 It is here to be studied. For real work use `taskgroup.parallel_for`, whose inner loops stay
-parallel. Read in this order: `_latch`, `_executor`, `_guards` (the bug and its fix), `_group`.
+parallel. Read in this order: `_latch`, `_executor`, `_guards` (the bug and its fixes),
+`_group`.
 """
 
 from taskgroup.llvm._algorithms import (
@@ -14,6 +15,7 @@ from taskgroup.llvm._algorithms import (
 from taskgroup.llvm._globals import configure
 from taskgroup.llvm._group import TaskGroup
 from taskgroup.llvm._latch import Latch
+from taskgroup.llvm._view import _PortView as _PortView  # for the demo and the lesson
 
 __all__ = [
     "Latch",

@@ -22,8 +22,23 @@ MIN_PARALLEL_SORT = 1024
 def parallel_for_each_n(begin: int, end: int, fn: Callable[[int], object]) -> None:
     """Call `fn(i)` for each i in `range(begin, end)`, and block until all have returned.
 
-    A task is a chunk of `max(1, n // 1024)` items. An item that raises ends its own chunk only,
-    and the caller gets the error of the lowest such item.
+    Items run in chunks of `max(1, n // 1024)`, each a task. Under "helping" there is a task for
+    each worker instead, and they claim chunks of `max(1, n // (4 * tasks))`.
+
+    Args:
+        begin: The first index.
+        end: One past the last index.
+        fn: The loop's body. What it returns is ignored.
+
+    Raises:
+        BaseException: What the lowest failing item raised, once the loop has ended. An item that
+            raises ends its own chunk only.
+
+    Example:
+        >>> squares = [0] * 4
+        >>> parallel_for_each_n(0, 4, lambda i: squares.__setitem__(i, i * i))
+        >>> squares
+        [0, 1, 4, 9]
     """
     items = range(begin, end)
     guard = current().guard
@@ -50,7 +65,21 @@ def _run_chunk(fn: Callable[[int], object], chunk: range) -> None:
 
 
 def parallel_for_each(items: Iterable[T], fn: Callable[[T], object]) -> None:
-    """Call `fn(item)` for each item, as `parallel_for_each_n` does. Reads all of `items` first."""
+    """Call `fn(item)` for each item, as `parallel_for_each_n` does, and block until done.
+
+    Args:
+        items: Any finite iterable. All of it is read first.
+        fn: The loop's body. What it returns is ignored.
+
+    Raises:
+        BaseException: What the earliest failing item raised, once the loop has ended.
+
+    Example:
+        >>> lists = [[2, 1], [4, 3]]
+        >>> parallel_for_each(lists, list.sort)
+        >>> lists
+        [[1, 2], [3, 4]]
+    """
     values = list(items)
     parallel_for_each_n(0, len(values), lambda index: fn(values[index]))
 
@@ -60,8 +89,22 @@ def parallel_transform_reduce(
 ) -> R:
     """Fold `transform(item)` with `reduce`, in input order, and block until done.
 
-    Each of up to 1,024 tasks starts from `initial`. So it must be the identity of `reduce`, which
-    must be associative and must not change its arguments. Reads all of `items` first.
+    Args:
+        items: Any finite iterable. All of it is read first.
+        initial: The identity of `reduce`, since each of up to 1,024 tasks starts from it.
+        reduce: Joins two results. It must be associative, and must not change its arguments.
+        transform: Makes one item's result.
+
+    Returns:
+        The folded result, or `initial` if there are no items.
+
+    Raises:
+        BaseException: What the earliest failing task raised, once all tasks have ended.
+
+    Example:
+        >>> import operator
+        >>> parallel_transform_reduce(["latch", "group"], 0, operator.add, len)
+        10
     """
     values = list(items)
     if not values:
@@ -86,8 +129,19 @@ def parallel_transform_reduce(
 def parallel_for_each_error(items: Iterable[T], fn: Callable[[T], object]) -> None:
     """Call `fn` on every item, whichever fail, and block until done.
 
-    An item fails by raising an `Exception` or, as in LLVM, by returning one. The errors are raised
-    together as an `ExceptionGroup`, in input order.
+    Args:
+        items: Any finite iterable. All of it is read first.
+        fn: Fails an item by raising an `Exception` or, as in LLVM, by returning one.
+
+    Raises:
+        ExceptionGroup: The errors of all the items that failed, in input order.
+
+    Example:
+        >>> try:
+        ...     parallel_for_each_error(["1", "x", "y"], int)
+        ... except ExceptionGroup as group:
+        ...     len(group.exceptions)
+        2
     """
 
     def attempt(item: T) -> list[Exception]:
@@ -107,10 +161,23 @@ def parallel_for_each_error(items: Iterable[T], fn: Callable[[T], object]) -> No
 
 
 def parallel_sort(items: list[T], *, key: Callable[[T], Any] | None = None) -> None:
-    """Sort a list in place, and block until done. Not stable; `key` may see an item many times.
+    """Sort a list in place, and block until done. The sort is not stable.
 
-    Quicksort, which hands ranges under 1,024 items to `list.sort`. If a comparison raises, the
-    list still holds all its items.
+    It is a quicksort, which hands ranges under 1,024 items to `sorted`.
+
+    Args:
+        items: The list.
+        key: Gives what to compare for an item. It may be called many times on each.
+
+    Raises:
+        TypeError: `items` is not a list.
+        BaseException: What `key` or a comparison raised. The list still holds all its items.
+
+    Example:
+        >>> words = ["worker", "task", "latch"]
+        >>> parallel_sort(words, key=len)
+        >>> words
+        ['task', 'latch', 'worker']
     """
     if not isinstance(items, list):
         raise TypeError(f"parallel_sort sorts a list in place, not a {type(items).__name__}")

@@ -14,7 +14,9 @@ _default_workers = functools.cache(usable_cpus)  # it reads files, so once, and 
 
 
 @dataclass(eq=False, slots=True)
-class Task:
+class QueuedTask:
+    """A call on the executor's stack, with the group's latch that counts it."""
+
     fn: Callable[[], object]
     latch: Latch  # counts this task until it has run or been dropped
     failed: Callable[[int, BaseException], None]  # told the task's number and what it raised
@@ -33,13 +35,16 @@ class Task:
 
 
 class Executor:
-    """Starts its workers at the first push. They are daemons, so exit needs no shutdown call."""
+    """Runs the tasks of every parallel group, newest first.
+
+    It starts its workers at the first push. They are daemons, so exit needs no shutdown call.
+    """
 
     def __init__(self, requested: int | None) -> None:
         self._requested = requested
         self._this_thread = threading.local()
         self._mutex = threading.Lock()  # guards every field below
-        self._stack: list[Task] = []  # last in, first out; empty once stopped
+        self._stack: list[QueuedTask] = []  # last in, first out; empty once stopped
         self._pushes = 0
         self._idle: list[threading.Lock] = []  # the condition variable: a held lock per sleeper
         self._threads: list[threading.Thread] = []
@@ -52,7 +57,7 @@ class Executor:
     def on_worker(self) -> bool:
         return hasattr(self._this_thread, "is_worker")
 
-    def add(self, task: Task) -> None:
+    def add(self, task: QueuedTask) -> None:
         with self._mutex:
             if self._stopped:
                 raise RuntimeError("cannot spawn: this group's configure() block has ended")
@@ -74,9 +79,9 @@ class Executor:
         while task := self._take_unless_zero(latch):
             task.run()
 
-    def _take_unless_zero(self, latch: Latch) -> Task | None:
-        # This call goes as deep as those in `Task.run`, so a thread that is about to overflow its
-        # stack raises here, and not after it has taken another group's task.
+    def _take_unless_zero(self, latch: Latch) -> QueuedTask | None:
+        # This call goes as deep as those in `QueuedTask.run`, so a thread that is about to
+        # overflow its stack raises here, and not after it has taken another group's task.
         if latch._is_zero():
             return None
         with self._mutex:
@@ -112,7 +117,7 @@ class Executor:
             task.run()
             del task  # an idle worker keeps nothing of the caller's alive
 
-    def _take(self, wakeup: threading.Lock) -> Task | None:
+    def _take(self, wakeup: threading.Lock) -> QueuedTask | None:
         while True:
             with self._mutex:
                 if self._stopped:

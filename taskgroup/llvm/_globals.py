@@ -10,6 +10,8 @@ from taskgroup.llvm._guards import GUARDS, Counter, Guard
 
 
 class Globals:
+    """The executor, the counter of open groups and the guard, which every group shares."""
+
     def __init__(self, workers: int | None, guard: type[Guard]) -> None:
         self.workers = workers
         self.guard = guard
@@ -37,13 +39,29 @@ def configure(
 ) -> Iterator[None]:
     """Give the whole process a fresh executor and counter for the length of a `with` block.
 
-    `workers` does not count the caller, and 1 makes every group serial. What you leave out stays
-    as it is outside the block: at first, one worker per usable CPU and the guard "fixed". Nested
-    loops can hang under "unguarded" and "buggy".
+    What you leave out stays as it is outside the block. Entering starts no thread. Leaving stops
+    the workers and, except on Ctrl-C, waits for them. If another thread is still inside a loop
+    then, its queued tasks are dropped and it gets a RuntimeError.
 
-    Entering starts no thread. Leaving stops the workers and, except on Ctrl-C, waits for them. If
-    another thread is still inside a loop then, its queued tasks are dropped and it gets a
-    RuntimeError.
+    Args:
+        workers: How many worker threads, not counting the caller. 1 makes every group serial. At
+            first there is one for each usable CPU.
+        guard: Which release of LLVM to behave as: "unguarded" (8), "buggy" (13.0.0), "fixed"
+            (13.0.1, as at first), "worker-guard" (17) or "helping" (23). Nested loops can hang
+            under "unguarded" and "buggy", and under "helping" if an item holds a lock across one.
+
+    Returns:
+        A context manager, which gives None.
+
+    Raises:
+        TypeError: `workers` is not an int. It is raised as the block is entered.
+        ValueError: `workers` is under 1, or there is no such guard.
+
+    Example:
+        >>> from taskgroup import llvm
+        >>> with llvm.configure(workers=2, guard="helping"), llvm.TaskGroup() as group:
+        ...     group.parallel
+        True
     """
     if workers is not None:
         if isinstance(workers, bool) or not isinstance(workers, int):

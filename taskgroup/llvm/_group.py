@@ -5,20 +5,32 @@ from collections.abc import Callable
 from types import TracebackType
 from typing import Self
 
-from taskgroup.llvm._executor import Task
+from taskgroup.llvm._executor import QueuedTask
 from taskgroup.llvm._globals import current
 from taskgroup.llvm._latch import Latch
 
 
 class TaskGroup:
-    """`with TaskGroup() as group:` stands for the C++ object's lifetime. Use each group once.
+    """Spawns tasks, and waits for them all at the end of its `with` block. Use each group once.
 
-    Leaving the block waits for every task, and runs none of them. A task that raises does not
-    stop the others. When all have finished, the error of the earliest spawned is raised, with a
-    note that names the rest; the block's own error counts as the last.
+    The block stands for the C++ object's lifetime. The thread that leaves it runs no task, unless
+    it is a worker under the guard "helping". A task that raises does not stop the others.
 
     Ctrl-C does not wait, since the wait may be the deadlock. Queued tasks are dropped, and those
     already running finish in the background.
+
+    Raises:
+        BaseException: At the block's end, the error of the earliest spawned task that failed, with
+            a note that names the rest. The block's own error counts as the last.
+        RuntimeError: The group is entered a second time.
+
+    Example:
+        >>> done = []
+        >>> with TaskGroup() as group:
+        ...     group.spawn(lambda: done.append("a"))
+        ...     group.spawn(lambda: done.append("b"))
+        >>> sorted(done)
+        ['a', 'b']
     """
 
     def __init__(self) -> None:
@@ -50,7 +62,21 @@ class TaskGroup:
         return self
 
     def spawn(self, fn: Callable[[], object]) -> None:
-        """Queue `fn()` for a worker or, in a serial group, call it now. Tasks may spawn too."""
+        """Queue `fn()` for a worker or, in a serial group, call it now. Tasks may spawn too.
+
+        Args:
+            fn: Takes no arguments. Its result is ignored, and its error is kept for `sync` or the
+                block's end.
+
+        Raises:
+            TypeError: `fn` is not callable.
+            RuntimeError: The group's block, or its `configure` block, is not open.
+
+        Example:
+            >>> with TaskGroup() as group:
+            ...     group.spawn(lambda: print("ran"))
+            ran
+        """
         if not self._open:
             raise RuntimeError("spawn() must be called inside the group's `with` block")
         if not callable(fn):
@@ -65,15 +91,26 @@ class TaskGroup:
             return
         self._latch.inc()  # before the push, or a quick worker would dec first
         try:
-            self._executor.add(Task(fn, self._latch, self._failed))
+            self._executor.add(QueuedTask(fn, self._latch, self._failed))
         except RuntimeError:  # stopped, or no thread could start: the task was not queued
             self._latch.dec()
             raise
 
     def sync(self) -> None:
-        """Block until the tasks spawned so far have finished, and raise as the block's end does.
+        """Block until the tasks spawned so far have finished. The group stays open.
 
-        The group stays open. Called from one of the group's own tasks, it waits for ever.
+        It runs no task, under any guard. Called from one of the group's tasks, it waits for ever.
+
+        Raises:
+            BaseException: The error of the earliest spawned task that failed, as the block does.
+
+        Example:
+            >>> done = []
+            >>> with TaskGroup() as group:
+            ...     group.spawn(lambda: done.append(1))
+            ...     group.sync()
+            ...     done
+            [1]
         """
         self._latch.sync()
         self._raise_earliest(None)

@@ -7,7 +7,20 @@ import threading
 
 
 class Latch:
-    """A count that `inc` raises, `dec` lowers and `sync` waits on. Any thread may call each."""
+    """A count that `inc` raises, `dec` lowers and `sync` waits on. Any thread may call each.
+
+    Args:
+        count: Where the count starts.
+
+    Raises:
+        TypeError: `count` is not an integer.
+        ValueError: `count` is negative.
+
+    Example:
+        >>> latch = Latch(1)
+        >>> threading.Thread(target=latch.dec).start()
+        >>> latch.sync()  # returns once the other thread has called dec
+    """
 
     def __init__(self, count: int = 0) -> None:
         if operator.index(count) < 0:
@@ -24,7 +37,11 @@ class Latch:
             self._count += 1
 
     def dec(self) -> None:
-        """Take one from the count, and at zero wake every waiter. Below zero is a RuntimeError."""
+        """Take one from the count, and at zero wake every waiter.
+
+        Raises:
+            RuntimeError: The count is zero already.
+        """
         with self._mutex:
             if self._count == 0:
                 raise RuntimeError("Latch.dec() was called with the count already at zero")

@@ -7,7 +7,7 @@ import pytest
 
 from repro._demo import svg, wording
 from repro._demo.story import find_hang, the_fix
-from repro._demo.timeline import timeline
+from repro._demo.timeline import run_timeline
 from taskgroup.llvm import _guards
 from tests.support import ROOT, python
 
@@ -70,7 +70,7 @@ def test_the_fix_moves_one_line():
 
 @pytest.mark.parametrize("runtime", ["fixed", "context"])
 def test_a_timeline_has_each_item_once_and_no_thread_in_two_places(runtime):
-    slots = timeline(runtime).slots
+    slots = run_timeline(runtime).slots
     assert sorted(slot.path for slot in slots) == [(i, j) for i in range(2) for j in range(6)]
     assert len({(slot.thread, slot.tick) for slot in slots}) == len(slots)
 

@@ -11,7 +11,7 @@ from repro._demo import wording
 from repro._demo.moves import follow
 from repro._demo.program import nested_loops
 from repro.lesson import render_result
-from repro.lesson._page import visible
+from repro.lesson._page import one_line
 from tests.support import assert_refused, python
 
 
@@ -96,7 +96,7 @@ def test_the_source_where_threads_hang_comes_first():
 
 
 def test_what_cannot_be_seen_is_spelt_out():
-    assert visible("é\x00\x1b[1m\u202e\ud800\n") == r"é\x00\x1b[1m\u202e\ud800\n"
+    assert one_line("é\x00\x1b[1m\u202e\ud800\n") == r"é\x00\x1b[1m\u202e\ud800\n"
 
 
 @pytest.mark.parametrize(

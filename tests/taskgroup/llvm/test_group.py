@@ -1,4 +1,3 @@
-import os
 import threading
 import weakref
 from functools import partial
@@ -7,7 +6,7 @@ import pytest
 
 from taskgroup import llvm
 from taskgroup.llvm._globals import current
-from tests.support import script
+from tests.support import needs_posix, script
 from tests.taskgroup.loops.tools import until
 
 GUARDS = ["unguarded", "buggy", "fixed", "worker-guard", "helping"]
@@ -224,6 +223,7 @@ def test_ctrl_c_drops_queued_tasks_and_leaves_the_counter_right():
     assert ran == []
 
 
+@needs_posix
 def test_ctrl_c_during_the_wait_leaves_the_counter_right():
     out = script("""
         import signal, threading
@@ -267,7 +267,7 @@ def test_the_process_exits_with_no_shutdown_call():
     assert out.split() == ["1", "4950"]
 
 
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@needs_posix
 def test_a_child_forked_inside_a_group_gets_workers_and_a_counter_of_its_own():
     out = script("""
         import os, threading
