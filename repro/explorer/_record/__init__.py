@@ -1,6 +1,15 @@
 """One run as data."""
 
 from repro.explorer._record.recorder import Recorder, place_of
-from repro.explorer._record.trace import SourceFrame, Step, ThreadState, ThreadWait, Trace
+from repro.explorer._record.trace import Call, SourceFrame, Step, ThreadState, ThreadWait, Trace
 
-__all__ = ["Recorder", "SourceFrame", "Step", "ThreadState", "ThreadWait", "Trace", "place_of"]
+__all__ = [
+    "Call",
+    "Recorder",
+    "SourceFrame",
+    "Step",
+    "ThreadState",
+    "ThreadWait",
+    "Trace",
+    "place_of",
+]

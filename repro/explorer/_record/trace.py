@@ -28,6 +28,8 @@ class ThreadState:
     op: str  # a member of `Op`, in lower case
     target: str  # the name of the lock, queue or thread that `op` acts on, or ""
     frames: tuple[SourceFrame, ...]  # outermost first; the explorer's own are left out
+    holds: tuple[str, ...] = ()  # the names of the locks and semaphores that it has taken
+    waits_for: tuple[int, ...] = ()  # while it cannot run: who holds or runs what it needs
 
     @property
     def where(self) -> SourceFrame | None:
@@ -59,12 +61,22 @@ class Step:
     snapshot: object  # what `observe()` returned after the step
 
 
+class Call(NamedTuple):
+    frame: SourceFrame
+    remark: str  # what matters about it, if anything
+
+
 @dataclass(frozen=True)
 class ThreadWait:
+    """What one thread of a deadlock waits for."""
+
     thread: int
-    what: str  # such as "to acquire Lock a, held by Thread-2"
+    what: str  # such as "for Lock a, held by Thread-2"
     on: tuple[int, ...]  # the threads that could end the wait, where that is known
     idle: bool = False  # a daemon or pool worker that only waits for work
+    queued: bool = False  # it waits for a task that is still queued, and `on` has the workers
+    holds: tuple[tuple[str, SourceFrame], ...] = ()  # wanted locks, and where it took each
+    calls: tuple[Call, ...] = ()  # if it wants a lock that it took lower on its stack: from there
 
 
 @dataclass(frozen=True)

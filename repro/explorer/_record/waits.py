@@ -1,167 +1,174 @@
 """Who waits for whom in a deadlock, and what kind of hang that makes."""
 
-import queue
-import threading
-from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from types import FrameType, FunctionType
-from typing import Any, NamedTuple
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
 
+from repro._support import WaitGraph, listed
+from repro.explorer._record.holdings import Holdings
+from repro.explorer._record.paths import resource_in
+from repro.explorer._record.pools import Stacks, starved_pools
+from repro.explorer._record.reentry import calls_since
 from repro.explorer._record.trace import Hang, ThreadState, ThreadWait
-from repro.explorer._runtime import ControlledThread, Op, Run, is_standard
-from repro.explorer._sync import Lock, RLock, SimpleQueue, awaited_at_exit, contents
+from repro.explorer._runtime import ControlledThread, Op, Resource, Run
+from repro.explorer._sync import awaited_at_exit
 
-Stacks = Mapping[int, Sequence[FrameType]]  # by thread, outermost first
-
-
-class _StarvedPool(NamedTuple):
-    workers: tuple[int, ...]
-    tasks: list[Any]  # queued, and not started
-
-
-def diagnose(run: Run, threads: Sequence[ThreadState], stacks: Stacks) -> Hang:
-    pools = _starved_pools(run, stacks)
-    stuck = [thread for thread in run.live if thread.deadline is None]
-    waits = {a.index: _wait(a, threads, stacks, pools) for a in stuck}
-    ordered = tuple(waits.values())
-
-    def names(indexes: Sequence[int], between: str = ", ") -> str:
-        return between.join(threads[index].name for index in indexes)
-
-    for start in waits:
-        cycle = _cycle(start, waits)
-        if cycle and any(_holder(run.threads[index]) is not None for index in cycle):
-            if len(cycle) == 1:
-                return Hang("lock cycle", f"{names(cycle)} waits for a lock that it holds", ordered)
-            chain = names([*cycle, cycle[0]], " -> ")
-            return Hang("lock cycle", f"each waits for the next: {chain}", ordered)
-    for pool in pools:
-        count = len(pool.tasks)
-        summary = (
-            f"every worker ({names(pool.workers)}) waits inside a task, and only a worker could "
-            f"run the {'task' if count == 1 else f'{count} tasks'} still queued"
-        )
-        return Hang("pool starvation", summary, ordered)
-    for start in waits:
-        if cycle := _cycle(start, waits):
-            chain = names([*cycle, cycle[0]], " -> ")
-            return Hang(None, f"each waits for the next: {chain}", ordered)
-    ends = [w.thread for w in ordered if not w.idle and not any(i in waits for i in w.on)]
-    summary = f"no thread that could wake {names(ends or list(waits))} can run any more"
-    return Hang("a wait that nobody can end", summary, ordered)
+# The functions that wait for futures, by name, since subclasses of Future override the first two.
+# Each has a variable that holds the future or futures.
+_FUTURES_IN = {"result": "self", "exception": "self", "wait": "fs", "as_completed": "pending"}
+_UNFINISHED = ("PENDING", "RUNNING")  # Future.done() would need the future's lock
+_MAX_FUTURES_LISTED = 4
 
 
-def _cycle(start: int, waits: Mapping[int, ThreadWait]) -> list[int]:
-    """The cycle through `start` in which each thread waits for exactly one other, if any."""
-    cycle = [start]
-    while cycle[-1] in waits and len(waits[cycle[-1]].on) == 1:
-        (following,) = waits[cycle[-1]].on
-        if following in cycle:
-            return cycle if following == start else []
-        cycle.append(following)
-    return []
+class Deadlock:
+    """Reads a run that has ended in a deadlock, before its threads are unwound."""
 
+    def __init__(
+        self,
+        run: Run,
+        threads: Sequence[ThreadState],
+        stacks: Stacks,
+        holdings: Holdings,
+        names: Mapping[Resource, str],
+    ) -> None:
+        self._run = run
+        self._threads = threads
+        self._stacks = stacks
+        self._holdings = holdings
+        self._names = names
+        self._pools = starved_pools(run, stacks)
+        self._stuck = [thread for thread in run.live if thread.deadline is None]
 
-def _holder(thread: ControlledThread) -> ControlledThread | None:
-    """The thread that holds the mutex which `thread` needs."""
-    lock = thread.target
-    if not isinstance(lock, Lock | RLock):
-        return None
-    if thread.op is Op.WAIT and not thread.ready.__self__.notified:  # type: ignore[union-attr]
-        return None
-    # A thread may wait for its own lock on purpose, to be woken by another's release.
-    return None if lock.owner is thread and not lock.scoped else lock.owner
+    def explain(self) -> Hang:
+        waits = {thread.index: self._with_holds(self._wait(thread)) for thread in self._stuck}
+        ordered = tuple(waits.values())
+        at_locks = [thread.index for thread in self._stuck if self._holdings.holders(thread)]
+        if cycle := _cycle(waits, at_locks):
+            if len(cycle) > 1:
+                return Hang("lock cycle", self._chain(cycle), ordered)
+            lower = " lower on its own stack" if waits[cycle[0]].calls else ""
+            summary = f"{self._named(cycle)} waits for a lock that it holds{lower}"
+            return Hang("lock cycle", summary, ordered)
+        for pool in self._pools:
+            count = len(pool.tasks)
+            summary = (
+                f"every worker ({self._named(pool.workers)}) waits inside a task, and only a "
+                f"worker could run the {'task' if count == 1 else f'{count} tasks'} still queued"
+            )
+            return Hang("pool starvation", summary, ordered)
+        if cycle := _cycle(waits, waits):
+            return Hang(None, self._chain(cycle), ordered)
+        ends = [w.thread for w in ordered if not w.idle and not any(i in waits for i in w.on)]
+        summary = f"no thread that could wake {self._named(ends or waits)} can run any more"
+        return Hang("a wait that nobody can end", summary, ordered)
 
+    def _named(self, threads: Iterable[int], between: str = ", ") -> str:
+        return between.join(self._threads[index].name for index in threads)
 
-def _wait(
-    thread: ControlledThread,
-    threads: Sequence[ThreadState],
-    stacks: Stacks,
-    pools: list[_StarvedPool],
-) -> ThreadWait:
-    index, state = thread.index, threads[thread.index]
-    if thread.op is Op.EXIT:
-        others = tuple(other.index for other in awaited_at_exit(thread))
-        return ThreadWait(
-            index, f"at exit for {', '.join(threads[i].name for i in others)}", others
-        )
-    if isinstance(thread.target, ControlledThread):
-        return ThreadWait(index, f"for {state.target} to finish", (thread.target.index,))
-    if (holder := _holder(thread)) is not None:
-        who = "itself" if holder is thread else threads[holder.index].name
-        gone = ", which has finished" if holder.done else ""
-        return ThreadWait(index, f"for {state.target}, held by {who}{gone}", (holder.index,))
+    def _chain(self, cycle: Sequence[int]) -> str:
+        return f"each waits for the next: {self._named([*cycle, cycle[0]], ' -> ')}"
 
-    future = _future_in(stacks[index][-1:], "self")
-    if future is not None:
-        for other, stack in stacks.items():
-            if any(getattr(f.f_locals.get("self"), "future", None) is future for f in stack[:3]):
-                return ThreadWait(
-                    index, f"for {state.target}, run by {threads[other].name}", (other,)
-                )
-        for pool in pools:
-            if any(getattr(task, "future", None) is future for task in pool.tasks):
-                return ThreadWait(index, f"for {state.target}, which is still queued", pool.workers)
-    what = f"in {state.call} on {state.target}" if state.call else f"on {state.target}"
-    if thread.op is Op.ACQUIRE:
-        what = f"for another thread to release {state.target}"
-    busy = any(index in pool.workers for pool in pools)
-    idle = not busy and index != 0 and thread not in awaited_at_exit(thread.run.threads[0])
-    on = pools[0].workers if len(pools) == 1 and not idle and future is None else ()
-    return ThreadWait(index, what, on, idle)
+    def _wait(self, thread: ControlledThread) -> ThreadWait:
+        index, state = thread.index, self._threads[thread.index]
+        on = tuple(other.index for other in self._holdings.providers(thread))
+        if thread.op is Op.EXIT:
+            return ThreadWait(index, f"at exit for {self._named(on)}", on)
+        if isinstance(thread.target, ControlledThread):
+            return ThreadWait(index, f"for {state.target} to finish", on)
+        if holders := self._holdings.holders(thread):
+            return self._wait_for_holders(thread, holders)
+        busy = any(index in pool.workers for pool in self._pools)
+        idle = not busy and index != 0 and thread not in awaited_at_exit(self._run.threads[0])
+        if futures := self._awaited_futures(index):
+            wait = self._wait_for_futures(index, futures)
+            return replace(wait, idle=idle and not wait.on)
+        what = f"in {state.call} on {state.target}" if state.call else f"on {state.target}"
+        if thread.op is Op.ACQUIRE:
+            what = f"for another thread to release {state.target}"
+        if len(self._pools) == 1 and not idle:
+            return ThreadWait(index, what, self._pools[0].workers, queued=True)
+        return ThreadWait(index, what, (), idle)
 
-
-def _future_in(frames: Sequence[FrameType], name: str) -> object:
-    values = (frame.f_locals.get(name) for frame in frames)
-    return next((value for value in values if isinstance(value, Future)), None)
-
-
-def _starved_pools(run: Run, stacks: Stacks) -> list[_StarvedPool]:
-    """Groups of threads that take tasks from one queue, and that all wait inside a task."""
-    found: dict[int, tuple[list[Any], dict[int, bool]]] = {}
-    for thread in run.live[1:]:
-        stack = [
-            frame for frame in stacks[thread.index] if frame.f_code.co_qualname != "Thread.run"
+    def _wait_for_holders(
+        self, thread: ControlledThread, holders: Sequence[ControlledThread]
+    ) -> ThreadWait:
+        state = self._threads[thread.index]
+        who = [
+            "itself"
+            if holder is thread
+            else self._threads[holder.index].name + ", which has finished" * holder.done
+            for holder in holders
         ]
-        if not stack:
-            continue
-        pool = stack[0].f_locals.get("self", stack)
-        in_task = any(
-            not is_standard(frame.f_code.co_filename) and frame.f_locals.get("self") is not pool
-            for frame in stack[1:]
+        what = f"for {state.target}, held by {listed(who)}"
+        wait = ThreadWait(thread.index, what, tuple(holder.index for holder in holders))
+        for hold in self._holdings.all() if holders == [thread] else ():
+            if hold[:2] == (thread.target, thread) and (
+                calls := calls_since(hold, self._stacks[thread.index], state.frames)
+            ):
+                return replace(wait, what=f"{what} lower on its own stack", calls=calls)
+        return wait
+
+    def _awaited_futures(self, index: int) -> list[Any]:
+        """The unfinished futures that the thread waits for, oldest first."""
+        frames = zip(self._stacks[index], self._threads[index].frames, strict=False)
+        for frame, _ in takewhile(lambda pair: pair[1].library, reversed(list(frames))):
+            value = frame.f_locals.get(_FUTURES_IN.get(frame.f_code.co_name, ""))
+            held = value if isinstance(value, set) else [value]
+            if futures := [each for each in held if isinstance(each, Future)]:
+                unfinished = {resource_in(f): f for f in futures if f._state in _UNFINISHED}
+                return [unfinished[lock] for lock in self._names if lock in unfinished]
+        return []
+
+    def _wait_for_futures(self, index: int, futures: Sequence[Any]) -> ThreadWait:
+        phrases: list[str] = []
+        on: list[int] = []
+        queued = False
+        for future in futures:
+            lock = resource_in(future)
+            assert lock is not None
+            pools = (
+                pool
+                for pool in self._pools
+                if any(getattr(task, "future", None) is future for task in pool.tasks)
+            )
+            if (runner := self._holdings.runners.get(lock)) is not None:
+                who = "itself" if runner.index == index else self._threads[runner.index].name
+                phrases.append(f"{self._names[lock]}, run by {who}")
+                on.append(runner.index)
+            elif (pool := next(pools, None)) is not None:
+                phrases.append(f"{self._names[lock]}, which is still queued")
+                on += pool.workers
+                queued = True
+            else:
+                phrases.append(f"{self._names[lock]}, which no thread is running")
+        if len(phrases) > _MAX_FUTURES_LISTED:
+            phrases[_MAX_FUTURES_LISTED:] = [f"and {len(phrases) - _MAX_FUTURES_LISTED} more"]
+        call = self._threads[index].call
+        where = f"in {call}() " if call in ("wait", "as_completed") else ""
+        what = f"{where}for {'; '.join(phrases)}"
+        return ThreadWait(index, what, tuple(dict.fromkeys(on)), queued=queued)
+
+    def _with_holds(self, wait: ThreadWait) -> ThreadWait:
+        """Add where the thread took each lock that some thread waits for."""
+        wanted = {thread.target for thread in self._stuck if self._holdings.holders(thread)}
+        holds = (
+            (self._names.get(hold.resource, "a lock"), hold.stack[hold.depth])
+            for hold in self._holdings.all()
+            if hold.thread.index == wait.thread and hold.resource in wanted and hold.stack
         )
-        for holder, tasks in _task_queues(stack[0]):
-            found.setdefault(id(holder), (tasks, {}))[1][thread.index] = in_task
-    return [
-        _StarvedPool(tuple(busy), tasks) for tasks, busy in found.values() if all(busy.values())
-    ]
+        return replace(wait, holds=tuple(holds))
 
 
-def _task_queues(frame: FrameType) -> Iterator[tuple[object, list[Any]]]:
-    """The queues of callables that a thread's outermost function, or its object, takes from."""
-    names = set(frame.f_code.co_names)
-    near = [*frame.f_locals.values(), *map(frame.f_globals.get, names)]
-    if (pool := frame.f_locals.get("self")) is not None:
-        near += getattr(pool, "__dict__", {}).values()
-        for method in vars(type(pool)).values():
-            names.update(method.__code__.co_names if isinstance(method, FunctionType) else ())
-    if names.isdisjoint(("pop", "popleft", "get", "get_nowait", "heappop")):
-        return
-    for holder in near:
-        items: Any = ()
-        if isinstance(holder, SimpleQueue):
-            items = contents(holder)
-        elif isinstance(holder, queue.Queue):
-            items = holder.queue
-        elif isinstance(holder, list | deque):
-            items = holder
-        if tasks := [item for item in items if _is_task(item)]:
-            yield holder, tasks
-
-
-def _is_task(item: object) -> bool:
-    parts = item if isinstance(item, tuple) else (item,)
-    return not isinstance(item, threading.Thread) and any(
-        callable(part) or hasattr(type(part), "run") for part in parts
-    )
+def _cycle(waits: Mapping[int, ThreadWait], starts: Iterable[int]) -> tuple[int, ...]:
+    """A cycle through one of `starts`, among threads that no other thread could free."""
+    graph = WaitGraph[int]()
+    for index, wait in waits.items():
+        # Any of several workers could run a queued task. That is starvation, and not a cycle.
+        on = [] if wait.queued and len(wait.on) > 1 else [i for i in wait.on if i in waits]
+        # One of several holders of a semaphore waits for the others, more than for itself.
+        graph.wait_for_any(index, [i for i in on if i != index] or on)
+    deadlocks = graph.deadlocks()
+    cycles = (graph.cycle(start, each) for start in starts for each in deadlocks if start in each)
+    return next(filter(None, cycles), ())
