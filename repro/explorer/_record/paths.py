@@ -35,7 +35,7 @@ def resource_in(value: Any) -> Resource | None:
     """The controlled object that steps on this lock, event, queue or future act on."""
     for wrapper, attribute in _WRAPPERS.items():
         if issubclass(type(value), wrapper):
-            return resource_in(_attributes(value).get(attribute))
+            return resource_in(attributes_of(value).get(attribute))
     return value if issubclass(type(value), Resource) else None
 
 
@@ -95,10 +95,11 @@ def _parts(value: Any) -> Iterator[tuple[str, object]]:
         yield from ((f"[{key!r}]", item) for key, item in items if type(key) in (str, int))
     # A plain Thread only holds its arguments, which have better names elsewhere.
     if kind is not threading.Thread and not issubclass(kind, type | ModuleType):
-        yield from ((f".{name}", part) for name, part in _attributes(value).items())
+        yield from ((f".{name}", part) for name, part in attributes_of(value).items())
 
 
-def _attributes(value: object) -> dict[str, object]:
+def attributes_of(value: object) -> dict[str, object]:
+    """Its slots and its `__dict__`, read without a call of any method or property of its own."""
     found: dict[str, object] = {}
     for kind in type(value).__mro__:
         for name, slot in vars(kind).items() if "__slots__" in vars(kind) else ():

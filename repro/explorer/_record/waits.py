@@ -8,7 +8,7 @@ from typing import Any
 
 from repro._support import WaitGraph, listed
 from repro.explorer._record.holdings import Holdings
-from repro.explorer._record.paths import resource_in
+from repro.explorer._record.paths import attributes_of, resource_in
 from repro.explorer._record.pools import Stacks, starved_pools
 from repro.explorer._record.reentry import calls_since
 from repro.explorer._record.trace import Hang, ThreadState, ThreadWait
@@ -111,44 +111,51 @@ class Deadlock:
         return wait
 
     def _awaited_futures(self, index: int) -> list[Any]:
-        """The unfinished futures that the thread waits for, oldest first."""
+        """The unfinished futures that the thread waits for."""
         frames = zip(self._stacks[index], self._threads[index].frames, strict=False)
         for frame, _ in takewhile(lambda pair: pair[1].library, reversed(list(frames))):
             value = frame.f_locals.get(_FUTURES_IN.get(frame.f_code.co_name, ""))
             held = value if isinstance(value, set) else [value]
             if futures := [each for each in held if isinstance(each, Future)]:
-                unfinished = {resource_in(f): f for f in futures if f._state in _UNFINISHED}
-                return [unfinished[lock] for lock in self._names if lock in unfinished]
+                return [future for future in futures if future._state in _UNFINISHED]
         return []
 
     def _wait_for_futures(self, index: int, futures: Sequence[Any]) -> ThreadWait:
         phrases: list[str] = []
-        on: list[int] = []
+        on: set[int] = set()
         queued = False
         for future in futures:
             lock = resource_in(future)
-            assert lock is not None
-            pools = (
-                pool
-                for pool in self._pools
-                if any(getattr(task, "future", None) is future for task in pool.tasks)
-            )
-            if (runner := self._holdings.runners.get(lock)) is not None:
-                who = "itself" if runner.index == index else self._threads[runner.index].name
-                phrases.append(f"{self._names[lock]}, run by {who}")
-                on.append(runner.index)
+            name = self._names.get(lock, "a Future") if lock else "a Future"
+            pools = (pool for pool in self._pools if _holds_future(pool.tasks, future))
+            if (runner := self._runner(future, lock)) is not None:
+                who = "itself" if runner == index else self._threads[runner].name
+                phrases.append(f"{name}, run by {who}")
+                on.add(runner)
             elif (pool := next(pools, None)) is not None:
-                phrases.append(f"{self._names[lock]}, which is still queued")
-                on += pool.workers
+                phrases.append(f"{name}, which is still queued")
+                on.update(pool.workers)
                 queued = True
             else:
-                phrases.append(f"{self._names[lock]}, which no thread is running")
+                phrases.append(f"{name}, which no thread is known to run")
+        phrases.sort()  # They came from a set.
         if len(phrases) > _MAX_FUTURES_LISTED:
             phrases[_MAX_FUTURES_LISTED:] = [f"and {len(phrases) - _MAX_FUTURES_LISTED} more"]
         call = self._threads[index].call
         where = f"in {call}() " if call in ("wait", "as_completed") else ""
         what = f"{where}for {'; '.join(phrases)}"
-        return ThreadWait(index, what, tuple(dict.fromkeys(on)), queued=queued)
+        return ThreadWait(index, what, tuple(sorted(on)), queued=queued)
+
+    def _runner(self, future: object, lock: Resource | None) -> int | None:
+        if lock in self._holdings.runners:
+            return self._holdings.runners[lock].index
+        # Some executors start a future without a step. Their worker's first frames have its task.
+        for index, stack in self._stacks.items():
+            frames = zip(stack, self._threads[index].frames, strict=False)
+            for frame, _ in takewhile(lambda pair: pair[1].library, frames):
+                if _holds_future(frame.f_locals.values(), future):
+                    return index
+        return None
 
     def _with_holds(self, wait: ThreadWait) -> ThreadWait:
         """Add where the thread took each lock that some thread waits for."""
@@ -161,6 +168,10 @@ class Deadlock:
         return replace(wait, holds=tuple(holds))
 
 
+def _holds_future(tasks: Iterable[object], future: object) -> bool:
+    return any(attributes_of(task).get("future") is future for task in tasks)
+
+
 def _cycle(waits: Mapping[int, ThreadWait], starts: Iterable[int]) -> tuple[int, ...]:
     """A cycle through one of `starts`, among threads that no other thread could free."""
     graph = WaitGraph[int]()
@@ -171,4 +182,6 @@ def _cycle(waits: Mapping[int, ThreadWait], starts: Iterable[int]) -> tuple[int,
         graph.wait_for_any(index, [i for i in on if i != index] or on)
     deadlocks = graph.deadlocks()
     cycles = (graph.cycle(start, each) for start in starts for each in deadlocks if start in each)
-    return next(filter(None, cycles), ())
+    cycle = next(filter(None, cycles), ())
+    first = cycle.index(min(cycle)) if cycle else 0
+    return cycle[first:] + cycle[:first]
