@@ -2,6 +2,7 @@
 
 import re
 import threading
+import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from dataclasses import dataclass, field
@@ -153,10 +154,22 @@ def test_philosophers_with_one_name_make_a_cycle(kind, join):
         f"diner #2 for {kind} forks[0], held by diner #1",
     ]
     assert f"it took {kind} forks[0] at test_waits.py:" in result.explain()
-    # Before the last step, too, it is known who holds and who waits.
+    # Before the last step, too, it is known who holds.
     earlier = [step.threads[1:] for step in result._trace.steps[:-1] if len(step.threads) == 3]
     assert any(len(first.holds + then.holds) == 1 for first, then in earlier)
-    assert any(first.waits_for == (2,) or then.waits_for == (1,) for first, then in earlier)
+
+
+@pytest.mark.parametrize("kind", ["Lock", "Semaphore"])
+def test_a_wait_that_ends_is_recorded_with_its_holder(kind):
+    def program():
+        lock = getattr(threading, kind)()
+        with lock:
+            run_all(lock.acquire, join=False)
+            time.sleep(1)
+
+    steps = repro.replay(program, "v1-0")._trace.steps
+    assert any(step.threads[-1].waits_for == (0,) for step in steps)
+    assert steps[-1].threads[0].holds == ()
 
 
 def test_any_holder_of_a_permit_could_end_the_wait():
