@@ -7,7 +7,7 @@ from operator import attrgetter
 from taskgroup._base import WakeSignal, new_wake_signal, wake
 
 
-class Condition:
+class FutureCondition:
     """As much of `threading.Condition` as a future needs, cheaper, and safer under Ctrl-C.
 
     `with` goes straight to the lock. In the standard class it goes through Python code, where an

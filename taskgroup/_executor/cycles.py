@@ -1,4 +1,4 @@
-"""Waits that can never end by themselves: rings of tasks, and jams of pools.
+"""Waits that can never end by themselves: cycles of tasks, and jams of pools.
 
 Both are found the same way. Explore what a wait depends on, cross out whatever can move and
 whatever that would release, and see what is left.
@@ -7,9 +7,9 @@ whatever that would release, and see what is left.
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from taskgroup._executor.state import Pool, Wait, blocked_wait, waiting_task
+from taskgroup._executor.state import ExecutorPool, FutureWait, blocked_wait, waiting_task
 
-Node = Wait | Pool
+Node = FutureWait | ExecutorPool
 
 
 class Needs(NamedTuple):
@@ -22,58 +22,58 @@ class Needs(NamedTuple):
 _NOTHING = Needs(0, [])
 
 
-def find_ring(wait: Wait) -> list[Wait]:
+def find_task_cycle(wait: FutureWait) -> list[FutureWait]:
     """Waits that no schedule can end, each for the next one's task; empty if `wait` can end."""
     if not waiting_task(wait).waits or not any(map(blocked_wait, wait.started)):
         return []
-    stuck = _stuck([wait], _ring_needs)
+    stuck = _stuck([wait], _needs_of_tasks)
     path: dict[Node, None] = {}
     node: Node = wait
     while node in stuck and node not in path:
         path[node] = None
         node = stuck[node][0]
-    waits = [each for each in path if isinstance(each, Wait)]
-    return waits[waits.index(node) :] if isinstance(node, Wait) and waits else []
+    waits = [each for each in path if isinstance(each, FutureWait)]
+    return waits[waits.index(node) :] if isinstance(node, FutureWait) and waits else []
 
 
-def find_jam(pools: Iterable[Pool]) -> list[tuple[Wait, Pool]]:
+def find_pool_cycles(pools: Iterable[ExecutorPool]) -> list[tuple[FutureWait, ExecutorPool]]:
     """Each (wait, pool) where the wait needs a slot of the pool, which that very wait holds up.
 
     A pool counts only if every one of its slots is stuck: while one task runs, it may yet make
     room, and a program that worked with the standard class may rely on the limit meanwhile.
     """
-    stuck = _stuck(pools, _jam_needs)
+    stuck = _stuck(pools, _needs_of_pools)
     jam = []
     for pool in stuck:
-        if isinstance(pool, Pool):
+        if isinstance(pool, ExecutorPool):
             reached: list[Node] = [pool]
             seen = set(reached)
             for node in reached:
-                if isinstance(node, Wait) and pool in node.queued:
+                if isinstance(node, FutureWait) and pool in node.queued:
                     jam.append((node, pool))
                 reached += [each for each in stuck[node] if each not in seen]
                 seen.update(stuck[node])
     return jam
 
 
-def _ring_needs(node: Node) -> Needs:
-    assert isinstance(node, Wait)
+def _needs_of_tasks(node: Node) -> Needs:
+    assert isinstance(node, FutureWait)
     # A queued task can always start, or be cancelled.
     if node.timed or (node.any_member and (node.foreign or node.queued)):
         return _NOTHING
     return _members(node, [])
 
 
-def _jam_needs(node: Node) -> Needs:
-    if isinstance(node, Wait):
+def _needs_of_pools(node: Node) -> Needs:
+    if isinstance(node, FutureWait):
         # A timeout or a foreign future may end the wait, but it should not have to.
         return _members(node, [*node.queued])
-    if node.running or node.searching or not node.spares:
+    if node.running or node.searching or not node.lendable:
         return _NOTHING
-    return Needs(1, [*node.spares])
+    return Needs(1, [*node.lendable])
 
 
-def _members(wait: Wait, nodes: list[Node]) -> Needs:
+def _members(wait: FutureWait, nodes: list[Node]) -> Needs:
     if wait.satisfied:
         return _NOTHING
     for task in wait.started:

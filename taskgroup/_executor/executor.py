@@ -15,7 +15,7 @@ from taskgroup._base import need_stack, usable_cpus
 from taskgroup._executor import process, stdlib
 from taskgroup._executor.monitor import STEP_FRAMES
 from taskgroup._executor.scheduler import BROKEN
-from taskgroup._executor.state import Pool, Task
+from taskgroup._executor.state import ExecutorPool, ExecutorTask
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -27,7 +27,7 @@ class ThreadPoolExecutor(concurrent.futures.ThreadPoolExecutor):
     A task that blocks in `result`, `exception`, `map`, `concurrent.futures.wait` or `as_completed`
     lends its slot to the work that it waits for, which runs on another thread. So at most
     `max_workers` tasks run at once, on at most `max_workers` threads per level of nesting. Tasks
-    that wait for each other in a ring get `taskgroup.DeadlockError`.
+    that wait for each other in a cycle get `taskgroup.DeadlockError`.
 
     A task whose wait ends early, as by a timeout, goes on beside the task that has its slot. A
     task that blocks on anything else, such as a lock or another library's future, keeps its slot.
@@ -48,7 +48,7 @@ class ThreadPoolExecutor(concurrent.futures.ThreadPoolExecutor):
             max_workers = min(32, usable_cpus() + 4)
         super().__init__(max_workers, thread_name_prefix, initializer, initargs)
         setup = None if initializer is None else (initializer, initargs, dict[str, Any]())
-        self.__pool = stdlib.take_over(self, partial(Pool, process.current(), setup=setup))
+        self.__pool = stdlib.take_over(self, partial(ExecutorPool, process.current(), setup=setup))
         # Not `weakref.finalize`, whose registry would keep alive an initializer that is a method.
         self.__pool.owner = weakref.ref(self, partial(process.drop, weakref.ref(self.__pool)))
 
@@ -60,16 +60,16 @@ class ThreadPoolExecutor(concurrent.futures.ThreadPoolExecutor):
         """
         pool = self.__pool
         scheduler = pool.scheduler
-        visitor = scheduler.monitor.local.visitor
-        task = Task(pool, (fn, args, kwargs))
+        this_thread = scheduler.monitor.local.this_thread
+        task = ExecutorTask(pool, (fn, args, kwargs))
         future: stdlib.Future[T] = stdlib.Future(task)
         task.future = future
         submitter = None
-        if visitor.worker:
+        if this_thread.worker:
             need_stack(STEP_FRAMES)
-            submitter = visitor.worker.task
-        if visitor.inside:
-            scheduler.judge(task, submitter)
+            submitter = this_thread.worker.task
+        if this_thread.in_step:
+            scheduler.admit(task, submitter)
         scheduler.monitor.run(scheduler.enqueue, task, submitter)
         if task.rejection and not (task.accepted and task.rejection is BROKEN):
             task.future = task.call = None

@@ -1,10 +1,17 @@
 """To whom a waiting task lends its slot. Never to work that has nothing to do with it."""
 
-from taskgroup._executor import family
-from taskgroup._executor.state import Pool, Task, Wait, blocked_wait, waiter, waiting_task
+from taskgroup._executor import tree
+from taskgroup._executor.state import (
+    ExecutorPool,
+    ExecutorTask,
+    FutureWait,
+    blocked_wait,
+    waiter,
+    waiting_task,
+)
 
 
-def borrower(wait: Wait) -> Task | None:
+def borrower(wait: FutureWait) -> ExecutorTask | None:
     """The queued task that should have this spare slot, if there is one."""
     pool = waiter(wait).pool
     if not pool.queue or wait.satisfied:
@@ -16,41 +23,41 @@ def borrower(wait: Wait) -> Task | None:
     if not wait.local:
         return _awaited_through_other_pools(wait, pool)
     if _sure_of_a_slot(wait):
-        return family.queued_descendant(waiting_task(wait))
+        return tree.queued_descendant(waiting_task(wait))
     return None
 
 
-def offer(wait: Wait) -> None:
+def offer(wait: FutureWait) -> None:
     """Put up a spare slot for the next worker that looks for a task, if it has a borrower."""
     pool = waiter(wait).pool
     if wait not in pool.offers and borrower(wait):
         pool.offers[wait] = None
 
 
-def offer_rivals(wait: Wait) -> None:
+def offer_for_other_waiters(wait: FutureWait) -> None:
     """`wait` has its slot back, so others that wait for the same tasks may be sure of one now."""
     pool = waiter(wait).pool
     if pool.queue and wait not in pool.offers:
         for task in wait.started:
             for other in task.waits or ():
-                if other is not wait and other in pool.spares:
+                if other is not wait and other in pool.lendable:
                     offer(other)
 
 
-def offer_to_newcomer(task: Task) -> None:
+def offer_to_new_task(task: ExecutorTask) -> None:
     """Have the nearest ancestor with a slot to spare offer it, now that `task` is queued."""
     pool, ancestor = task.pool, task.parent
-    if not any(wait.local for wait in pool.spares):
+    if not any(wait.local for wait in pool.lendable):
         return  # so that a deep chain through several pools is not climbed for nothing
     while ancestor:
         wait = ancestor.worker.wait if ancestor.worker else None
-        if wait and wait in pool.spares and wait not in pool.offers and _sure_of_a_slot(wait):
+        if wait and wait in pool.lendable and wait not in pool.offers and _sure_of_a_slot(wait):
             pool.offers[wait] = None
             return
         ancestor = ancestor.parent
 
 
-def offer_from_upstream(task: Task, pool: Pool) -> None:
+def offer_from_upstream(task: ExecutorTask, pool: ExecutorPool) -> None:
     """`task` has blocked: have the tasks of another `pool` that wait for it look at their slots."""
     seen, pending = {task}, [task]
     while pending:
@@ -60,11 +67,11 @@ def offer_from_upstream(task: Task, pool: Pool) -> None:
             seen.add(upstream)
             if upstream.pool is not pool:
                 pending.append(upstream)
-            elif wait in pool.spares:
+            elif wait in pool.lendable:
                 offer(wait)
 
 
-def _awaited_through_other_pools(wait: Wait, pool: Pool) -> Task | None:
+def _awaited_through_other_pools(wait: FutureWait, pool: ExecutorPool) -> ExecutorTask | None:
     """A queued task of `pool` that `wait` needs by way of tasks that have no slot there to lend."""
     seen, pending = {wait}, [wait]
     while pending:
@@ -78,7 +85,7 @@ def _awaited_through_other_pools(wait: Wait, pool: Pool) -> Task | None:
     return None
 
 
-def _sure_of_a_slot(wait: Wait) -> bool:
+def _sure_of_a_slot(wait: FutureWait) -> bool:
     """Will the task that ends this wait have a slot to hand over, which nobody else needs?
 
     Only then may the waiter lend its own to a descendant that it is not waiting for, and which

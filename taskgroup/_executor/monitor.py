@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from taskgroup._base import locked
 
 if TYPE_CHECKING:
-    from taskgroup._executor.state import Worker
+    from taskgroup._executor.state import ExecutorWorker
 
 
 STEP_FRAMES = 30  # more stack than any step needs
@@ -24,19 +24,21 @@ def _repeat_if_interrupted(step: Callable[..., object], args: tuple[Any, ...]) -
         raise
 
 
-class Visitor:
+class ThreadState:
     """One thread's dealings with the monitor. No other thread looks at it."""
 
     def __init__(self) -> None:
-        self.worker: Worker | None = None
-        self.inside = False  # holds the lock, or is about to, or just did
+        self.worker: ExecutorWorker | None = None
+        self.in_step = False  # holds the lock, or is about to, or just did
         self.deferred: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
-        self.unborn: dict[Worker, None] = {}  # hired by this thread, which must start them
+        self.threads_to_start: dict[
+            ExecutorWorker, None
+        ] = {}  # threads_started by this thread, which must start them
 
 
 class _PerThread(threading.local):
     def __init__(self) -> None:
-        self.visitor = Visitor()
+        self.this_thread = ThreadState()
 
 
 class Monitor:
@@ -50,46 +52,46 @@ class Monitor:
     simply run again.
     """
 
-    def __init__(self, launch: Callable[[Worker], None]) -> None:
+    def __init__(self, launch: Callable[[ExecutorWorker], None]) -> None:
         self.lock = threading.RLock()  # never re-entered, but `locked` needs it to know its owner
         self.local = _PerThread()
         self._launch = launch
 
     def run(self, step: Callable[..., object], *args: Any) -> None:
-        visitor = self.local.visitor
-        if visitor.inside:
-            visitor.deferred.append((step, args))
+        this_thread = self.local.this_thread
+        if this_thread.in_step:
+            this_thread.deferred.append((step, args))
             return
         try:
-            visitor.inside = True
-            if visitor.worker:  # No signal comes here, so the quicker way is safe.
+            this_thread.in_step = True
+            if this_thread.worker:  # No signal comes here, so the quicker way is safe.
                 with self.lock:
                     step(*args)
             else:
                 locked(self.lock, _repeat_if_interrupted, step, args)
-            visitor.inside = False
-            if visitor.deferred or visitor.unborn:
-                self.catch_up(visitor)
+            this_thread.in_step = False
+            if this_thread.deferred or this_thread.threads_to_start:
+                self.catch_up(this_thread)
         except BaseException:
-            visitor.inside = False
-            self.catch_up(visitor)
+            this_thread.in_step = False
+            self.catch_up(this_thread)
             raise
 
-    def catch_up(self, visitor: Visitor) -> None:
+    def catch_up(self, this_thread: ThreadState) -> None:
         """Run the steps that were put off, and start the threads that steps asked for.
 
         Each is forgotten only once it is done, so an interrupt can repeat one but not lose it.
         """
-        while visitor.deferred:
+        while this_thread.deferred:
             try:
-                visitor.inside = True
-                locked(self.lock, _repeat_if_interrupted, *visitor.deferred[0])
-                visitor.deferred.popleft()
+                this_thread.in_step = True
+                locked(self.lock, _repeat_if_interrupted, *this_thread.deferred[0])
+                this_thread.deferred.popleft()
             finally:
-                visitor.inside = False
+                this_thread.in_step = False
         # Not under the lock: `Thread.start` waits for the new thread, which may run a finalizer
         # that submits.
-        for worker in visitor.unborn.copy():
-            if not worker.arrived:
+        for worker in this_thread.threads_to_start.copy():
+            if not worker.has_thread:
                 self._launch(worker)
-            visitor.unborn.pop(worker, None)
+            this_thread.threads_to_start.pop(worker, None)

@@ -9,16 +9,18 @@ from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 
 from taskgroup._base import new_wake_signal, park
-from taskgroup._executor import crew, stdlib, waiting, worker
-from taskgroup._executor.scheduler import Scheduler
-from taskgroup._executor.state import Pool, Task
+from taskgroup._executor import stdlib, threads, waiting, worker
+from taskgroup._executor.scheduler import ExecutorScheduler
+from taskgroup._executor.state import ExecutorPool, ExecutorTask
 
 _FREE_THREADED = "free-threading" in sys.version
 
-_schedulers = [Scheduler(worker.launch, workers_stir=_FREE_THREADED)]  # New pools use the last.
+_schedulers = [
+    ExecutorScheduler(worker.launch, idle_workers_wake=_FREE_THREADED)
+]  # New pools use the last.
 
 
-def current() -> Scheduler:
+def current() -> ExecutorScheduler:
     return _schedulers[-1]
 
 
@@ -29,7 +31,7 @@ def isolated() -> Iterator[None]:
     A normal end of the block is to those pools what interpreter exit is to the others.
     """
     # To the explorer, workers that stir for ever would hide every deadlock.
-    scheduler = Scheduler(worker.launch, workers_stir=False)
+    scheduler = ExecutorScheduler(worker.launch, idle_workers_wake=False)
     _schedulers.append(scheduler)
     try:
         yield
@@ -39,14 +41,14 @@ def isolated() -> Iterator[None]:
         _schedulers.remove(scheduler)
 
 
-def close(pool: Pool) -> None:
+def close(pool: ExecutorPool) -> None:
     """Refuse outside work, and let the workers go once the rest is done. Never waits."""
     scheduler = pool.scheduler
     pool.closed = True
-    scheduler.monitor.run(crew.dismiss_if_drained, pool)
+    scheduler.monitor.run(threads.stop_if_drained, pool)
 
 
-def drop(reference: "weakref.ref[Pool]", _owner: object) -> None:
+def drop(reference: "weakref.ref[ExecutorPool]", _owner: object) -> None:
     """The executor has been collected."""
     pool = reference()
     # In a forked child this can come before `_after_fork`, with the lock held by a lost thread.
@@ -54,50 +56,50 @@ def drop(reference: "weakref.ref[Pool]", _owner: object) -> None:
         close(pool)
 
 
-def cancel_queued(pool: Pool) -> None:
+def cancel_queued(pool: ExecutorPool) -> None:
     # From inside a step this finds nothing, and workers cancel each task as they come to it.
     for task in _unfinished(pool):
         if future := task.future:
             future.cancel()
 
 
-def join(pool: Pool) -> None:
-    """Wait until a closed pool's threads have ended, unless they are waiting for this one."""
+def join(pool: ExecutorPool) -> None:
+    """FutureWait until a closed pool's threads have ended, unless they are waiting for this one."""
     scheduler = pool.scheduler
-    visitor = scheduler.monitor.local.visitor
-    if visitor.inside or (visitor.worker and visitor.worker.pool is pool):
+    this_thread = scheduler.monitor.local.this_thread
+    if this_thread.in_step or (this_thread.worker and this_thread.worker.pool is pool):
         return
     tasks = _unfinished(pool)
     if any((future := task.future) and stdlib.locked_by_this_thread(future) for task in tasks):
         return  # This is a signal handler or a finalizer, inside a method of that future.
-    while tasks and (lender := waiting.able_to_lend(scheduler, None)):
+    while tasks and (lender := waiting.lending_worker(scheduler, None)):
         waiting.wait_for(tasks, lender, None)
         tasks = _unfinished(pool)
     del tasks
 
     signal = new_wake_signal()
-    scheduler.monitor.run(crew.ring_when_empty, pool, signal)
+    scheduler.monitor.run(threads.wake_when_empty, pool, signal)
     park(signal)
     for thread in pool.threads.copy():
         if thread is not threading.current_thread():
             thread.join()
 
 
-def _unfinished(pool: Pool) -> list[Task]:
-    tasks: list[Task] = []
+def _unfinished(pool: ExecutorPool) -> list[ExecutorTask]:
+    tasks: list[ExecutorTask] = []
 
     def look() -> None:
         tasks[:] = [each.task for each in pool.workers if each.task and not each.task.done]
         tasks.extend(pool.queue)
 
-    if not pool.scheduler.monitor.local.visitor.inside:
+    if not pool.scheduler.monitor.local.this_thread.in_step:
         pool.scheduler.monitor.run(look)
     return tasks
 
 
-def _drain(scheduler: Scheduler) -> None:
+def _drain(scheduler: ExecutorScheduler) -> None:
     scheduler.exiting = True
-    scheduler.monitor.run(scheduler.dismiss_all)
+    scheduler.monitor.run(scheduler.stop_drained_pools)
     while pools := scheduler.pools.copy():  # A task may bring a drained pool back to life.
         for pool in pools:
             join(pool)
@@ -114,15 +116,15 @@ def _after_fork() -> None:
         monitor = scheduler.monitor
         monitor.lock = threading.RLock()
         scheduler.pid = os.getpid()
-        visitor = monitor.local.visitor
-        forker, visitor.worker = visitor.worker, None
+        this_thread = monitor.local.this_thread
+        forker, this_thread.worker = this_thread.worker, None
         if forker:
             forker.forked = True
         pools, scheduler.pools, scheduler.wanted = scheduler.pools, {}, {}
         for pool in pools:
             tasks = [*pool.queue, *(each.task for each in pool.workers if each.task)]
             for each in pool.workers:
-                each.arrived = True
+                each.has_thread = True
             pool.empty()
             for task in tasks:
                 task.done = task.started = True

@@ -8,15 +8,15 @@ from collections import OrderedDict
 from collections.abc import Callable
 
 from taskgroup._base import wake
-from taskgroup._executor import crew, cycles, family, lending, slots
+from taskgroup._executor import cycles, lending, slots, threads, tree
 from taskgroup._executor.monitor import Monitor
 from taskgroup._executor.state import (
-    Pool,
-    Task,
-    Wait,
-    Worker,
+    ExecutorPool,
+    ExecutorTask,
+    ExecutorWorker,
+    FutureWait,
     blocked_wait,
-    unwant,
+    remove_from_wanted,
     waiter,
     waiting_task,
 )
@@ -26,20 +26,22 @@ BROKEN = "A thread initializer failed, the thread pool is not usable anymore"
 MAX_GENERATIONS_WHILE_DRAINING = 10_000
 
 
-class Scheduler:
-    def __init__(self, launch: Callable[[Worker], None], *, workers_stir: bool) -> None:
+class ExecutorScheduler:
+    def __init__(
+        self, launch: Callable[[ExecutorWorker], None], *, idle_workers_wake: bool
+    ) -> None:
         self.monitor = Monitor(launch)
-        self.workers_stir = workers_stir  # see `worker._rest`
-        self.pools: dict[Pool, None] = {}  # those that have workers
+        self.idle_workers_wake = idle_workers_wake  # see `worker._sleep_while_idle`
+        self.pools: dict[ExecutorPool, None] = {}  # those that have workers
         # For each pool, the blocked waits that have a member in its queue.
-        self.wanted: dict[Pool, dict[Wait, None]] = {}
+        self.wanted: dict[ExecutorPool, dict[FutureWait, None]] = {}
         self.submitted = 0
         self.pid = os.getpid()  # the process whose threads these are
         self.exiting = False  # only ever becomes true; set without the lock
 
     # Tasks
 
-    def judge(self, task: Task, submitter: Task | None) -> None:
+    def admit(self, task: ExecutorTask, submitter: ExecutorTask | None) -> None:
         """Accept or reject a task. It needs no lock, so that a finalizer can have its answer."""
         pool = task.pool
         # Callbacks do not count as running: one that retries must be told when to stop.
@@ -50,68 +52,70 @@ class Scheduler:
             task.rejection = self._refusal_while_draining(task, running)
         task.accepted = task.rejection is None
 
-    def _refusal_while_draining(self, task: Task, running: Task | None) -> str | None:
+    def _refusal_while_draining(
+        self, task: ExecutorTask, running: ExecutorTask | None
+    ) -> str | None:
         pool = task.pool
         if pool.closed:
-            task.lateness = running.lateness + 1 if running else 0
-            ours = running and family.ancestor_in(pool, running)
-            if not ours or pool.cancelling or task.lateness > MAX_GENERATIONS_WHILE_DRAINING:
+            task.generation = running.generation + 1 if running else 0
+            ours = running and tree.ancestor_in(pool, running)
+            if not ours or pool.cancelling or task.generation > MAX_GENERATIONS_WHILE_DRAINING:
                 return "cannot schedule new futures after shutdown"
         if self.exiting:
             # A task that resubmits itself until it is refused must not keep the process alive.
-            task.sponsor = running and (running.sponsor or running)
-            if not task.sponsor or task.sponsor.done:
+            task.exit_root = running and (running.exit_root or running)
+            if not task.exit_root or task.exit_root.done:
                 return "cannot schedule new futures after interpreter shutdown"
         return None
 
-    def enqueue(self, task: Task, submitter: Task | None) -> None:
+    def enqueue(self, task: ExecutorTask, submitter: ExecutorTask | None) -> None:
         """Repeatable."""
         pool = task.pool
         if not task.accepted and (pool.closed or pool.broken or self.exiting):
-            self.judge(task, submitter)
+            self.admit(task, submitter)
         if task.rejection or task.started or task.done:
             return
         task.accepted = True
         task.number = self.submitted = self.submitted + 1
         pool.queue[task] = None
         if submitter:
-            family.adopt(task, submitter)
-            if pool.spares:
-                lending.offer_to_newcomer(task)
-        crew.rouse(pool)
+            tree.add_child(task, submitter)
+            if pool.lendable:
+                lending.offer_to_new_task(task)
+        threads.wake_workers(pool)
 
-    def withdraw(self, task: Task) -> None:
+    def withdraw(self, task: ExecutorTask) -> None:
         """Someone other than its worker has completed or cancelled a task's future. Repeatable."""
         if not task.started:
             task.pool.queue.pop(task, None)
             task.done = True
-            family.prune(task)
+            tree.prune(task)
         for wait in task.waits or ():
             self._drop_member(wait, task)
             wake(wait.signal)  # Its own thread does the rest, which is not repeatable.
         task.waits = None
-        crew.dismiss_if_drained(task.pool)
+        threads.stop_if_drained(task.pool)
 
-    def finish(self, worker: Worker, keep_slot: bool) -> None:
+    def finish(self, worker: ExecutorWorker, keep_slot: bool) -> None:
         """The worker's task has its outcome. Unless it keeps the slot, it takes the next."""
         task = worker.task
         assert task is not None
         task.done, task.worker = True, None
         if task.depth or task.started_children is not None:
-            family.prune(task)
+            tree.prune(task)
         if task.waits:
             self._release_waits(task, worker)
         if not keep_slot:
             self.move_on(worker)
         elif self.wanted:
-            self.break_jam()
+            self.break_pool_cycle()
 
-    def move_on(self, worker: Worker) -> None:
+    def move_on(self, worker: ExecutorWorker) -> None:
         worker.task = None
         slots.leave(worker)
         self._seek(worker)
 
-    def _release_waits(self, task: Task, finisher: Worker) -> None:
+    def _release_waits(self, task: ExecutorTask, finisher: ExecutorWorker) -> None:
         waits, task.waits = task.waits or [], None
         for wait in waits:
             self._drop_member(wait, task)
@@ -129,44 +133,44 @@ class Scheduler:
                 slots.resume(wait, urgent=wait not in claims and _is_urgent(wait))
         for wait in waits:
             if wait.blocked and wait.any_member:  # It has one way out fewer.
-                self._break_ring(wait)
+                self._break_task_cycle(wait)
 
     # Waits
 
-    def suspend(self, wait: Wait, worker: Worker, timed: bool) -> None:
+    def suspend(self, wait: FutureWait, worker: ExecutorWorker, timed: bool) -> None:
         if wait.unregistered:
             self._register(wait)
         if wait.satisfied:
             return
         pool = worker.pool
         wait.worker, worker.wait = worker, wait
-        wait.blocked, wait.timed, wait.patient = True, timed, False
+        wait.blocked, wait.timed, wait.queues_for_slot = True, timed, False
         wait.local = not wait.foreign and len(wait.pools) == 1 and pool in wait.pools
         for other in wait.queued:
             self.wanted.setdefault(other, {})[wait] = None
         slots.suspend(wait)
-        self._break_ring(wait)
-        crew.rouse(pool)
+        self._break_task_cycle(wait)
+        threads.wake_workers(pool)
         task = worker.task
         if task and task.waits and (not wait.local or any(map(blocked_wait, wait.started))):
             for other in self.wanted:
-                if other is not pool and other.spares:
+                if other is not pool and other.lendable:
                     lending.offer_from_upstream(task, other)
-                    crew.rouse(other)
-        self.break_jam()
+                    threads.wake_workers(other)
+        self.break_pool_cycle()
 
-    def reconsider(self, wait: Wait, expired: bool) -> None:
-        """The waiting thread woke by itself, or was rung by a thread that took no step for it."""
+    def reconsider(self, wait: FutureWait, expired: bool) -> None:
+        """The waiting thread woke by itself, or was woken by a thread that took no step for it."""
         if wait.worker and expired:
             slots.resume(wait, urgent=True)
         elif wait.blocked and not wait.satisfied:
-            self._break_ring(wait)
+            self._break_task_cycle(wait)
         # A settled member's worker is on its way here, with a slot to hand over.
         elif wait.blocked and not any(task.settled for task in wait.started):
             slots.resume(wait, urgent=_is_urgent(wait))
-        self.break_jam()
+        self.break_pool_cycle()
 
-    def _register(self, wait: Wait) -> None:
+    def _register(self, wait: FutureWait) -> None:
         members, wait.unregistered = wait.unregistered, []
         members.sort(key=lambda task: task.number)
         for task in members:
@@ -184,44 +188,44 @@ class Scheduler:
         if not (wait.external or wait.pools):
             wait.satisfied = True
 
-    def _drop_member(self, wait: Wait, task: Task) -> None:
+    def _drop_member(self, wait: FutureWait, task: ExecutorTask) -> None:
         wait.started.pop(task, None)
         self._drop_queued(wait, task)
         if not (wait.external or wait.started or wait.queued):
             wait.satisfied = True
 
-    def _drop_queued(self, wait: Wait, task: Task) -> None:
+    def _drop_queued(self, wait: FutureWait, task: ExecutorTask) -> None:
         members = wait.queued.get(task.pool)
         if members and task in members and len(members) == 1:
-            unwant(task.pool, wait)
+            remove_from_wanted(task.pool, wait)
             del wait.queued[task.pool]
         elif members:
             members.pop(task, None)
 
-    def _break_ring(self, wait: Wait) -> None:
-        waits = cycles.find_ring(wait) if wait.blocked and wait.started else []
+    def _break_task_cycle(self, wait: FutureWait) -> None:
+        waits = cycles.find_task_cycle(wait) if wait.blocked and wait.started else []
         functions: list[object] = [(waiting_task(each).call or [None])[0] for each in waits]
         for place, each in enumerate(waits):
-            each.ring = functions[place:] + functions[:place]
+            each.cycle = functions[place:] + functions[:place]
         for each in sorted(waits, key=lambda each: waiter(each).above is not None):
             slots.resume(each, urgent=False)
 
-    def break_jam(self) -> None:
+    def break_pool_cycle(self) -> None:
         """If pools hold each other up, lend one slot; if no thread can use it, fail one wait."""
         stalled = [pool for pool in self.wanted if not (pool.running or pool.searching)]
-        jam = cycles.find_jam(stalled) if stalled else []
+        jam = cycles.find_pool_cycles(stalled) if stalled else []
         # A pool that has nobody searching for a task that could start was refused a thread.
-        if able := [(wait, pool) for wait, pool in jam if not crew.demand(pool)]:
+        if able := [(wait, pool) for wait, pool in jam if not threads.demand(pool)]:
             # One-worker pools last, as they often own something; then the deepest task, which
             # keeps each slot's stack as short as the nesting.
             task = max(
                 (next(iter(wait.queued[pool])) for wait, pool in able),
                 key=lambda task: (task.pool.size > 1, task.depth),
             )
-            lender = min(task.pool.spares, key=lambda wait: waiting_task(wait).depth)
-            lender.pick, lender.patient = task, True
+            lender = min(task.pool.lendable, key=lambda wait: waiting_task(wait).depth)
+            lender.pick, lender.queues_for_slot = task, True
             task.pool.offers[lender] = None
-            crew.rouse(task.pool)
+            threads.wake_workers(task.pool)
         elif untimed := [wait for wait, _ in jam if not wait.timed]:
             victim = max(untimed, key=lambda wait: waiting_task(wait).depth)
             victim.threadless = True
@@ -229,10 +233,10 @@ class Scheduler:
 
     # Workers
 
-    def search(self, worker: Worker) -> None:
+    def search(self, worker: ExecutorWorker) -> None:
         """A worker has just started, or woken."""
         pool = worker.pool
-        if not worker.dismissed:
+        if not worker.stopped:
             if worker in pool.starting:
                 del pool.starting[worker]
                 pool.refused = False
@@ -240,7 +244,7 @@ class Scheduler:
             pool.idle.pop(worker, None)
             self._seek(worker)
 
-    def _seek(self, worker: Worker) -> None:
+    def _seek(self, worker: ExecutorWorker) -> None:
         """Give the worker a task, or make it idle."""
         pool = worker.pool
         task = self._claim(worker) if pool.queue else None
@@ -249,20 +253,20 @@ class Scheduler:
             del pool.queue[task]  # after, so that a fork finds the task in one place or the other
             pool.running += 1
             if task.parent:
-                family.mark_started(task)
+                tree.mark_started(task)
             for wait in task.waits or ():
                 self._drop_queued(wait, task)
                 wait.started[task] = None
         else:
-            crew.make_idle(worker)
+            threads.make_idle(worker)
         if pool.queue:
-            crew.rouse(pool)
+            threads.wake_workers(pool)
         elif pool.offers:
             pool.offers.clear()
         if self.wanted:
-            self.break_jam()
+            self.break_pool_cycle()
 
-    def _claim(self, worker: Worker) -> Task | None:
+    def _claim(self, worker: ExecutorWorker) -> ExecutorTask | None:
         pool = worker.pool
         # A free slot comes first and goes to the oldest task, as in the standard class; unless
         # threads are scarce, when they must go to finishing what has been begun.
@@ -274,21 +278,25 @@ class Scheduler:
                     return task
         if pool.free <= 0:
             return None
-        if pool.size == 1 and (eldest := crew.eldest(pool)) is not worker and not eldest.task:
+        if (
+            pool.size == 1
+            and (first_worker := threads.first_worker(pool)) is not worker
+            and not first_worker.task
+        ):
             return None  # Whatever is not nested stays on the pool's first thread.
         pool.free -= 1
         return next(iter(pool.queue))
 
-    def dismiss_all(self) -> None:
+    def stop_drained_pools(self) -> None:
         """Repeatable."""
         for pool in list(self.pools):
-            crew.dismiss_if_drained(pool)
+            threads.stop_if_drained(pool)
 
 
-def _is_urgent(wait: Wait) -> bool:
+def _is_urgent(wait: FutureWait) -> bool:
     """May a wait that something outside its pool has ended go on while its borrower still runs?
 
     Yes, unless the borrower was forced on it: the point of such a wait is often to give up on
     the borrower, which may never finish until it is told to.
     """
-    return wait.any_member or not wait.patient
+    return wait.any_member or not wait.queues_for_slot

@@ -7,16 +7,22 @@ only where `wake` is told that it is urgent, and ends when those above it finish
 
 from taskgroup._base import wake
 from taskgroup._executor import lending
-from taskgroup._executor.state import Wait, Worker, unwant, waiter, waiting_task
+from taskgroup._executor.state import (
+    ExecutorWorker,
+    FutureWait,
+    remove_from_wanted,
+    waiter,
+    waiting_task,
+)
 
 
-def lend(wait: Wait, borrower: Worker) -> None:
+def lend(wait: FutureWait, borrower: ExecutorWorker) -> None:
     lender = waiter(wait)
-    del lender.pool.spares[wait]
+    del lender.pool.lendable[wait]
     _link(lender, borrower)
 
 
-def leave(worker: Worker) -> None:
+def leave(worker: ExecutorWorker) -> None:
     """A worker has finished with its task: its slot goes back to the lender, or becomes free."""
     pool, below, above = worker.pool, worker.below, worker.above
     pool.running -= 1
@@ -30,12 +36,12 @@ def leave(worker: Worker) -> None:
         while pool.ready and pool.free > 0:
             resume(next(iter(pool.ready)), urgent=False)
     elif below.wait and below.wait.blocked:
-        _spare(below.wait)
+        _make_lendable(below.wait)
     elif below.wait:
         _resume(below.wait)
 
 
-def suspend(wait: Wait) -> None:
+def suspend(wait: FutureWait) -> None:
     """A worker blocks. If it has a slot, that is now spare."""
     worker = waiter(wait)
     worker.pool.running -= 1
@@ -50,16 +56,16 @@ def suspend(wait: Wait) -> None:
     if worker.above and not in_callback and _may_write_off(wait, worker.above):
         write_off(worker)
     if not worker.above:
-        _spare(wait)
+        _make_lendable(wait)
 
 
-def write_off(worker: Worker) -> None:
+def write_off(worker: ExecutorWorker) -> None:
     """Leave an overdue borrower its slot and make the lender a new one, which the pool owes."""
     _split(worker)
     worker.pool.free -= 1
 
 
-def hand_over(finisher: Worker, wait: Wait) -> None:
+def hand_over(finisher: ExecutorWorker, wait: FutureWait) -> None:
     """End a wait with the slot of the task that ended it, whoever has the waiter's own."""
     worker = waiter(wait)
     if worker.above is not finisher:
@@ -67,7 +73,7 @@ def hand_over(finisher: Worker, wait: Wait) -> None:
     _resume(wait)
 
 
-def resume(wait: Wait, *, urgent: bool) -> None:
+def resume(wait: FutureWait, *, urgent: bool) -> None:
     """End a wait. With no slot to be had, it goes on over the limit if urgent, or else queues."""
     worker = waiter(wait)
     pool = worker.pool
@@ -75,18 +81,18 @@ def resume(wait: Wait, *, urgent: bool) -> None:
         pool.free -= 1
         _split(worker)
     elif worker.above and not urgent:
-        if not pool.spares:
+        if not pool.lendable:
             _unblock(wait)
             pool.ready[wait] = None
             return
-        _take_spare(worker, next(iter(pool.spares)))
+        _take_lendable(worker, next(iter(pool.lendable)))
     _resume(wait)
 
 
-def _resume(wait: Wait) -> None:
+def _resume(wait: FutureWait) -> None:
     worker = waiter(wait)
     pool = worker.pool
-    pool.spares.pop(wait, None)
+    pool.lendable.pop(wait, None)
     pool.offers.pop(wait, None)
     pool.ready.pop(wait, None)
     pool.running += 1
@@ -95,24 +101,24 @@ def _resume(wait: Wait) -> None:
     wake(wait.signal)
 
 
-def _unblock(wait: Wait) -> None:
+def _unblock(wait: FutureWait) -> None:
     wait.blocked = False
     for pool in wait.queued:
-        unwant(pool, wait)
+        remove_from_wanted(pool, wait)
 
 
-def _spare(wait: Wait) -> None:
+def _make_lendable(wait: FutureWait) -> None:
     pool = waiter(wait).pool
-    pool.spares[wait] = None
-    wait.patient = False
+    pool.lendable[wait] = None
+    wait.queues_for_slot = False
     if pool.ready:
         resume(next(iter(pool.ready)), urgent=False)
     else:
         lending.offer(wait)
-        lending.offer_rivals(wait)
+        lending.offer_for_other_waiters(wait)
 
 
-def _may_write_off(wait: Wait, borrower: Worker) -> bool:
+def _may_write_off(wait: FutureWait, borrower: ExecutorWorker) -> bool:
     """May a task whose last wait ran out, leaving its slot with `borrower`, lend once more?
 
     Only if this wait cannot run out too. Otherwise a polling loop would start every task it polls.
@@ -128,10 +134,10 @@ def _may_write_off(wait: Wait, borrower: Worker) -> bool:
     )
 
 
-def _take_spare(worker: Worker, spare: Wait) -> None:
+def _take_lendable(worker: ExecutorWorker, spare: FutureWait) -> None:
     owner = waiter(spare)
     pool = owner.pool
-    del pool.spares[spare]
+    del pool.lendable[spare]
     pool.offers.pop(spare, None)
     if _is_above(owner, worker):
         _lift_out(worker)
@@ -141,7 +147,7 @@ def _take_spare(worker: Worker, spare: Wait) -> None:
     worker.above = None
 
 
-def _move_beneath(worker: Worker, finisher: Worker) -> None:
+def _move_beneath(worker: ExecutorWorker, finisher: ExecutorWorker) -> None:
     if _is_above(finisher, worker) or _is_above(worker, finisher):
         _lift_out(worker)
         _link(finisher.below, worker)
@@ -150,29 +156,29 @@ def _move_beneath(worker: Worker, finisher: Worker) -> None:
     _link(worker, finisher)
 
 
-def _is_above(upper: Worker, worker: Worker) -> bool:
+def _is_above(upper: ExecutorWorker, worker: ExecutorWorker) -> bool:
     each = worker.above
     while each and each is not upper:
         each = each.above
     return each is upper
 
 
-def _lift_out(worker: Worker) -> None:
+def _lift_out(worker: ExecutorWorker) -> None:
     _link_unasked(worker.below, worker.above)
 
 
-def _split(worker: Worker) -> None:
+def _split(worker: ExecutorWorker) -> None:
     _link(None, worker.above)
     worker.above = None
 
 
-def _link_unasked(lower: Worker | None, upper: Worker | None) -> None:
+def _link_unasked(lower: ExecutorWorker | None, upper: ExecutorWorker | None) -> None:
     _link(lower, upper)
     if lower and lower.wait:
-        lower.wait.patient = True
+        lower.wait.queues_for_slot = True
 
 
-def _link(lower: Worker | None, upper: Worker | None) -> None:
+def _link(lower: ExecutorWorker | None, upper: ExecutorWorker | None) -> None:
     if lower:
         lower.above = upper
     if upper:

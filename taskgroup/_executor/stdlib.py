@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 
 from taskgroup._base import locked
 from taskgroup._executor import waiting
-from taskgroup._executor.condition import Condition
-from taskgroup._executor.state import Pool, Task
+from taskgroup._executor.condition import FutureCondition
+from taskgroup._executor.state import ExecutorPool, ExecutorTask
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ _DONE = frozenset({_base.FINISHED, _base.CANCELLED, _base.CANCELLED_AND_NOTIFIED
 
 class _Waiters(list[Any]):
     __slots__ = ("task",)
-    task: Task
+    task: ExecutorTask
 
     def append(self, waiter: Any) -> None:
         # The caller holds the lock of every future in the wait, so none can set the old event.
@@ -53,9 +53,9 @@ class Future(concurrent.futures.Future[T]):
     _exception: BaseException | None
     _waiters: _Waiters
 
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: ExecutorTask) -> None:
         # Not the standard `__init__`: the condition that it makes costs a tenth of a round trip.
-        self._condition = Condition()
+        self._condition = FutureCondition()
         self._state, self._result, self._exception = _base.PENDING, None, None
         self._done_callbacks = []
         self._waiters = _Waiters()
@@ -134,7 +134,7 @@ def locked_by_this_thread(future: Future[Any]) -> bool:
 
 def fail_after_fork(future: Future[Any], error: BaseException) -> None:
     """Fail a future whose locks may be held by threads that did not survive the fork."""
-    future._condition = Condition()
+    future._condition = FutureCondition()
     for waiter in future._waiters:
         if hasattr(waiter, "lock"):
             waiter.lock = threading.Lock()
@@ -147,14 +147,14 @@ def before_threads_are_joined(function: Callable[[], None]) -> None:
 
 
 class _BrokenView:
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, pool: ExecutorPool) -> None:
         self._pool = pool
 
     def __bool__(self) -> bool:
         return self._pool.broken
 
 
-def take_over(executor: Any, make_pool: Callable[[int, str], Pool]) -> Pool:
+def take_over(executor: Any, make_pool: Callable[[int, str], ExecutorPool]) -> ExecutorPool:
     """Make the pool, and point the attributes that monitoring code is known to read at it."""
     pool = make_pool(executor._max_workers, executor._thread_name_prefix)
     executor._threads, executor._broken = pool.threads.keys(), _BrokenView(pool)

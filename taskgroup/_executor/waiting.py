@@ -4,35 +4,35 @@ import time
 from collections.abc import Callable
 
 from taskgroup._base import DeadlockError, cycle_error, describe, need_stack, park, wake
-from taskgroup._executor.condition import Condition
+from taskgroup._executor.condition import FutureCondition
 from taskgroup._executor.monitor import STEP_FRAMES
-from taskgroup._executor.scheduler import Scheduler
-from taskgroup._executor.state import Task, Wait, Worker
+from taskgroup._executor.scheduler import ExecutorScheduler
+from taskgroup._executor.state import ExecutorTask, ExecutorWorker, FutureWait
 
 
-def able_to_lend(scheduler: Scheduler, timeout: float | None) -> Worker | None:
+def lending_worker(scheduler: ExecutorScheduler, timeout: float | None) -> ExecutorWorker | None:
     """This thread's worker, if the wait that it is about to make is the scheduler's business."""
-    visitor = scheduler.monitor.local.visitor
-    if visitor.inside:
+    this_thread = scheduler.monitor.local.this_thread
+    if this_thread.in_step:
         if timeout is None:
             raise DeadlockError(
                 "a signal handler or a finalizer waits for a future while the code that it "
                 "interrupted holds the executor's lock. Use add_done_callback there."
             )
         return None
-    if visitor.deferred or visitor.unborn:  # The interrupted code was about to.
-        scheduler.monitor.catch_up(visitor)
-    worker = visitor.worker
+    if this_thread.deferred or this_thread.threads_to_start:  # The interrupted code was about to.
+        scheduler.monitor.catch_up(this_thread)
+    worker = this_thread.worker
     if worker and worker.task and not worker.wait and (timeout is None or timeout > 0):
         return worker
     return None
 
 
 def wait_for_one(
-    task: Task, condition: Condition, done: Callable[[], bool], timeout: float | None
+    task: ExecutorTask, condition: FutureCondition, done: Callable[[], bool], timeout: float | None
 ) -> None:
     """Block any thread until a task's future is `done()`, or the time runs out."""
-    if worker := able_to_lend(task.pool.scheduler, timeout):
+    if worker := lending_worker(task.pool.scheduler, timeout):
         task.awaited = True  # before the look: either its worker sees this, or we see the outcome
         if not done() and wait_for([task], worker, timeout) and not done():
             condition.sleep(done, timeout)  # The task forked this process, and is still running.
@@ -40,9 +40,9 @@ def wait_for_one(
         condition.sleep(done, timeout)
 
 
-def wait_for(tasks: list[Task], worker: Worker, timeout: float | None) -> bool:
+def wait_for(tasks: list[ExecutorTask], worker: ExecutorWorker, timeout: float | None) -> bool:
     """Block a worker until all of `tasks` are done. False if the time ran out."""
-    wait = Wait(tasks)
+    wait = FutureWait(tasks)
     try:
         block(wait, worker, timeout)
     finally:
@@ -50,7 +50,7 @@ def wait_for(tasks: list[Task], worker: Worker, timeout: float | None) -> bool:
     return wait.satisfied
 
 
-def block(wait: Wait, worker: Worker, timeout: float | None) -> None:
+def block(wait: FutureWait, worker: ExecutorWorker, timeout: float | None) -> None:
     """Block a worker, with its slot to spare, until the wait is over or the time runs out."""
     scheduler = worker.pool.scheduler
     run = scheduler.monitor.run
@@ -59,14 +59,14 @@ def block(wait: Wait, worker: Worker, timeout: float | None) -> None:
     try:
         run(scheduler.suspend, wait, worker, timeout is not None)
         while wait.worker:
-            rung = sleep(wait, deadline)
+            woken = sleep(wait, deadline)
             if wait.worker:
-                run(scheduler.reconsider, wait, not rung)
+                run(scheduler.reconsider, wait, not woken)
     except BaseException:  # a timeout too large for a lock, say
         run(scheduler.reconsider, wait, True)
         raise
-    if wait.ring:
-        functions, wait.ring = wait.ring, None
+    if wait.cycle:
+        functions, wait.cycle = wait.cycle, None
         raise cycle_error([describe(function) for function in functions])
     if wait.threadless:
         wait.threadless = False
@@ -77,8 +77,8 @@ def block(wait: Wait, worker: Worker, timeout: float | None) -> None:
         )
 
 
-def sleep(wait: Wait, deadline: float | None) -> bool:
-    """Sleep until the wait's signal rings. False if the deadline came first."""
+def sleep(wait: FutureWait, deadline: float | None) -> bool:
+    """Sleep until the wait's signal is woken. False if the deadline came first."""
     if deadline is None:
         park(wait.signal)
         return True
@@ -88,12 +88,12 @@ def sleep(wait: Wait, deadline: float | None) -> bool:
 class WaitEvent:
     """Stands in for the `threading.Event` on which `wait` and `as_completed` block."""
 
-    def __init__(self, scheduler: Scheduler, *, any_member: bool, foreign: bool) -> None:
+    def __init__(self, scheduler: ExecutorScheduler, *, any_member: bool, foreign: bool) -> None:
         self._scheduler = scheduler
-        self._wait = wait = Wait([])
+        self._wait = wait = FutureWait([])
         wait.external, wait.any_member, wait.foreign = True, any_member, foreign
 
-    def add(self, task: Task) -> None:
+    def add(self, task: ExecutorTask) -> None:
         self._wait.unregistered.append(task)
 
     def __del__(self) -> None:
@@ -114,7 +114,7 @@ class WaitEvent:
         wait = self._wait
         if wait.satisfied:
             return True
-        if worker := able_to_lend(self._scheduler, timeout):
+        if worker := lending_worker(self._scheduler, timeout):
             block(wait, worker, timeout)
         else:
             deadline = None if timeout is None else time.monotonic() + timeout

@@ -25,7 +25,7 @@ class Node:
     pool: int
     style: str
     children: list
-    # Earlier roots, whose futures it waits for beside its children's. So there is no ring.
+    # Earlier roots, whose futures it waits for beside its children's. So there is no cycle.
     shared: list
     cancels: bool
     has_callback: bool
@@ -155,7 +155,7 @@ class Run:
         for pool, size in enumerate(graph.sizes):
             state = self.state(pool)
             assert (state.free, state.running) == (size, 0)
-            assert not (state.spares or state.ready or state.queue or state.workers)
+            assert not (state.lendable or state.ready or state.queue or state.workers)
             assert state not in state.scheduler.wanted
             if not graph.ends_early:
                 assert self.peak[pool] <= size, f"{self.peak[pool]} tasks ran in {size} slots"

@@ -18,7 +18,7 @@ import pytest
 
 from taskgroup import ThreadPoolExecutor
 from taskgroup._executor import executor
-from taskgroup._executor.state import Task, Wait
+from taskgroup._executor.state import ExecutorTask, FutureWait
 from tests.taskgroup.executor.support import explored, quiesce
 
 
@@ -272,10 +272,10 @@ def test_a_relay_of_tasks_and_a_polling_loop_leave_no_trail():
                 next(as_completed([pending], timeout=1e-4))
             with pytest.raises(TimeoutError):
                 pending.result(1e-6)
-        counts.extend([count(Task) - before[0], count(Wait) - before[1]])
+        counts.extend([count(ExecutorTask) - before[0], count(FutureWait) - before[1]])
         return finished.set()
 
-    before = count(Task), count(Wait)
+    before = count(ExecutorTask), count(FutureWait)
     with ThreadPoolExecutor(1) as other, ThreadPoolExecutor(2) as pool:
         pool.submit(relay, 500)
     assert max(counts) < 10

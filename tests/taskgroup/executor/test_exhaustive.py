@@ -147,7 +147,7 @@ def two_pools():
         assert (first.result(), second.result()) == (1, 2)
 
 
-def ring():
+def cycle():
     futures, gate = [], threading.Lock()
 
     def member(other):
@@ -176,7 +176,7 @@ BOUNDS = {
     shutdown_from_a_task: (1, 2),
     callback_waits: (1, 2),
     two_pools: (0, 1),
-    ring: (1, 2),
+    cycle: (1, 2),
 }
 
 

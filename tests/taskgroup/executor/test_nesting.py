@@ -245,15 +245,15 @@ def test_a_timeout_is_kept_while_the_child_is_stuck(levels_above):
 @explored
 def test_pools_that_wait_for_each_other(pools, workers, join):
     local, all_busy = threading.local(), threading.Barrier(pools * workers)
-    ring = [ThreadPoolExecutor(workers, "", setattr, (local, "tag", i)) for i in range(pools)]
+    cycle = [ThreadPoolExecutor(workers, "", setattr, (local, "tag", i)) for i in range(pools)]
 
     def ask(i):
         all_busy.wait()
-        future = ring[(i + 1) % pools].submit(lambda: local.tag)
+        future = cycle[(i + 1) % pools].submit(lambda: local.tag)
         JOINS[join]([future], None)
         return local.tag, future.result()
 
-    futures = [ring[i].submit(ask, i) for i in range(pools) for _ in range(workers)]
+    futures = [cycle[i].submit(ask, i) for i in range(pools) for _ in range(workers)]
     expected = [(i, (i + 1) % pools) for i in range(pools) for _ in range(workers)]
     assert [future.result() for future in futures] == expected
 

@@ -7,36 +7,38 @@ while it joins two or more branches, so a task that resubmits itself for ever le
 from collections import OrderedDict
 from collections.abc import Iterator
 
-from taskgroup._executor.state import Pool, Task
+from taskgroup._executor.state import ExecutorPool, ExecutorTask
 
 
-def ancestor_in(pool: Pool, task: Task) -> Task | None:
+def ancestor_in(pool: ExecutorPool, task: ExecutorTask) -> ExecutorTask | None:
     """`task` if it belongs to `pool`, else its nearest ancestor there; unless that has finished."""
-    found = task if task.pool is pool else (task.elders or {}).get(pool)
+    found = task if task.pool is pool else (task.ancestors or {}).get(pool)
     return found if found and not found.done else None
 
 
-def adopt(task: Task, submitter: Task) -> None:
+def add_child(task: ExecutorTask, submitter: ExecutorTask) -> None:
     task.depth = submitter.depth + 1
     if submitter.pool is task.pool:
-        task.elders = submitter.elders
+        task.ancestors = submitter.ancestors
     else:
-        elders = {**(submitter.elders or {}), submitter.pool: submitter}
-        task.elders = {pool: elder for pool, elder in elders.items() if not elder.done}
+        ancestors = {**(submitter.ancestors or {}), submitter.pool: submitter}
+        task.ancestors = {
+            pool: ancestor for pool, ancestor in ancestors.items() if not ancestor.done
+        }
     if parent := ancestor_in(task.pool, submitter):
         _attach(task, parent)
 
 
-def mark_started(task: Task) -> None:
+def mark_started(task: ExecutorTask) -> None:
     if parent := task.parent:
         _detach(task, parent)
         _attach(task, parent)
 
 
-def prune(finished: Task) -> None:
+def prune(finished: ExecutorTask) -> None:
     """Take a finished task out of the forest, and any ancestors that stayed only for its sake."""
-    finished.elders = finished.sponsor = None
-    task: Task | None = finished
+    finished.ancestors = finished.exit_root = None
+    task: ExecutorTask | None = finished
     while task and task.done:
         queued, started = task.queued_children or (), task.started_children or ()
         if len(queued) + len(started) > 1:
@@ -52,9 +54,9 @@ def prune(finished: Task) -> None:
         task = parent
 
 
-def queued_descendant(ancestor: Task) -> Task | None:
+def queued_descendant(ancestor: ExecutorTask) -> ExecutorTask | None:
     """A task's oldest queued child, or else that of the first descendant that has one."""
-    branches: list[Iterator[Task]] = [iter((ancestor,))]
+    branches: list[Iterator[ExecutorTask]] = [iter((ancestor,))]
     while branches:
         task = next(branches[-1], None)
         if task is None:
@@ -66,14 +68,14 @@ def queued_descendant(ancestor: Task) -> Task | None:
     return None
 
 
-def _attach(task: Task, parent: Task) -> None:
+def _attach(task: ExecutorTask, parent: ExecutorTask) -> None:
     if parent.queued_children is None or parent.started_children is None:
         parent.queued_children, parent.started_children = OrderedDict(), OrderedDict()
     (parent.started_children if task.started else parent.queued_children)[task] = None
     task.parent = parent
 
 
-def _detach(task: Task, parent: Task) -> None:
+def _detach(task: ExecutorTask, parent: ExecutorTask) -> None:
     for children in (parent.queued_children, parent.started_children):
         if children:
             children.pop(task, None)

@@ -1,4 +1,4 @@
-"""Futures that wait in a ring get DeadlockError, and no others do."""
+"""Futures that wait in a cycle get DeadlockError, and no others do."""
 
 import threading
 import time
@@ -35,7 +35,7 @@ def test_every_member_fails_and_the_pools_go_on(members, join):
 
 
 @explored
-def test_the_error_names_the_ring_from_each_members_place():
+def test_the_error_names_the_cycle_from_each_members_place():
     ready = threading.Event()
 
     def egg():
@@ -65,14 +65,14 @@ def pair(pool, first):
 
 
 @explored
-def test_a_ring_with_a_timeout_in_it_times_out():
+def test_a_cycle_with_a_timeout_in_it_times_out():
     with ThreadPoolExecutor(2) as pool:
         assert type(pair(pool, lambda other: other.result(5)).exception()) is TimeoutError
 
 
 @pytest.mark.parametrize("way_out", ["running", "queued", "foreign"])
 @explored
-def test_first_completed_with_another_way_out_is_no_ring(way_out):
+def test_first_completed_with_another_way_out_is_no_cycle(way_out):
     with ThreadPoolExecutor(2) as pool, ThreadPoolExecutor(1) as other_pool:
         if way_out == "queued":
             other_pool.submit(time.sleep, 1)
@@ -86,7 +86,7 @@ def test_first_completed_with_another_way_out_is_no_ring(way_out):
 
 @pytest.mark.parametrize("ending", ["finishes", "is cancelled"])
 @explored
-def test_first_exception_becomes_a_ring_when_its_last_way_out_closes(ending):
+def test_first_exception_becomes_a_cycle_when_its_last_way_out_closes(ending):
     with ThreadPoolExecutor(2) as pool, ThreadPoolExecutor(1) as other_pool:
         other_pool.submit(time.sleep, 1)
         out = other_pool.submit(int)
