@@ -13,7 +13,7 @@ import psutil
 
 from repro._support import InputError
 from stress._diagnosis.model import Dump
-from stress._diagnosis.readers import pyspy_json
+from stress._diagnosis.readers import read_py_spy_json
 
 _SECONDS = 30
 _ALLOW = (
@@ -47,7 +47,7 @@ def dump(pid: int) -> Dump:
         raise Unreadable("py-spy was not found: install it with `pip install 'py-spy>=0.4.4'`")
     output = _run(program, pid)
     try:
-        found, *_ = pyspy_json.read(json.loads(output))
+        found, *_ = read_py_spy_json(json.loads(output))
     except (ValueError, InputError):
         raise Unreadable(f"py-spy found no thread in process {pid}") from None
     if not _has_thread_local_bytecode(pid):

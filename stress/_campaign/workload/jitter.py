@@ -61,7 +61,7 @@ def with_pauses(
         helpers: set[int] = set()
 
         def gather() -> None:
-            """WaitForFiles a little for the other workers, which a busy machine wakes late."""
+            """Wait a little for the other workers, which a busy machine wakes late."""
             helpers.add(threading.get_ident())
             for _ in range(_GATHER_STEPS):
                 if len(started) >= n or len(helpers) >= workers:

@@ -40,7 +40,7 @@ def recognises(document: object) -> bool:
     )
 
 
-def read(document: list[object]) -> list[Dump]:
+def read_py_spy_json(document: list[object]) -> list[Dump]:
     processes = defaultdict(list)
     for index, item in enumerate(document):
         raw = from_json(_Thread, item, "the dump", f"thread[{index}]")
@@ -60,7 +60,7 @@ def read(document: list[object]) -> list[Dump]:
                 raw.thread_id, frames, raw.thread_name, raw.os_thread_id, main, activity=activity
             )
         )
-    return [finish(pid, threads) for pid, threads in processes.items()]
+    return [finish(Dump("py-spy", tuple(threads), pid)) for pid, threads in processes.items()]
 
 
 def local(name: str, value: str | None, addr: int | None = None) -> Local:
@@ -70,10 +70,10 @@ def local(name: str, value: str | None, addr: int | None = None) -> Local:
     return Local(name, addr or int(shown[2], 16), shown[1], value)
 
 
-def finish(pid: int | None, threads: list[Thread]) -> Dump:
-    """Drop the frames of `--native`, and note each timeout, as its value will not be saved."""
+def finish(dump: Dump) -> Dump:
+    """Drop C frames and the probe's thread, and note each timeout, whose value is not saved."""
     finished = []
-    for thread in threads:
+    for thread in dump.threads:
         frames = tuple(frame for frame in thread.frames if not _NATIVE.search(frame.file))
         timed = None
         if frames and where(frames[0])[0] in ("threading", "selectors"):
@@ -81,13 +81,13 @@ def finish(pid: int | None, threads: list[Thread]) -> Dump:
             if timeout and timeout.value:
                 timed = timeout.value not in ("None", "-1")
         finished.append(replace(thread, frames=frames, timed=timed))
-    return Dump("py-spy", tuple(t for t in finished if not is_probe(t)), pid)
+    return replace(dump, threads=tuple(t for t in finished if not _is_probe(t)))
 
 
 _NATIVE = re.compile(r"\.(?:so[.\d]*|dylib|dll|pyd|[chS]|cc|cpp|rs)$|(?:^|/)python[\d.]*t?$")
 
 
-def is_probe(thread: Thread) -> bool:
+def _is_probe(thread: Thread) -> bool:
     return any(
         frame.function.endswith("_serve") and re.search(r"_probe[/\\]agent\.py$", frame.file)
         for frame in thread.frames[-1:]

@@ -1,13 +1,19 @@
-"""Undoing what terminals, editors and CI systems do to a dump."""
+"""Undoing what terminals, editors and log collectors do to a dump."""
 
-import json
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import pairwise
 
-from repro._support import InputError, decode
+from repro._support import InputError, parse_json
+from stress._diagnosis.readers import syntax
 
-MAX_LINE = 20_000  # a C++ frame can be this long; the patterns need not look further
+_MAX_LINE = 20_000  # a C++ frame can be this long
+_MAX_LINES = 1_000_000
+_NEAR = 8000  # characters; pytest prints a function's whole source before its frame
+_FRAME_HINT = re.compile(r"line ?\d|:\d+[):, ]|\.py\(\d|#\d+ ")
+_WRAP_WIDTHS = range(40, 250)
+_WORD_END = re.compile(r"[\w.<>/+-]+")
 
 # Colours, also where the escape character was itself spelled out; links and window titles.
 # After a second backslash it is part of a string in JSON, which cutting it out would break.
@@ -15,73 +21,98 @@ _ESCAPES = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|(?:\^\[|␛|\ufffd|#x1B|(?<!\\)\\(?:033|x1b|e))\[[\d;]*[mK]"
     r"|\x1b[\]_][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b\(B|[\ufeff\u200b\x00\x1a]"
 )
-_JSON_START = re.compile(
-    r'^[ \t]*(?:\[[ \t]*\{|\{[ \t]*")|\[ ?\{ ?"|\{ ?"format"|[\[{][ \t]*$', re.M
-)
-_JSON_LINE = re.compile(r'\s*(?:".*|[\[\]{}, ]+|(?:-?[\d.e+-]+|true|false|null),?)\s*')
-JSON_MARKER = re.compile(r'"os_thread_id"|"taskgroup-evidence"')  # early in each document
-_MAX_JSON_TRIES = 200
+_JSON_RECORD = re.compile(r'^\{ ?".*\}[ \t]*$\n?', re.M)
+_MESSAGE_KEYS = {"message", "msg", "textpayload", "event", "line"}
 
 
-def plain_text(data: bytes) -> str:
-    """Text with plain line ends and no colour."""
-    if data.startswith((b"\x1f\x8b", b"PK\x03\x04")):
-        raise InputError("the file is compressed: unpack it first")
-    text = re.sub(r"\r+\n?", "\n", _ESCAPES.sub("", decode(data)))
-    return text.replace("\xa0", " ")
+def plain_text(text: str) -> str:
+    """`text` with plain line ends and spaces, and no colour."""
+    return re.sub(r"\r+\n?", "\n", _ESCAPES.sub("", text)).replace("\xa0", " ")
 
 
-def json_documents(text: str) -> Iterator[Any]:
-    """The JSON in a log that may be a dump, even with a timestamp before each of its lines."""
-    try:
-        yield json.loads(text)
-        return
-    except (ValueError, RecursionError):
-        pass
-    done, tries = 0, 0
-    for marker in (found.start() for found in JSON_MARKER.finditer(text)):
-        if marker < done:
-            continue
-        # The document opens shortly before its first marker. Try the outermost opening first.
-        openings = list(_JSON_START.finditer(text, max(done, marker - 1000), marker + 20))
-        for opening in openings[-4:]:
-            tries += 1
-            if tries > _MAX_JSON_TRIES:
-                return
-            parsed = _parse(text, opening.end() - len(opening[0].lstrip()))
-            if parsed and parsed[1] > marker:  # else it was a line of a log in JSON
-                document, done = parsed
-                yield document
-                break
+def without_json_records(text: str) -> str:
+    """Replace each record of a log in JSON, such as Docker's, with the text that was logged."""
+
+    def logged(line: re.Match[str]) -> str:
+        with suppress(ValueError):
+            record, _ = parse_json(line[0])
+            # Docker keeps the line end, and splits a long line into records that have none.
+            if isinstance(record.get("log"), str) and len(record["log"]) >= 16_384:
+                return plain_text(record["log"])
+            return "".join(
+                plain_text(value).removesuffix("\n") + "\n"
+                for key, value in record.items()
+                if isinstance(value, str)
+                and (key == "log" or key.lower() in _MESSAGE_KEYS or "\n" in value)
+            )
+        return line[0]
+
+    return _JSON_RECORD.sub(logged, text)
 
 
-def _parse(text: str, start: int) -> tuple[Any, int] | None:
-    """The JSON that opens at `start`, and about where it ends."""
-    try:
-        return json.JSONDecoder().raw_decode(text, start)
-    except (ValueError, RecursionError):
-        pass
-    line_start = text.rfind("\n", 0, start) + 1
-    strip = _like(text[line_start:start])
-    kept, depth = [], 0
-    for line in re.compile(r".*\n?").finditer(text, line_start):
-        head = strip.match(line[0])
-        rest = line[0][head.end() :].strip() if head else ""
-        if not _JSON_LINE.fullmatch(rest):
-            continue  # someone else's output
-        kept.append(rest)
-        depth += rest.endswith(("[", "{")) - rest.startswith(("]", "}"))
-        if depth <= 0:
-            try:
-                return json.loads("".join(kept)), line.end()
-            except (ValueError, RecursionError):
-                return None
-    return None
+def lines_near_frames(text: str) -> list[str]:
+    """The lines that are not blank, leaving out the stretches of a long log that hold no frame."""
+    lines: list[str] = []
+    end = 0
+    while hint := _FRAME_HINT.search(text, max(end - _NEAR // 2, 0) if lines else end):
+        start = max(end, text.rfind("\n", 0, max(hint.start() - _NEAR, 0)) + 1)
+        end = text.find("\n", max(hint.end(), end) + _NEAR) + 1 or len(text)
+        lines += [line[:_MAX_LINE] for line in text[start:end].split("\n") if line.strip()]
+        if len(lines) > _MAX_LINES:
+            raise InputError(f"it has over {_MAX_LINES:,} lines of stacks: cut it down to one dump")
+        if end == len(text):
+            break
+    return lines
 
 
-def _like(prefix: str) -> re.Pattern[str]:
-    """Matches other lines' prefixes: as many words, or as far as the same closing character."""
-    if not prefix[-1:].strip():
-        return re.compile(rf"(?:\s*\S++){{{len(prefix.split())}}}")
-    last = re.escape(prefix[-1])
-    return re.compile(rf"(?:[^{last}]*{last}){{{prefix.count(prefix[-1])}}}")
+def unwrapped(lines: list[str]) -> Iterable[str]:
+    """Join the lines that a terminal or a mail program broke, within a word or between two."""
+    width = max((_columns(line) for line in lines if syntax.FRAME_START.search(line)), default=0)
+    return _joined(lines, width) if width in _WRAP_WIDTHS else lines
+
+
+def _joined(lines: list[str], width: int) -> Iterator[str]:
+    between_words = _is_broken_between_words(lines, width)
+    whole = last = lines[0]  # the line so far, and its last piece
+    for line in lines[1:]:
+        room = width - _columns(last)
+        first_word = line.split()[0]
+        full = room == 0 and not line.startswith("  ")
+        word_moved = 0 <= room <= len(first_word) and line.startswith(first_word)
+        cut_frame = syntax.FRAME_START.search(whole) and not syntax.is_complete(whole)
+        if not (full or word_moved or cut_frame) or _begins_anew(line, whole):
+            continues = False
+        elif syntax.is_complete(whole):  # Only the end of its last word can be missing.
+            continues = full and bool(_WORD_END.fullmatch(line))
+        else:
+            continues = len(whole) < _MAX_LINE
+        if continues:
+            # Even a program that breaks between words has to break one that is wider than a line.
+            long_word = len(whole.rpartition(" ")[2] + first_word) > width
+            in_word = last.endswith("-") or (room == 0 and (long_word or not between_words))
+            whole += line if in_word else " " + line.lstrip()
+        else:
+            yield whole
+            whole = line
+        last = line
+    yield whole
+
+
+def _is_broken_between_words(lines: list[str], width: int) -> bool:
+    return any(
+        1 < width - _columns(line) <= len(following.partition(" ")[0])
+        and syntax.FRAME_START.search(line)
+        and not syntax.is_complete(line)
+        and not _begins_anew(following, line)
+        for line, following in pairwise(lines)
+    )
+
+
+def _columns(line: str) -> int:
+    return len(line.expandtabs())
+
+
+def _begins_anew(line: str, before: str) -> bool:
+    """Whether `line` opens a frame, a header or a record of the log, and so continues nothing."""
+    first, other = (re.sub(r"\d+", "0", each.split()[0]) for each in (line, before))
+    return first == other or syntax.opens_something(line)

@@ -10,18 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from repro._support.errors import InputError
-from stress._diagnosis import Diagnosis
 from stress._diagnosis.readers import read
+from tests.stress.diagnosis.readers.damage import SAMPLES as OURS
+from tests.stress.diagnosis.readers.damage import diagnose
 from tests.stress.diagnosis.support import DUMPS, SAMPLES
 
 with (DUMPS / "truth.tsv").open() as table:
     TRUTH = {row["program"]: row["truth"] for row in csv.DictReader(table, delimiter="\t")}
 FILES = sorted(path.name for path in DUMPS.iterdir() if path.name != "truth.tsv")
 ONE_OF_EACH = [name for name in FILES if name.startswith(("executor_nested_submit", "llvm"))]
-
-
-def diagnose(data):
-    return Diagnosis(read(data if isinstance(data, bytes) else data.encode()))
 
 
 def text_of(name):
@@ -111,7 +108,14 @@ def interleaved(text):
     return "".join(line + noise * (n % 5 == 3) for n, line in enumerate(text.splitlines(True)))
 
 
+def docker(text):
+    records = ({"log": line, "stream": "stderr", "time": "10:00"} for line in text.splitlines(True))
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
 PASTES = {
+    "docker": docker,
+    "one-json-record": lambda text: json.dumps({"level": "warning", "message": text}),
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "crcrlf": lambda text: text.replace("\n", "\r\r\n"),
     "utf-8-bom": lambda text: text.encode("utf-8-sig"),
@@ -136,9 +140,11 @@ PASTES = {
 }
 
 
+@pytest.mark.usefixtures("without_sources")
 @pytest.mark.parametrize("paste", PASTES)
 def test_pasted_dumps_give_the_same_answer(paste):
     texts = {name: text_of(name) for name in ONE_OF_EACH}
+    texts |= {name: (OURS / name).read_text() for name in ("app.print-stack.txt", "app.py-bt.txt")}
     texts["evidence"] = (SAMPLES / "evidence-v1.json").read_text()
     for name, text in texts.items():
         assert diagnose(PASTES[paste](text)).to_json() == diagnose(text).to_json(), name
@@ -214,6 +220,8 @@ def test_a_threads_name_stays_text():
     ("data", "words"),
     [
         (b"", "empty"),
+        (b'Traceback (most recent call last):\n  File "a.py", line 1, in f\nOSError: x', "OSError"),
+        (b'[{"os_thread_id": 1},' + b"{}," * 1_100_000 + b"{}]", "cut short or damaged"),
         (b"Traceback (most recent call last):\n  File 'a.py', line 1, in f\n", "not a recognised"),
         (bytes(range(256)) * 9, "not a recognised"),
         (b'Thread 1 (idle): "MainThread"\n', "not a recognised"),
@@ -233,6 +241,7 @@ def test_refusals_name_the_cause(data, words):
         read(data)
 
 
+@pytest.mark.usefixtures("without_sources")
 @given(st.sampled_from(ONE_OF_EACH), st.lists(st.tuples(st.floats(0, 1), st.integers(0, 900))))
 def test_a_damaged_dump_is_answered_or_refused_and_never_proved(name, cuts):
     text = text_of(name)

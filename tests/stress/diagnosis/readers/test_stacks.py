@@ -1,0 +1,135 @@
+"""The tolerant reader, on what real tools printed of three programs.
+
+`app` starves a pool of two, `locks` takes two locks in both orders, and `healthy` only sleeps.
+"""
+
+import re
+
+import pytest
+
+from tests.stress.diagnosis.readers import damage
+from tests.stress.diagnosis.readers.damage import SAMPLES, TEXT_DUMPS, answer, diagnose
+
+ONE_OF_EACH = [
+    path
+    for path in TEXT_DUMPS
+    if path.parent == SAMPLES or path.name.startswith(("executor_nested_submit", "llvm"))
+]
+
+
+def sample(name):
+    return next(path for path in TEXT_DUMPS if path.name == name).read_text()
+
+
+def tops(text):
+    (dump,) = diagnose(text).dumps
+    return sorted((t.main, t.frames[0].function, t.frames[0].source) for t in dump.threads)
+
+
+@pytest.mark.parametrize(
+    "tool", ["py-bt", "pystack", "print-stack", "labelled", "pytest-native", "pytest-short"]
+)
+def test_each_tool_shows_the_starved_pool(tool):
+    text = sample(f"app.{tool}.txt")
+    found = diagnose(text)
+    assert (found.cause, found.notes) == ("pool-starvation", ())
+    assert "app.py:11 in crawl" in found.explain()
+    # The thread or signal handler that printed the stacks is left out.
+    assert tops(text) == [(main, "wait", "waiter.acquire()") for main in (False, False, True)]
+
+
+@pytest.mark.parametrize("tool", ["py-bt"])
+def test_a_thread_that_enters_a_condition_is_not_at_work(tool):
+    assert diagnose(sample(f"locks.{tool}.txt")).cause in ("blocked", "lock-cycle")
+
+
+@pytest.mark.parametrize("tool", ["py-bt", "pystack-native", "gdb"])
+def test_sleeps_and_timed_waits_are_no_hang(tool):
+    cause, incomplete, places = answer(sample(f"healthy.{tool}.txt"))
+    assert (cause, incomplete, len(places)) == ("running", False, 2)
+
+
+@pytest.mark.parametrize("tool", ["ctrl-c", "ctrl-c-3.14", "ipython"])
+def test_ctrl_c_shows_where_the_main_thread_waited_and_nothing_of_the_others(tool):
+    found = diagnose(sample(f"app.{tool}.txt"))
+    assert found.cause == "blocked"
+    assert "app.py:15 in main" in found.explain()
+    assert "one thread only" in found.notes[0]
+
+
+def test_ctrl_c_at_exit():
+    text = sample("app.ctrl-c.txt")
+    assert diagnose(text[text.index("Exception ignored") :]).cause == "exit-join"
+
+
+def test_faulthandler_without_the_gil_is_incomplete():
+    found = diagnose(sample("app.no-gil.txt"))
+    assert found.dumps[0].incomplete
+    assert "without the GIL" in found.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("label", "name"),
+    [
+        ("# ThreadID: 140001", "thread 140001"),
+        ("Thread crawl_0 (140001):", "crawl_0"),
+        ('---------- Thread 140001 "crawler" hangs ----------', "crawler"),
+        ("<Thread(crawl_0, started daemon 140001)>", "crawl_0"),
+        ("crawl_0\n=========", "crawl_0"),
+    ],
+)
+def test_a_home_made_header_names_its_thread(label, name):
+    text = re.sub(r"# Thread: ThreadPoolExecutor-0_0.*", label, sample("app.labelled.txt"))
+    (dump,) = diagnose(text).dumps
+    assert [thread.name for thread in dump.threads][1:] == [name, "MainThread"]
+
+
+def test_the_tracebacks_of_errors_in_a_log_are_no_threads():
+    error = sample("app.ctrl-c.txt").partition("KeyboardInterrupt")[0] + "queue.Empty\n"
+    text = sample("app.print-stack.txt")
+    assert answer(error + text + error) == answer(text)
+
+
+@pytest.mark.parametrize("name", ["executor_nested_submit.faulthandler.txt", "llvm12-gdb.txt"])
+def test_stacks_without_their_headers(name):
+    text = sample(name)
+    assert answer(re.sub(r"(?m)^(Current t|T)hread .*$", "", text)) == answer(text)
+
+
+def test_a_whole_dump_is_preferred_to_a_later_one_that_is_cut_off():
+    text = sample("executor_nested_submit.faulthandler.txt")
+    found = diagnose(text + text[:300])
+    assert found.cause == "pool-starvation"
+    assert "the last whole one" in found.notes[0]
+
+
+def test_frames_left_out_by_hand_are_noticed():
+    text = re.sub(r".* in crawl\n", "  ...\n", sample("executor_nested_submit.faulthandler.txt"))
+    assert "left out" in diagnose(text).notes[0]
+
+
+@pytest.mark.usefixtures("without_sources")
+@pytest.mark.parametrize("path", ONE_OF_EACH, ids=lambda path: path.name)
+def test_wrapped_and_reversed_dumps_are_read_as_they_were(path):
+    text = path.read_text()
+    whole = answer(text)
+    for change in (damage.folded, damage.lines_reversed, damage.frames_reversed):
+        assert answer(change(text)) == whole, change.__name__
+    assert answer(damage.word_wrapped(text))[:2] == whole[:2]
+
+
+@pytest.mark.usefixtures("without_sources")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "app.print-stack.txt",
+        "locks.pystack.txt",
+        "lock_cycle_ab_ba.faulthandler.txt",
+        "executor_nested_submit.pyspy.txt",
+    ],
+)
+def test_a_cut_never_changes_the_cause_silently(name):
+    text = sample(name)
+    whole = answer(text)
+    cuts = damage.cuts(text, step=211)
+    assert [cut for cut, part in cuts if damage.changes_silently(whole, part)] == []
