@@ -3,7 +3,7 @@
 from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
 
-from taskgroup._races import bytecode, calls, peek
+from taskgroup._races import bytecode, calls, peek, process
 from taskgroup._races.finding import LocatedFinding, Where, not_analysed
 from taskgroup._races.frame import AbstractFrame, Analysis, FrameState
 from taskgroup._races.heap import Heap
@@ -25,11 +25,12 @@ def analyse(body: object) -> list[LocatedFinding]:
                 "the check reads the bytecode of CPython 3.11 to 3.15, so here it checks no body"
             )
             return [not_analysed(name, reason, where)]
-        analysis = Analysis(peek.package(function) if function else "", calls.call)
+        home = peek.package(function) if function else ""
+        analysis = Analysis(home, calls.call, process.names_by_id())
         loop = AbstractFrame(analysis, FrameState([], {}, Heap(), frozenset()))
         loop.call((share(UNNAMED, body),), (ITEM,))
         if analysis.skipped:
-            reason = f"it reaches more code than the check follows, such as `{analysis.skipped}`"
+            reason = f"it reaches more code than the check's budget, such as `{analysis.skipped}`"
             loop.record(not_analysed(name, reason, where))
         if analysis.understood:
             return judge(loop.effects)

@@ -34,6 +34,7 @@ class MicroOp:
 
 @dataclass(frozen=True, slots=True)
 class Program:
+    code: CodeType
     ops: list[MicroOp]
     targets: frozenset[int]
     loops: list[range]
@@ -54,12 +55,11 @@ _OPAQUE = {
     (0, 1): """RETURN_GENERATOR WITH_EXCEPT_START MATCH_MAPPING MATCH_SEQUENCE MATCH_KEYS GET_LEN
         LOAD_ASSERTION_ERROR LOAD_BUILD_CLASS GET_ANEXT""",
     (1, 0): "POP_EXCEPT",
-    (1, 1): "UNARY_NOT CHECK_EXC_MATCH LOAD_FROM_DICT_OR_GLOBALS LOAD_FROM_DICT_OR_DEREF",
+    (1, 1): "CHECK_EXC_MATCH LOAD_FROM_DICT_OR_GLOBALS LOAD_FROM_DICT_OR_DEREF",
     (1, 2): "PUSH_EXC_INFO",
     (2, 0): "END_ASYNC_FOR",
-    (2, 1): "IS_OP CALL_INTRINSIC_2 PREP_RERAISE_STAR BUILD_TEMPLATE FORMAT_WITH_SPEC",
+    (2, 1): "CALL_INTRINSIC_2 PREP_RERAISE_STAR BUILD_TEMPLATE FORMAT_WITH_SPEC",
     (2, 2): "CHECK_EG_MATCH",
-    (3, 1): "MATCH_CLASS",
 }
 
 # Instructions that are one operation on their own argument.
@@ -81,6 +81,9 @@ _DIRECT = {
     "subscript": "BINARY_SUBSCR",
     "store_subscript": "STORE_SUBSCR",
     "compare": "COMPARE_OP",
+    "is": "IS_OP",
+    "not": "UNARY_NOT",
+    "match_class": "MATCH_CLASS",
     "contains": "CONTAINS_OP",
     "build_tuple": "BUILD_TUPLE",
     "build_list": "BUILD_LIST BUILD_SET",
@@ -95,7 +98,6 @@ _DIRECT = {
     "import_module": "IMPORT_NAME",
     "import_from": "IMPORT_FROM",
     "set_function_part": "SET_FUNCTION_ATTRIBUTE",
-    "call_with_names": "CALL_KW",
     "suspend": "YIELD_VALUE",
     "return": "RETURN_VALUE",
     "raise": "RAISE_VARARGS RERAISE",
@@ -140,16 +142,14 @@ def translate(code: CodeType) -> Program:
     }
     steps: list[tuple[str, Any, int, int]] = []
     index_at: dict[int, int] = {}
-    line, names = code.co_firstlineno, ()
+    line, previous = code.co_firstlineno, None
     for instruction in listing:
         index_at[instruction.offset] = len(steps)
         line = instruction.positions.lineno or line
-        if instruction.opname == "KW_NAMES":
-            names = code.co_consts[instruction.arg]
-        for name, arg in _expand(instruction, names):
+        for name, arg in _expand(instruction, previous, code):
             steps.append((name, arg, line, instruction.offset))
-        if instruction.opname == "CALL":
-            names = ()
+        if instruction.opname not in ("PRECALL", "EXTENDED_ARG"):
+            previous = instruction
     ops, targets, loops = [], set(), []
     for index, (name, arg, line, offset) in enumerate(steps):
         handler = None
@@ -163,10 +163,10 @@ def translate(code: CodeType) -> Program:
             handler = (index_at[entry.target], entry.depth, 1 + entry.lasti)
             targets.add(handler[0])
         ops.append(MicroOp(name, arg, line, handler))
-    return Program(ops, frozenset(targets), loops)
+    return Program(code, ops, frozenset(targets), loops)
 
 
-def _expand(instruction: dis.Instruction, names: tuple[str, ...]) -> Iterator[_Step]:
+def _expand(instruction: dis.Instruction, previous: Any, code: CodeType) -> Iterator[_Step]:
     name, value, flags = instruction.opname, instruction.argval, instruction.arg or 0
     if name in _FIXED:
         yield from _FIXED[name]
@@ -186,13 +186,20 @@ def _expand(instruction: dis.Instruction, names: tuple[str, ...]) -> Iterator[_S
         yield "method" if _VERSION >= (3, 12) and flags & 1 else "attribute", value
     elif name == "LOAD_SUPER_ATTR":
         yield from [("call", (3, ())), ("method" if flags & 1 else "attribute", value)]
-    elif name == "LOAD_SPECIAL":  # 3.14 looks up `__exit__`, then `__enter__`, and calls the second
-        yield "prepare_exit" if "exit" in instruction.argrepr else "prepare_enter", None
+    elif name == "LOAD_SPECIAL":
+        # From 3.14 on, `with` looks up `__exit__`, then `__enter__`, and calls the second. Here
+        # the first lookup enters the block, so the second and its call have nothing left to do.
+        if "exit" in instruction.argrepr:
+            yield from [_POP, ("enter", None), ("swap", 2), _NULL]
     elif name == "BINARY_OP":
         symbol = instruction.argrepr
         yield ("subscript", None) if symbol == "[]" else ("binary", symbol)
+    elif name == "CALL_KW":
+        yield from [_POP, ("call", (flags + 2, previous.argval))]
     elif name == "CALL":
-        yield "call", (flags + 2, names)
+        if previous.opname != "LOAD_SPECIAL":
+            names = code.co_consts[previous.arg] if previous.opname == "KW_NAMES" else ()
+            yield "call", (flags + 2, names)
     elif name == "CALL_FUNCTION_EX":
         yield "call_unpacking", _VERSION >= (3, 14) or bool(flags & 1)
     elif name == "MAKE_FUNCTION":

@@ -31,7 +31,7 @@ _OVER_ELEMENTS = frozenset({"map", "filter", "sorted", "min", "max"})
 
 def call_back(frame: AbstractFrame, name: str, arguments: Arguments, is_loop: bool) -> Value:
     """Take it that the library function `name` calls the functions among its arguments."""
-    if frame.locks_only:
+    if frame.locks_only or not any(_is_function(a) for each in arguments.values() for a in each):
         return ()
     data = [value for value in arguments.positional if not any(map(_is_function, value))]
     data += [value for keyword, value in arguments.keywords if keyword == "items"]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
 from typing import Any, cast
 
-from taskgroup._races import indexes, library, methods, objects, peek
+from taskgroup._races import indexes, library, methods, objects, peek, process
 from taskgroup._races.entry import enter
 from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.peek import MISSING
@@ -20,7 +20,6 @@ from taskgroup._races.values import (
     LocalRef,
     Method,
     SharedRef,
-    Thunk,
     Value,
     literal,
     share,
@@ -37,11 +36,11 @@ def call(frame: AbstractFrame, callee: Value, arguments: Arguments) -> Value:
 
 
 def _call(frame: AbstractFrame, atom: Atom, arguments: Arguments) -> Value:
+    if process.check_call(frame, atom):
+        return (OPAQUE,)
     match atom:
         case Closure():
             return enter(frame, atom, arguments)
-        case Thunk(result):
-            return result
         case Bound(callee, bound):
             keywords = tuple(dict(bound.keywords + arguments.keywords).items())
             return call(
@@ -70,6 +69,8 @@ def _call_live(frame: AbstractFrame, atom: SharedRef, arguments: Arguments) -> V
             return methods.call_method(frame, share(name, owner), thing.__name__, arguments)
     if type(thing) is FunctionType and frame.analysis.follows(thing):
         return enter(frame, _describe(thing), arguments)
+    if type(thing) is FunctionType and _tests_a_type(thing):
+        return enter(frame, _describe(thing), arguments, locks_only=True)
     if peek.is_a(thing, type):
         return _construct(frame, atom, arguments)
     if method := objects.special(frame, atom, "__call__"):
@@ -78,6 +79,12 @@ def _call_live(frame: AbstractFrame, atom: SharedRef, arguments: Arguments) -> V
     if wrapped is not MISSING and target is not None and frame.analysis.follows(target):
         return _call_decorated(frame, atom, Live(target.__code__), arguments)
     return library.call_function(frame, atom, arguments)
+
+
+def _tests_a_type(function: FunctionType) -> bool:
+    """Whether a library's function does no more than `scipy.sparse.issparse` does."""
+    names = function.__code__.co_names
+    return names[:1] == ("isinstance",) and len(names) <= 3
 
 
 def _call_partial(frame: AbstractFrame, atom: SharedRef, arguments: Arguments) -> Value:

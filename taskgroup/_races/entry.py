@@ -12,7 +12,6 @@ from taskgroup._races.values import (
     OPAQUE,
     UNNAMED,
     Arguments,
-    Atom,
     Cell,
     Closure,
     Literal,
@@ -26,11 +25,9 @@ from taskgroup._races.values import (
 )
 from taskgroup._races.verdict import Access
 
-_MAX_STEPS = 100_000
-_MAX_DEPTH = 32
 _MAX_WRAPPERS = 6  # one decorator, used several times, is not recursion
 # Each call is analysed afresh at first. In a large body, a run is reused for similar arguments.
-_STEPS_BEFORE_REUSE = 4_000
+_STEPS_BEFORE_REUSE = 2_000
 _GENERATOR = inspect.CO_GENERATOR | inspect.CO_ASYNC_GENERATOR
 
 
@@ -40,6 +37,7 @@ def enter(
     analysis, code, held = frame.analysis, function.bytecode, frame.state.held()
     analysis.entered[function.code] += 1
     analysis.understood = True
+    analysis.steps += len(arguments.values())
     state = FrameState([], {}, frame.heap.copy(), held)
     callee = AbstractFrame(
         analysis, state, code, function.namespace.object, frame.site(function.code)
@@ -58,12 +56,12 @@ def enter(
     if key in analysis.summaries and analysis.steps > _STEPS_BEFORE_REUSE and not locks_only:
         summary = analysis.summaries[key]
         _replay(frame, summary, given)
-    elif analysis.steps > _MAX_STEPS or len(analysis.active) >= _MAX_DEPTH:
-        analysis.skipped = analysis.skipped or code.co_qualname
-        return (OPAQUE,)
     else:
         analysis.active.append((function.code, key))
         try:
+            to_translate = 0 if function.code in analysis.programs else len(code.co_code) // 16
+            if not analysis.affords(code, to_translate):
+                return flow.UNFINISHED
             summary = analysis.summaries[key] = _run(callee, function, given)
         except Unsupported as error:
             callee.effects, callee.line = frame.effects, code.co_firstlineno
@@ -84,14 +82,13 @@ def _run(callee: AbstractFrame, function: Closure, given: list[Value]) -> Summar
     programs, first = callee.analysis.programs, callee.state
     if function.code not in programs:
         programs[function.code] = translate(function.bytecode)
-    outcome = flow.run(callee, programs[function.code])
-    result, last = outcome.result, outcome.state or first
+    result, last = flow.run(callee, programs[function.code]), callee.state
     if not function.bytecode.co_flags & _GENERATOR:
-        return Summary(given, result, outcome.effects, last.heap, last.acquired)
+        return Summary(given, result, callee.effects, last.heap, last.acquired)
     elements = indexes.join([value for value, _ in callee.yields], callee.path)
     taken = frozenset().union(*(locks for _, locks in callee.yields)) - first.acquired
     result = last.heap.make(callee.path, object, {ANY: elements, LOCKS: (LockGuard(taken),)})
-    return Summary(given, result, outcome.effects, last.heap, first.acquired)
+    return Summary(given, result, callee.effects, last.heap, first.acquired)
 
 
 def _replay(frame: AbstractFrame, summary: Summary, given: list[Value]) -> None:
@@ -118,14 +115,16 @@ def _call_key(heap: Heap, value: Value, seen: set[int], inside: bool = False) ->
                 yield atom.spread, atom.offset if atom.spread >= indexes.PART else 0
         elif isinstance(atom, Literal):
             if not inside:
-                yield "literal", atom.value is None, bool(atom.value)
+                yield atom
         elif isinstance(atom, LocalRef | Cell):
             if atom.site not in seen:
                 seen.add(atom.site)
                 if isinstance(atom, LocalRef) and not inside:
                     yield atom.kind
+                # What an object holds counts for less, but a dictionary may be a `**kwargs`.
+                is_object = isinstance(atom, LocalRef) and not objects.is_kind(atom, dict)
                 for held in heap.fields(atom.site).values():
-                    yield from _call_key(heap, held, seen, inside or isinstance(atom, LocalRef))
+                    yield from _call_key(heap, held, seen, inside or is_object)
         else:
             if isinstance(atom, Closure | Live | LockGuard):
                 yield atom.code if isinstance(atom, Closure) else atom
@@ -152,7 +151,7 @@ def _bind(frame: AbstractFrame, function: Closure, arguments: Arguments) -> dict
             elif arguments.open_ended or not value:
                 value += (OPAQUE,)
         names[name] = value
-    names = {name: tuple(_named(atom, name) for atom in value) for name, value in names.items()}
+    names = {name: _named(value, name) for name, value in names.items()}
     if code.co_flags & inspect.CO_VARARGS:
         surplus = list(given[len(positional) :])
         if arguments.rest:
@@ -168,7 +167,11 @@ def _bind(frame: AbstractFrame, function: Closure, arguments: Arguments) -> dict
     return names | dict(zip(code.co_freevars, function.cells, strict=False))
 
 
-def _named(atom: Atom, name: str) -> Atom:
-    if isinstance(atom, SharedRef) and atom.name.startswith(UNNAMED):
-        return replace(atom, name=name + atom.name.removeprefix(UNNAMED))
-    return atom
+def _named(value: Value, name: str) -> Value:
+    named = tuple(
+        replace(atom, name=name + atom.name.removeprefix(UNNAMED))
+        if isinstance(atom, SharedRef) and atom.name.startswith(UNNAMED)
+        else atom
+        for atom in value
+    )
+    return value if named == value else named  # a `Test` finds its subject by identity

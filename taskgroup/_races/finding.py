@@ -54,6 +54,10 @@ class LocatedFinding:
     where: Where
 
 
+def race(name: str, message: str, where: Where) -> LocatedFinding:
+    return LocatedFinding(Finding(name, where.line, message, where.filename), where)
+
+
 def not_analysed(name: str, reason: str, where: Where) -> LocatedFinding:
     message = f"`{name}` was not analysed: {reason}. It may still race; repro.explore can test it."
     return LocatedFinding(Finding(name, where.line, message, where.filename, analysed=False), where)

@@ -1,35 +1,30 @@
 """Runs one call over every path, until what is known at each jump target stops changing."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 
-from taskgroup._races import heap, indexes, locks
+from taskgroup._races import conditions, heap, indexes
 from taskgroup._races.bytecode import CONTROL, Program, Unsupported
 from taskgroup._races.frame import AbstractFrame, Effect, FrameState
-from taskgroup._races.heap import FILLED
 from taskgroup._races.operations import OPERATIONS
-from taskgroup._races.values import OPAQUE, Closure, Literal, LocalRef, SharedRef, Value
+from taskgroup._races.values import OPAQUE, LockGuard, LockName, Value
 
 _RETURN = -1
 _MAX_PASSES = 64
+UNFINISHED: Value = (OPAQUE, LockGuard(frozenset({LockName("<unknown>")})))
+"""The result of a call that the budget cut short. It may be a context manager that takes a lock."""
 
 
-@dataclass(slots=True)
-class Outcome:
-    result: Value
-    state: FrameState | None
-    """None if the call always raises."""
-    effects: list[Effect]
-
-
-def run(frame: AbstractFrame, program: Program) -> Outcome:
+def run(frame: AbstractFrame, program: Program) -> Value:
+    """Give the call's result, and leave in `frame` its effects and the state it returns in."""
+    first = frame.state
     # Only a block's last pass counts: an earlier one saw a loop's counter as its first value.
-    edges: dict[int, dict[int, FrameState]] = {0: {_RETURN: frame.state}}
+    edges: dict[int, dict[int, FrameState]] = {0: {_RETURN: first}}
     entries: dict[int, FrameState] = {}
     effects: dict[int, list[Effect]] = {}
     passes: dict[int, int] = {}
     pending = {0}
-    while pending:
+    # A join costs more where there are more variables and objects.
+    while pending and frame.analysis.affords(program.code, frame.state.size() // 32):
         start = min(pending)
         pending.remove(start)
         arriving = list(edges[start].values())
@@ -52,11 +47,12 @@ def run(frame: AbstractFrame, program: Program) -> Outcome:
             edges.setdefault(target, {})[start] = join(states, (frame.path, target))
             if target != _RETURN:
                 pending.add(target)
-    found = list(dict.fromkeys(effect for block in effects.values() for effect in block))
-    if _RETURN not in edges:
-        return Outcome((OPAQUE,), None, found)
-    last = join(list(edges[_RETURN].values()), frame.path)
-    return Outcome(last.stack.pop(), last, found)
+    frame.effects = list(dict.fromkeys(effect for block in effects.values() for effect in block))
+    if pending or _RETURN not in edges:
+        frame.state = first
+        return UNFINISHED if pending else (OPAQUE,)
+    frame.state = join(list(edges[_RETURN].values()), frame.path)
+    return frame.pop()
 
 
 def _run_block(
@@ -67,7 +63,7 @@ def _run_block(
     while True:
         op = program.ops[index]
         frame.index, frame.line, frame.made = index, op.line, 0
-        frame.analysis.steps += 1
+        frame.analysis.steps += max(len(state.stack[-1]), 1) if state.stack else 1
         kept = state.stack[: op.handler[1]] if op.handler else []
         if op.name not in CONTROL:
             OPERATIONS[op.name](frame, op.arg)
@@ -81,16 +77,7 @@ def _run_block(
         elif op.name == "jump":
             yield op.arg[0], state
         elif op.name == "branch":
-            target, condition = op.arg
-            outcomes = _outcomes(frame, frame.pop(), condition)
-            if False in outcomes:
-                yield index, state.copy()
-            if True in outcomes:
-                if condition == 1:  # the result of `yield from` takes the place of the iterator
-                    del state.stack[-2]
-                elif condition == 2:
-                    del state.stack[-2:]
-                yield target, state
+            yield from _branch(state, index, *op.arg)
         elif op.name != "raise":
             if index not in program.targets:
                 continue
@@ -98,25 +85,22 @@ def _run_block(
         return
 
 
-def _outcomes(frame: AbstractFrame, value: Value, condition: str | int) -> set[bool]:
-    """Whether a branch can jump. Literal flags decide, as in `scale(row, in_place=False)`."""
+def _branch(
+    state: FrameState, following: int, target: int, condition: str | int
+) -> Iterator[tuple[int, FrameState]]:
+    value = state.stack.pop()
     if isinstance(condition, int):
-        return {False, True}
-    outcomes = set()
-    for atom in value or (OPAQUE,):
-        if isinstance(atom, Literal):
-            is_none, is_true = atom.value is None, bool(atom.value)
-        elif isinstance(atom, SharedRef) and locks.is_lock(atom.kind):
-            is_none, is_true = False, True
-        elif isinstance(atom, LocalRef | Closure) and condition in ("NONE", "NOT_NONE"):
-            is_none = is_true = False
-        elif isinstance(atom, LocalRef) and frame.heap.get(atom.site, FILLED) == (Literal(True),):
-            is_none, is_true = False, True  # `options or DEFAULTS`
-        else:
-            return {False, True}
-        facts = {"TRUE": is_true, "FALSE": not is_true, "NONE": is_none, "NOT_NONE": not is_none}
-        outcomes.add(facts[condition])
-    return outcomes
+        yield following, state.copy()
+        if condition == 1:  # the result of `yield from` takes the place of the iterator
+            del state.stack[-2]
+        elif condition == 2:
+            del state.stack[-2:]
+        yield target, state
+        return
+    test = conditions.meets(state.heap, value, condition)
+    for place, possible in ((following, test.if_false), (target, test.if_true)):
+        if possible:
+            yield place, state.narrowed(test.subject, possible)
 
 
 def join(states: Sequence[FrameState], label: Hashable) -> FrameState:

@@ -12,10 +12,13 @@ from taskgroup._races import peek
 from taskgroup._races.bytecode import Program
 from taskgroup._races.finding import LocatedFinding, Where, not_analysed
 from taskgroup._races.heap import Heap
-from taskgroup._races.values import Arguments, Live, LockGuard, LockName, Value
+from taskgroup._races.values import Arguments, Live, LockGuard, LockName, Place, Value
 from taskgroup._races.verdict import Access
 
 Effect: TypeAlias = Access | LocatedFinding
+
+_MAX_STEPS = 18_000  # about half a second; counted and not timed, so that answers repeat
+_MAX_DEPTH = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +45,17 @@ class FrameState:
     def copy(self) -> FrameState:
         return FrameState(self.stack.copy(), self.names.copy(), self.heap.copy(), self.acquired)
 
+    def size(self) -> int:
+        return len(self.names) + len(self.heap.objects)
+
+    def narrowed(self, value: Value, possible: Value) -> FrameState:
+        """A copy in which each variable that holds this very `value` holds `possible` instead."""
+        state = self.copy()
+        if len(possible) < len(value):
+            state.stack = [possible if each is value else each for each in self.stack]
+            state.names |= {name: possible for name, each in self.names.items() if each is value}
+        return state
+
     def held(self) -> frozenset[LockName]:
         guards = (atom for value in self.stack for atom in value if isinstance(atom, LockGuard))
         return self.acquired.union(*(guard.locks for guard in guards if guard.entered))
@@ -54,15 +68,31 @@ class Analysis:
     home: str
     """The body's own package, which is followed even if it is an installed one."""
     call: Callable[[AbstractFrame, Value, Arguments], Value]
+    names: dict[Hashable, str]
+    """The full names of the functions in `process`, by their ids."""
     steps: int = 0
     understood: bool = False
     """Whether the body turned out to be anything that the check knows."""
     skipped: str = ""
-    """The first function that was left out for lack of budget."""
+    """The first function that was left out, or cut short, for lack of budget."""
+    written: set[Place] = field(default_factory=set)
+    """The places written so far. They may no longer hold the objects that are there now."""
     programs: dict[Live, Program] = field(default_factory=dict)
     entered: Counter[Live] = field(default_factory=Counter)
     active: list[tuple[Live, Hashable]] = field(default_factory=list)
     summaries: dict[Hashable, Summary] = field(default_factory=dict)
+
+    def affords(self, code: CodeType, steps: int) -> bool:
+        """Count `steps` of work on `code`. False, with `code` noted, if that passes the budget.
+
+        Deep calls stop first, so that the rest of the body and its own helpers are still read.
+        """
+        depth = len(self.active)
+        if depth > _MAX_DEPTH or self.steps + steps > _MAX_STEPS * (0.8 + 0.2 / depth):
+            self.skipped = self.skipped or code.co_qualname
+            return False
+        self.steps += steps
+        return True
 
     def follows(self, function: Any) -> bool:
         filename = function.__code__.co_filename

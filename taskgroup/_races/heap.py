@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from taskgroup._races import indexes
 from taskgroup._races.values import (
@@ -155,7 +155,7 @@ class Heap:
 
 
 def _field(key: Key) -> Key:
-    return replace(key, sources=frozenset()) if isinstance(key, Term) else key
+    return key._replace(sources=frozenset()) if isinstance(key, Term) else key
 
 
 def parts(atom: Atom) -> Sequence[Value]:

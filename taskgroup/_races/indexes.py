@@ -1,7 +1,6 @@
 """Arithmetic on descriptions: whether two items can arrive at one index."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
 from taskgroup._races.values import (
     ITEM,
@@ -25,6 +24,7 @@ from taskgroup._races.values import (
 FIXED, EVERY, FOLDED, VARIES, PART, OWN = Spread
 _NUMBER = 0  # the symbol of an integer literal, whose value is its offset
 _SMALL_DIVISOR = 8
+_NO_SOURCES: frozenset[Place] = frozenset()
 
 
 def _identity(term: Term) -> Hashable:
@@ -32,8 +32,15 @@ def _identity(term: Term) -> Hashable:
 
 
 def derive(spread: Spread, label: Hashable, *terms: Term) -> Term:
-    sources: frozenset[Place] = frozenset().union(*(term.sources for term in terms))
-    return Term(spread, hash((label, *map(_identity, terms))), sources=sources)
+    return Term(spread, hash((label, *map(_identity, terms))), sources=_sources(terms))
+
+
+def _sources(terms: Sequence[Term]) -> frozenset[Place]:
+    sources = _NO_SOURCES
+    for each in terms:
+        if each.sources:
+            sources = sources | each.sources if sources else each.sources
+    return sources
 
 
 def same(a: Term, b: Term) -> bool:
@@ -94,23 +101,24 @@ def _term(atom: Atom) -> Term:
             return key
         case Tuple(items):
             return combined("tuple", *map(term, items))
-        case SharedRef():
-            found = computed(atom.origin or atom.base, *map(_term, atom.keys))
-            read = {place(atom.base, atom.keys), exact_place(atom.base, atom.keys)}
-            read |= {atom.origin} if atom.origin else set()
-            return replace(found, sources=found.sources | read)
+        case SharedRef(_, base, keys, _, _, origin):
+            if not keys:  # as most are, so this saves time
+                read = [(base, ()), origin] if origin else [(base, ())]
+                return Term(FIXED, hash((origin or base,)), sources=frozenset(read))
+            found = computed(origin or base, *map(_term, keys))
+            read = [place(base, keys), exact_place(base, keys), *filter(None, [origin])]
+            return found._replace(sources=found.sources.union(read))
     return OPAQUE
 
 
 def merge(terms: Sequence[Term], label: Hashable) -> Term:
     """One term for a value that may be any of `terms`."""
     first = terms[0]
-    sources = first.sources.union(*(each.sources for each in terms))
     low, high = min(each.spread for each in terms), max(each.spread for each in terms)
     if low == high and all(same(each, first) for each in terms):
-        return replace(first, sources=sources)
+        return first._replace(sources=_sources(terms))
     spread = low if low >= PART else max(EVERY, min(high, VARIES))
-    return Term(spread, hash(("either", label)), sources=sources)
+    return Term(spread, hash(("either", label)), sources=_sources(terms))
 
 
 def keys(value: Value) -> tuple[Key, ...]:
@@ -134,7 +142,7 @@ def span(bounds: Sequence[Value]) -> Term:
 
 
 def _inset(terms: list[Term]) -> Term:
-    return replace(derive(OWN, "span", *terms), scale=0)
+    return derive(OWN, "span", *terms)._replace(scale=0)
 
 
 def binary(operator: str, left: Value, right: Value) -> Term:
@@ -144,7 +152,7 @@ def binary(operator: str, left: Value, right: Value) -> Term:
     if operator == "-":
         operator, b = "+", _times(b, -1)
     if operator == "<<" and b.symbol == _NUMBER and 0 <= b.offset < 64:
-        operator, b = "*", replace(b, offset=1 << b.offset)
+        operator, b = "*", b._replace(offset=1 << b.offset)
     if operator in ("+", "*"):
         a, b = sorted((a, b), key=lambda t: (t.spread, t.symbol != _NUMBER), reverse=True)
         return _add(a, b) if operator == "+" else _multiply(a, b)
@@ -153,19 +161,19 @@ def binary(operator: str, left: Value, right: Value) -> Term:
         return result
     if operator in ("%", "&"):
         rotates = a.spread == OWN and b.symbol != _NUMBER and (a.offset or a.symbol != ITEM.symbol)
-        return replace(result, spread=PART if rotates else FOLDED)  # `(i + 1) % n`
+        return result._replace(spread=PART if rotates else FOLDED)  # `(i + 1) % n`
     if operator in ("//", ">>") and a.spread == OWN:
         # `start // size` numbers chunks; `i // 2` pairs items up.
         limit = _SMALL_DIVISOR if operator == "//" else _SMALL_DIVISOR.bit_length() - 1
         small = b.symbol == _NUMBER and b.offset <= limit
-        return replace(result, spread=FOLDED if small else PART)
+        return result._replace(spread=FOLDED if small else PART)
     return result
 
 
 def _times(a: Term, factor: int) -> Term:
     if a.symbol == _NUMBER:
-        return replace(a, offset=a.offset * factor)
-    return replace(a, scale=a.scale * factor, offset=a.offset * factor)
+        return a._replace(offset=a.offset * factor)
+    return a._replace(scale=a.scale * factor, offset=a.offset * factor)
 
 
 def _multiply(a: Term, b: Term) -> Term:
@@ -174,24 +182,24 @@ def _multiply(a: Term, b: Term) -> Term:
         return _times(a, b.offset)
     if b.spread != FIXED or b.symbol == _NUMBER:
         return computed("*", a, b)
-    return replace(derive(a.spread, "*", replace(a, offset=0), b), scale=0, shift=a.offset)
+    return derive(a.spread, "*", a._replace(offset=0), b)._replace(scale=0, shift=a.offset)
 
 
 def _add(a: Term, b: Term) -> Term:
     """`a` has the wider spread."""
     if b.symbol == _NUMBER:
-        return replace(a, offset=a.offset + b.offset)
-    bare = replace(a, offset=0, shift=0), replace(b, offset=0, shift=0)
+        return a._replace(offset=a.offset + b.offset)
+    bare = a._replace(offset=0, shift=0), b._replace(offset=0, shift=0)
     strided = abs(a.scale) != 1 or abs(b.scale) != 1  # `row * width + column`
     if b.spread == FIXED:
-        total = replace(derive(a.spread, "+", *bare), scale=a.scale)
+        total = derive(a.spread, "+", *bare)._replace(scale=a.scale)
     elif strided and a.spread == OWN and b.spread <= FOLDED:
-        total = replace(derive(OWN, "+", *bare), scale=a.scale)
+        total = derive(OWN, "+", *bare)._replace(scale=a.scale)
     elif strided and a.spread == b.spread == PART:
         total = derive(OWN, "+", *bare)
     else:
         total = computed("+", *bare)
-    return replace(total, offset=a.offset + b.offset, shift=a.shift + b.shift)
+    return total._replace(offset=a.offset + b.offset, shift=a.shift + b.shift)
 
 
 _MAX_ATOMS = 32
@@ -235,4 +243,5 @@ def _somewhere_in(name: str, group: list[SharedRef]) -> SharedRef:
     """Stands for all that a loop such as `node = node.next` reaches."""
     spreads = {spread_of(each.keys) for each in group}
     spread = OWN if spreads == {OWN} else VARIES
-    return SharedRef(name + _SOMEWHERE, name, (Term(spread, hash(name)),), kind=group[0].kind)
+    sample, kind = group[0].sample, group[0].kind
+    return SharedRef(name + _SOMEWHERE, name, (Term(spread, hash(name)),), sample, kind)

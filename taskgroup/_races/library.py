@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from types import BuiltinFunctionType, FunctionType
 
-from taskgroup._races import callbacks, indexes, locks, objects, peek, writes
+from taskgroup._races import callbacks, conditions, indexes, locks, objects, peek, writes
 from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import ANY, FILLED, LOCKS, ORIGINAL, VALUE
 from taskgroup._races.indexes import EVERY, VARIES
@@ -33,6 +33,8 @@ from taskgroup._races.values import (
 _PURE = frozenset({"len", "int", "abs", "round", "bool", "float", "ord", "hash"})
 _REDUCE = frozenset({"sum", "min", "max", "any", "all"})
 _COPY = frozenset({"list", "tuple", "set", "frozenset", "sorted", "reversed", "iter", "deque"})
+# These may be given a function, and do not call it.
+_ONLY_LOOK = frozenset({"callable", "print", "get_type_hints", "update_wrapper", "wraps"})
 _NEW_LOCK = frozenset(
     {"Lock", "RLock", "allocate_lock", "lock", "Condition", "Semaphore", "BoundedSemaphore"}
 )
@@ -95,11 +97,10 @@ def call_unknown(frame: AbstractFrame, callee: Atom, arguments: Arguments, name:
         keyed = indexes.spread_of([*callee.keys, *map(indexes.term, given)]) > EVERY
         return (LockGuard(frozenset({LockName(callee.name, keyed)})),)  # `counter.get_lock()`
     out = dict(arguments.keywords).get("out", ())
-    writes.mutate_any(
-        frame, tuple(a for a in out if isinstance(a, SharedRef) and objects.is_array(a))
-    )
+    writes.mutate(frame, *filter(objects.is_array, out))
     result = indexes.derive(VARIES, name, *map(indexes.term, [(callee,), *given]))
-    return (replace(result, sources=result.sources | frame.heap.sources(union([*given, results]))),)
+    held = (*(atom for atom in union(given) if isinstance(atom, LocalRef)), *results)
+    return (result._replace(sources=result.sources | frame.heap.sources(held)),)
 
 
 def call_function(frame: AbstractFrame, callee: SharedRef, arguments: Arguments) -> Value:
@@ -117,6 +118,8 @@ def call_function(frame: AbstractFrame, callee: SharedRef, arguments: Arguments)
         name = thing.__name__ if owner.partition(".")[0] in sys.stdlib_module_names else ""
         if name in ("eval", "exec") and owner == "builtins":
             frame.give_up(name, "the code that it runs is not known until then")
+        if owner == "inspect" or name in _ONLY_LOOK:
+            return (indexes.derive(VARIES, name, *map(indexes.term, arguments.positional)),)
     if name and not arguments.rest and (result := _standard(frame, name, arguments)):
         return result
     result = call_unknown(frame, callee, arguments, name)
@@ -172,7 +175,11 @@ def _standard(frame: AbstractFrame, name: str, arguments: Arguments) -> Value:
         case "cast", [_, value]:
             return value
         case "type", [value]:
-            return objects.class_of(value)
+            return objects.class_of(frame, value)
+        case "isinstance", [value, classes]:
+            return conditions.is_instance(frame, value, classes)
+        case "hasattr", [value, (Literal(str() as attribute),)]:
+            return conditions.has_attribute(frame, value, attribute)
         case "super", _:
             return _super(frame, given)
         case "globals", []:
@@ -194,7 +201,7 @@ def _standard(frame: AbstractFrame, name: str, arguments: Arguments) -> Value:
             writes.store(frame, target, key, union(value))
             return (OPAQUE,)
         case ("shuffle", [*_, sequence]) | ("insort_left" | "insort_right", [sequence, *_]):
-            writes.mutate_any(frame, sequence)
+            writes.mutate(frame, *sequence)
         case _, [iterable, *_] if name in _COPY:
             callbacks.call_back(frame, name, arguments, is_loop=False)
             return objects.collection(frame, objects.element(frame, iterable))

@@ -1,5 +1,6 @@
 """What the check knows of the methods of built-in containers and of locks."""
 
+import os
 from collections import Counter, deque
 from dataclasses import replace
 from queue import SimpleQueue
@@ -34,7 +35,7 @@ def call_method(frame: AbstractFrame, receiver: Atom, name: str, arguments: Argu
         case "release" | "__exit__", _:
             frame.state.acquired -= locks.locks_of(receiver)
         case "shuffle", [sequence]:
-            writes.mutate_any(frame, sequence)
+            writes.mutate(frame, *sequence)
         case "enter_context", [manager]:
             taken, entered = enter(frame, manager)
             frame.state.acquired |= taken
@@ -78,7 +79,7 @@ def _shared_method(
             return shallow_copy(frame, owner)
         case "update" | "subtract", _ if objects.is_kind(owner, Counter):
             writes.mutate(frame, owner)
-        case "update", _ if objects.is_kind(owner, dict):
+        case "update", _ if objects.is_kind(owner, dict, type(os.environ)):
             for keyword, value in arguments.keywords:
                 writes.store(frame, (owner,), (Literal(keyword),), value)
             for atom in union(given):

@@ -5,7 +5,7 @@ from dataclasses import replace
 from types import FunctionType, ModuleType
 from typing import Any
 
-from taskgroup._races import indexes, locks, peek
+from taskgroup._races import conditions, indexes, locks, peek
 from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import KEYS, ORIGINAL
 from taskgroup._races.indexes import EVERY, VARIES
@@ -47,11 +47,12 @@ def is_kind(atom: Atom, *classes: type) -> bool:
     return issubclass(atom.kind.object, classes)
 
 
-def has(atom: SharedRef | LocalRef, name: str) -> bool:
-    return atom.kind != UNKNOWN and peek.defines(atom.kind.object, name)
+def has(atom: Atom, name: str) -> bool:
+    kind: Live = getattr(atom, "kind", UNKNOWN)
+    return kind != UNKNOWN and peek.defines(kind.object, name)
 
 
-def is_array(atom: SharedRef) -> bool:
+def is_array(atom: Atom) -> bool:
     """Whether slices are views and `+=` works element by element, as in NumPy."""
     return is_kind(atom, memoryview) or (has(atom, "__array__") and has(atom, "__setitem__"))
 
@@ -74,6 +75,10 @@ def _step(owner: SharedRef, name: str, keys: tuple[Key, ...], found: Any, exact:
     return SharedRef(name, owner.base, path, Live(found), kind, owner.origin)
 
 
+def _view(array: SharedRef, name: str, key: Key) -> SharedRef:
+    return replace(_step(array, name, (key,), MISSING, exact=False), kind=array.kind)
+
+
 def attribute(frame: AbstractFrame, value: Value, name: str, to_call: bool = False) -> Value:
     return union(_attribute(frame, atom, name, to_call) for atom in value) or (OPAQUE,)
 
@@ -86,7 +91,7 @@ def _attribute(frame: AbstractFrame, atom: Atom, name: str, to_call: bool) -> Va
             if isinstance(each, SharedRef | LocalRef)
         )
     if name == "__class__":
-        return class_of((atom,))
+        return class_of(frame, (atom,))
     if isinstance(atom, LocalRef):
         found = without_literals(frame.heap.get(atom.site, name)) or _from_class(frame, atom, name)
         if not found and not to_call and (original := frame.heap.get(atom.site, ORIGINAL)):
@@ -108,6 +113,8 @@ def _shared_attribute(frame: AbstractFrame, atom: SharedRef, name: str, to_call:
     thing, found = atom.sample.object, MISSING
     if name == "__dict__":
         return (replace(atom, sample=UNKNOWN, kind=Live(dict)),)
+    if name == "T" and is_array(atom):
+        return (_view(atom, f"{atom.name}.T", Literal(name)),)
     if thing is not MISSING and peek.is_a(thing, type):
         found = peek.inherited(thing, name)
         if peek.is_a(found, classmethod):
@@ -137,7 +144,7 @@ def _from_class(
     if peek.is_a(found, staticmethod):
         return (share(name, peek.stored(found, "__func__")),)
     if peek.is_a(found, classmethod):
-        found, receiver = peek.stored(found, "__func__"), class_of((atom,))
+        found, receiver = peek.stored(found, "__func__"), class_of(frame, (atom,))
         return (_bind(name, found, receiver),) if _is_followed(frame, found) else ()
     if peek.is_a(found, property):
         getter = peek.stored(found, "fget")
@@ -176,11 +183,13 @@ def methods_by_prefix(frame: AbstractFrame, value: Value) -> Value:
     )
 
 
-def class_of(value: Value) -> Value:
+def class_of(frame: AbstractFrame, value: Value) -> Value:
     known = [
         a.kind.object for a in value if isinstance(a, SharedRef | LocalRef) and a.kind != UNKNOWN
     ]
-    return tuple(share(peek.class_name(cls), cls) for cls in known) or (OPAQUE,)
+    classes: Value = tuple(share(peek.class_name(cls), cls) for cls in known)
+    exact = classes and all(conditions.exact_class(frame, atom) is not None for atom in value)
+    return classes if exact and len(classes) == len(value) else (*classes, OPAQUE)
 
 
 def without_literals(value: Value) -> Value:
@@ -195,18 +204,16 @@ def subscript(frame: AbstractFrame, value: Value, key: Value) -> Value:
 def _subscript(frame: AbstractFrame, atom: Atom, key: Value) -> Value:
     index = only(key)
     if isinstance(atom, SharedRef):
-        selects = isinstance(index, LocalRef) or (isinstance(index, SharedRef) and is_array(index))
-        if selects and is_array(atom):  # a mask or a list of indexes gives a copy
-            return (indexes.derive(VARIES, "[]", indexes.term((atom,))),)
+        axes = union(index.items) if isinstance(index, Tuple) else key
+        selects = any(isinstance(a, LocalRef) or is_array(a) or is_kind(a, list) for a in axes)
+        # A mask or a list of indexes gives a copy of an array.
+        if (selects and is_array(atom)) or _is_builder(frame, atom):
+            return (indexes.derive(VARIES, "[]", indexes.term((atom,)), indexes.term(key)),)
         found = slot(frame, atom, indexes.keys(key))
         if not isinstance(index, Slice):
             return found
         if is_array(atom):
-            return (
-                replace(
-                    _step(atom, f"{atom.name}[]", (index.key,), MISSING, False), kind=atom.kind
-                ),
-            )
+            return (_view(atom, f"{atom.name}[]", index.key),)
         return collection(frame, found)
     if isinstance(atom, Tuple | LocalRef) and isinstance(index, Slice):
         return collection(frame, element(frame, (atom,)))
@@ -221,6 +228,12 @@ def _subscript(frame: AbstractFrame, atom: Atom, key: Value) -> Value:
     if isinstance(index, Literal) and isinstance(index.value, int):
         return (indexes.part(whole, index.value),)
     return (indexes.computed("[]", whole, indexes.term(key)),)
+
+
+def _is_builder(frame: AbstractFrame, atom: SharedRef) -> bool:
+    """Whether a library's object is no container, and makes what `[]` gives, as `numpy.r_` does."""
+    is_container = has(atom, "__iter__") or has(atom, "__setitem__")
+    return has(atom, "__getitem__") and not (is_container or special(frame, atom, "__getitem__"))
 
 
 def single_key(key: Value) -> Key:
@@ -255,7 +268,7 @@ def any_key(owner: SharedRef) -> Term:
 
 
 def any_slot(frame: AbstractFrame, owner: SharedRef) -> Value:
-    return slot(frame, owner, (replace(any_key(owner), spread=EVERY),))
+    return slot(frame, owner, (any_key(owner)._replace(spread=EVERY),))
 
 
 def element(frame: AbstractFrame, value: Value) -> Value:

@@ -42,6 +42,11 @@ def module_of_class(cls: type) -> str:
     return name if type(name) is str else ""
 
 
+def derives(cls: type, base: type) -> bool:
+    """`issubclass`, without asking the metaclass of `base`."""
+    return type.__subclasscheck__(base, cls)
+
+
 def class_names(cls: type) -> list[str]:
     return [class_name(base) for base in _mro(cls)]
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from types import CodeType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from taskgroup._races.peek import MISSING
 
@@ -48,8 +48,7 @@ class Literal:
     value: int | str | None
 
 
-@dataclass(frozen=True, slots=True)
-class Term:
+class Term(NamedTuple):
     """Data, or an object that is the item's own: `scale * symbol + offset`."""
 
     spread: Spread
@@ -181,10 +180,12 @@ class LockGuard:
 
 
 @dataclass(frozen=True, slots=True)
-class Thunk:
-    """A call that has been analysed already."""
+class Test:
+    """The result of a test such as `isinstance`: what its subject can be, for each answer."""
 
-    result: Value
+    subject: Value
+    if_true: Value
+    if_false: Value
 
 
 Atom: TypeAlias = (
@@ -200,7 +201,7 @@ Atom: TypeAlias = (
     | Method
     | Super
     | LockGuard
-    | Thunk
+    | Test
     | Live
 )
 Value: TypeAlias = tuple[Atom, ...]

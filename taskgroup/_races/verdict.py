@@ -1,5 +1,6 @@
 """Decides which of a body's writes can race, from all its reads and writes together."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -7,7 +8,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 from taskgroup._races import indexes, peek
-from taskgroup._races.finding import Finding, LocatedFinding, Where, not_analysed
+from taskgroup._races.finding import LocatedFinding, Where, not_analysed, race
 from taskgroup._races.indexes import EVERY, FIXED, FOLDED, OWN, PART, THREAD, VARIES
 from taskgroup._races.values import (
     ITEM,
@@ -81,7 +82,7 @@ class Access:
         return self.action is Action.MUTATE or any(within(each, own) for each in self.sources)
 
 
-_MAX_PAIRS = 100_000
+_MAX_PAIRS = 40_000
 _COMBINE = "Return a value from each item and combine them with parallel_reduce"
 _COLLECT = "Return a value from each item and collect them with parallel_map"
 _OR_LOCK = ", or hold a lock that all items share."
@@ -100,10 +101,7 @@ def judge(effects: Iterable[Access | LocatedFinding]) -> list[LocatedFinding]:
         affordable = _MAX_PAIRS // len(others)
         for write in writes[:affordable]:
             if message := _race(write, others):
-                name, where = _short(write.name), write.where
-                reports.append(
-                    LocatedFinding(Finding(name, where.line, message, where.filename), where)
-                )
+                reports.append(race(_short(write.name), message, write.where))
         for write in writes[affordable:][:1]:
             reason = "from this line on, it has more reads and writes than the check compares"
             reports.append(not_analysed(_short(write.name), reason, write.where))
@@ -125,9 +123,9 @@ def _widen_indexes(accesses: list[Access]) -> list[Access]:
     def loosen(key: Key, access: Access) -> Key:
         if isinstance(key, Term) and key.spread <= EVERY:
             if key.sources & tickets:
-                return replace(key, spread=OWN)
+                return key._replace(spread=OWN)
             if key.spread == EVERY and access.where.code_id in searches:
-                return replace(key, spread=VARIES)
+                return key._replace(spread=VARIES)
         return key
 
     return [replace(a, keys=tuple(loosen(key, a) for key in a.keys)) for a in accesses]
@@ -235,6 +233,8 @@ def _conflicts(write: Access, other: Access, others: list[Access]) -> bool:
     # Any other index may be a neighbour's. That matters if what is read goes into the write.
     if not any(within(other.place, each) for each in write.sources):
         return False
+    if any(_includes(a, b) for a, b in pairs):
+        return True  # `a[i] += a[0]`
     if any(isinstance(key, Term) and indexes.same(key, ITEM) for key in other.keys):
         return False  # `m[i][j] = m[j][i]`
     if not any(a.symbol == ITEM.symbol and b.spread != FIXED for a, b in own):
@@ -246,9 +246,21 @@ def _terms(pairs: list[tuple[Key, Key]]) -> Iterator[tuple[Term, Term]]:
     return ((a, b) for a, b in pairs if isinstance(a, Term) and isinstance(b, Term))
 
 
-def _neighbours(a: Term, b: Term) -> bool:
-    if (a.symbol, a.scale) != (b.symbol, b.scale):
+def _includes(own: Key, fixed: Key) -> bool:
+    """Whether some item's index `own` is the literal `fixed`, if the items count from 0."""
+    if not (isinstance(own, Term) and own.symbol in (ITEM.symbol, indexes.FIRST_PART.symbol)):
         return False
+    if not (isinstance(fixed, Literal) and type(fixed.value) is int):
+        return False
+    item, remainder = divmod(fixed.value - own.offset, own.scale)
+    return not remainder and (item >= 0 or fixed.value < 0)
+
+
+def _neighbours(a: Term, b: Term) -> bool:
+    if a.symbol != b.symbol:
+        return False
+    if a.scale != b.scale:
+        return a.scale * b.scale > 0  # `a[2 * i + 1]` and `a[i]`
     return a.shift != b.shift or (a.offset != b.offset and a.scale != 0)
 
 
@@ -258,7 +270,7 @@ def _apart(a: Key, b: Key) -> bool:
         return isinstance(a, Literal) and isinstance(b, Literal) and a != b
     if a.spread == b.spread == FIXED:
         return not indexes.same(a, b)
-    if (a.symbol, a.scale, a.shift) != (b.symbol, b.scale, b.shift) or a.spread < PART:
+    if (a.symbol, a.shift) != (b.symbol, b.shift) or a.spread < PART:
         return False
-    gap = a.offset - b.offset  # `out[2 * i]` and `out[2 * i + 1]`
-    return bool(gap % a.scale if a.scale else gap)
+    gap, stride = a.offset - b.offset, math.gcd(a.scale, b.scale)
+    return bool(gap % stride if stride else gap)  # `out[2 * i]` and `out[4 * i + 1]`

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from types import ModuleType
 
-from taskgroup._races import indexes, objects, peek
+from taskgroup._races import conditions, indexes, objects, peek
 from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import LENGTH
 from taskgroup._races.values import (
@@ -39,6 +39,8 @@ def set_attribute(frame: AbstractFrame, target: Value, name: Value, value: Value
 
 def store(frame: AbstractFrame, target: Value, key: Value, value: Value) -> None:
     for atom in target:
+        if conditions.exact_class(frame, atom) is str:
+            continue  # an option such as "auto", which the code tests and replaces before it writes
         # A fixed slot of a shared object is reported here, whatever its `__setitem__` does.
         if isinstance(atom, LocalRef) or indexes.term(key).spread >= indexes.VARIES:
             frame.call(objects.special(frame, atom, "__setitem__"), key, value)
@@ -51,15 +53,11 @@ def store(frame: AbstractFrame, target: Value, key: Value, value: Value) -> None
             write(frame, Action.STORE, atom.name, atom, indexes.keys(key), value)
 
 
-def mutate(frame: AbstractFrame, target: SharedRef) -> None:
+def mutate(frame: AbstractFrame, *targets: Atom) -> None:
     """An update in place that is not one step, such as `Counter.update`."""
-    write(frame, Action.MUTATE, target.name, target, (), ())
-
-
-def mutate_any(frame: AbstractFrame, target: Value) -> None:
-    for atom in target:
-        if isinstance(atom, SharedRef):
-            mutate(frame, atom)
+    for target in targets:
+        if isinstance(target, SharedRef):
+            write(frame, Action.MUTATE, target.name, target, (), ())
 
 
 def write(
@@ -84,6 +82,7 @@ def write(
     written = _written(frame, changed, place(owner.base, path))
     sources = frame.heap.sources(changed)
     frame.analysis.understood = True
+    frame.analysis.written.add(place(owner.base, path))
     frame.record(
         Access(
             action,

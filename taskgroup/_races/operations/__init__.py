@@ -1,6 +1,10 @@
-"""What each operation does to a frame. `flow` handles the jumps."""
+"""What each operation does to a frame: `do_load` runs `load`. `flow` handles the jumps."""
 
-from taskgroup._races.operations import data, functions, variables  # noqa: F401  (fill the table)
-from taskgroup._races.operations.table import OPERATIONS
+from taskgroup._races.operations import data, functions, variables
 
-__all__ = ["OPERATIONS"]
+OPERATIONS = {
+    name.removeprefix("do_"): function
+    for module in (data, functions, variables)
+    for name, function in vars(module).items()
+    if name.startswith("do_")
+}

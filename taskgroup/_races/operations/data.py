@@ -1,12 +1,10 @@
 """Attributes, subscripts, operators and displays."""
 
 from collections import Counter
-from dataclasses import replace
 
-from taskgroup._races import indexes, library, objects, writes
+from taskgroup._races import conditions, indexes, library, objects, writes
 from taskgroup._races.frame import AbstractFrame
-from taskgroup._races.indexes import EVERY, FOLDED
-from taskgroup._races.operations.table import operation
+from taskgroup._races.indexes import EVERY, FOLDED, VARIES
 from taskgroup._races.values import (
     NULL,
     OPAQUE,
@@ -15,45 +13,39 @@ from taskgroup._races.values import (
     LocalRef,
     SharedRef,
     Slice,
+    Tuple,
 )
 from taskgroup._races.verdict import Access, Action
 
 
-@operation
-def _attribute(frame: AbstractFrame, name: str) -> None:
+def do_attribute(frame: AbstractFrame, name: str) -> None:
     frame.push(objects.attribute(frame, frame.pop(), name))
 
 
-@operation
-def _method(frame: AbstractFrame, name: str) -> None:
+def do_method(frame: AbstractFrame, name: str) -> None:
     frame.push(objects.attribute(frame, frame.pop(), name, to_call=True), NULL)
 
 
-@operation
-def _store_attribute(frame: AbstractFrame, name: str) -> None:
+def do_store_attribute(frame: AbstractFrame, name: str) -> None:
     value, target = frame.pop_many(2)
     writes.set_attribute(frame, target, (Literal(name),), value)
 
 
-@operation
-def _subscript(frame: AbstractFrame, _: None) -> None:
+def do_subscript(frame: AbstractFrame, _: None) -> None:
     target, key = frame.pop_many(2)
     frame.push(objects.subscript(frame, target, key))
 
 
-@operation
-def _store_subscript(frame: AbstractFrame, _: None) -> None:
+def do_store_subscript(frame: AbstractFrame, _: None) -> None:
     value, target, key = frame.pop_many(3)
     writes.store(frame, target, key, value)
 
 
-@operation
-def _element(frame: AbstractFrame, depth: int) -> None:
+def do_element(frame: AbstractFrame, depth: int) -> None:
     frame.push(objects.element(frame, frame.state.stack[-depth]))
 
 
-@operation
-def _unpack(frame: AbstractFrame, counts: tuple[int, int | None]) -> None:
+def do_unpack(frame: AbstractFrame, counts: tuple[int, int | None]) -> None:
     whole, (before, after) = frame.pop(), counts
     parts = [objects.subscript(frame, whole, (Literal(at),)) for at in range(before)]
     if after is not None:
@@ -62,9 +54,13 @@ def _unpack(frame: AbstractFrame, counts: tuple[int, int | None]) -> None:
     frame.push(*reversed(parts))
 
 
-@operation
-def _binary(frame: AbstractFrame, symbol: str) -> None:
+def do_binary(frame: AbstractFrame, symbol: str) -> None:
     left, right = frame.pop_many(2)
+    if symbol == "|" and all(
+        isinstance(a, Tuple) or objects.is_kind(a, type) for a in left + right
+    ):
+        frame.push(objects.make_tuple([left, right]))  # to `isinstance`, `A | B` is `(A, B)`
+        return
     result = indexes.binary(symbol.removesuffix("="), left, right)
     sources = result.sources | frame.heap.sources(left + right)
     kept: list[Atom] = []
@@ -72,19 +68,19 @@ def _binary(frame: AbstractFrame, symbol: str) -> None:
         if isinstance(atom, LocalRef):
             frame.heap.extend(atom.site, objects.element(frame, right))
             kept.append(atom)
-        elif isinstance(atom, SharedRef) and (
-            objects.is_array(atom) or objects.is_kind(atom, Counter)
-        ):
+        elif objects.is_array(atom) or objects.is_kind(atom, Counter):
             writes.mutate(frame, atom)
             kept.append(atom)
         elif objects.is_kind(atom, list, set, dict):  # as safe as `extend` and `update`
             kept.append(atom)
-    frame.push((*kept, *[replace(result, sources=sources)][: len(kept) < len(left)]))
+    frame.push((*kept, *[result._replace(sources=sources)][: len(kept) < len(left)]))
 
 
-@operation
-def _compare(frame: AbstractFrame, symbol: str) -> None:
+def do_compare(frame: AbstractFrame, symbol: str) -> None:
     left, right = frame.pop_many(2)
+    if symbol in ("==", "!=") and all(map(conditions.compares_by_identity, left + right)):
+        frame.push(conditions.is_same(left, right, negated=symbol == "!="))
+        return
     a, b = indexes.term(left), indexes.term(right)
     slots = [atom for atom in left + right if isinstance(atom, SharedRef) and atom.keys]
     if symbol not in ("==", "!="):
@@ -93,14 +89,29 @@ def _compare(frame: AbstractFrame, symbol: str) -> None:
     elif slots and min(a.spread, b.spread) == EVERY < max(a.spread, b.spread):
         frame.record(Access(Action.SEARCH, "", None, (), frame.where()))
     result = indexes.computed(symbol, a, b)
-    if any(isinstance(atom, SharedRef) and objects.is_array(atom) for atom in left + right):
+    if any(map(objects.is_array, left + right)):
         frame.push(objects.collection(frame, (result,)))  # a mask
     else:
-        frame.push((replace(result, spread=min(result.spread, FOLDED)),))
+        frame.push((result._replace(spread=min(result.spread, FOLDED)),))
 
 
-@operation
-def _contains(frame: AbstractFrame, _: None) -> None:
+def do_is(frame: AbstractFrame, negated: int) -> None:
+    left, right = frame.pop_many(2)
+    frame.push(conditions.is_same(left, right, negated=bool(negated)))
+
+
+def do_not(frame: AbstractFrame, _: None) -> None:
+    test = conditions.meets(frame.heap, frame.pop(), "FALSE")
+    frame.push(conditions.as_value(test))
+
+
+def do_match_class(frame: AbstractFrame, _: None) -> None:
+    subject, cls, _names = frame.pop_many(3)
+    fails = conditions.is_instance(frame, subject, cls) == (Literal(False),)
+    frame.push((Literal(None) if fails else indexes.derive(VARIES, "case", indexes.term(subject)),))
+
+
+def do_contains(frame: AbstractFrame, _: None) -> None:
     key, container = frame.pop_many(2)
     for atom in container:
         if isinstance(atom, SharedRef):
@@ -108,35 +119,29 @@ def _contains(frame: AbstractFrame, _: None) -> None:
     frame.push((OPAQUE,))
 
 
-@operation
-def _build_tuple(frame: AbstractFrame, count: int) -> None:
+def do_build_tuple(frame: AbstractFrame, count: int) -> None:
     frame.push(objects.make_tuple(frame.pop_many(count)))
 
 
-@operation
-def _build_list(frame: AbstractFrame, count: int) -> None:
+def do_build_list(frame: AbstractFrame, count: int) -> None:
     frame.push(frame.heap.make_list(frame.site(), frame.pop_many(count)))
 
 
-@operation
-def _build_dict(frame: AbstractFrame, count: int) -> None:
+def do_build_dict(frame: AbstractFrame, count: int) -> None:
     flat = frame.pop_many(2 * count)
     frame.push(library.make_dict(frame, zip(flat[::2], flat[1::2], strict=True)))
 
 
-@operation
-def _build_keyed_dict(frame: AbstractFrame, count: int) -> None:
+def do_build_keyed_dict(frame: AbstractFrame, count: int) -> None:
     names = frame.heap.sequence(frame.pop()) or [(OPAQUE,)] * count
     frame.push(library.make_dict(frame, zip(names, frame.pop_many(count), strict=True)))
 
 
-@operation
-def _build_slice(frame: AbstractFrame, count: int) -> None:
+def do_build_slice(frame: AbstractFrame, count: int) -> None:
     frame.push((Slice(indexes.span(frame.pop_many(count))),))
 
 
-@operation
-def _build_string(frame: AbstractFrame, count: int) -> None:
+def do_build_string(frame: AbstractFrame, count: int) -> None:
     frame.push((indexes.combined("string", *map(indexes.term, frame.pop_many(count))),))
 
 
@@ -144,15 +149,13 @@ def _being_built(frame: AbstractFrame, depth: int) -> list[int]:
     return [atom.site for atom in frame.state.stack[-depth] if isinstance(atom, LocalRef)]
 
 
-@operation
-def _append(frame: AbstractFrame, depth: int) -> None:
+def do_append(frame: AbstractFrame, depth: int) -> None:
     value = frame.pop()
     for site in _being_built(frame, depth):
         frame.heap.append(site, value)
 
 
-@operation
-def _extend(frame: AbstractFrame, depth: int) -> None:
+def do_extend(frame: AbstractFrame, depth: int) -> None:
     more = frame.pop()
     for site in _being_built(frame, depth):
         if (known := frame.heap.sequence(more)) is None:
@@ -161,14 +164,12 @@ def _extend(frame: AbstractFrame, depth: int) -> None:
             frame.heap.append(site, value)
 
 
-@operation
-def _add_entry(frame: AbstractFrame, depth: int) -> None:
+def do_add_entry(frame: AbstractFrame, depth: int) -> None:
     key, value = frame.pop_many(2)
     writes.store(frame, frame.state.stack[-depth], key, value)
 
 
-@operation
-def _update(frame: AbstractFrame, depth: int) -> None:
+def do_update(frame: AbstractFrame, depth: int) -> None:
     more = frame.pop()
     for site in _being_built(frame, depth):
         library.copy_entries(frame, site, more)

@@ -5,30 +5,25 @@ from dataclasses import replace
 from taskgroup._races import library
 from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import ANY, KEYS
-from taskgroup._races.operations.table import operation
 from taskgroup._races.values import (
     NULL,
     OPAQUE,
     Arguments,
     Closure,
-    Literal,
     Live,
     LocalRef,
     LockGuard,
-    Thunk,
     only,
 )
 
 
-@operation
-def _make_function(frame: AbstractFrame, _: None) -> None:
+def do_make_function(frame: AbstractFrame, _: None) -> None:
     (code,) = frame.pop()
     assert isinstance(code, Live)
     frame.push((Closure(code, Live(frame.namespace)),))
 
 
-@operation
-def _set_function_part(frame: AbstractFrame, part: int) -> None:
+def do_set_function_part(frame: AbstractFrame, part: int) -> None:
     value, (function,) = frame.pop_many(2)
     assert isinstance(function, Closure)
     if part == 1:
@@ -40,8 +35,7 @@ def _set_function_part(frame: AbstractFrame, part: int) -> None:
     frame.push((function,))
 
 
-@operation
-def _call(frame: AbstractFrame, shape: tuple[int, tuple[str, ...]]) -> None:
+def do_call(frame: AbstractFrame, shape: tuple[int, tuple[str, ...]]) -> None:
     count, names = shape
     callee, *given = [value for value in frame.pop_many(count) if value != NULL]
     split = len(given) - len(names)
@@ -49,14 +43,7 @@ def _call(frame: AbstractFrame, shape: tuple[int, tuple[str, ...]]) -> None:
     frame.push(frame.analysis.call(frame, callee, arguments))
 
 
-@operation
-def _call_with_names(frame: AbstractFrame, count: int) -> None:
-    names = [atom for (atom,) in frame.heap.sequence(frame.pop()) or ()]
-    _call(frame, (count + 2, tuple(str(n.value) for n in names if isinstance(n, Literal))))
-
-
-@operation
-def _call_unpacking(frame: AbstractFrame, has_keywords: bool) -> None:
+def do_call_unpacking(frame: AbstractFrame, has_keywords: bool) -> None:
     mapping = frame.pop() if has_keywords else NULL
     callee, sequence = [value for value in frame.pop_many(3) if value != NULL]
     known, atom = frame.heap.sequence(sequence), only(mapping)
@@ -68,26 +55,11 @@ def _call_unpacking(frame: AbstractFrame, has_keywords: bool) -> None:
     frame.push(frame.analysis.call(frame, callee, arguments))
 
 
-@operation
-def _enter(frame: AbstractFrame, _: None) -> None:
+def do_enter(frame: AbstractFrame, _: None) -> None:
     taken, result = library.enter(frame, frame.pop())
     frame.push((LockGuard(taken, entered=True),), result)
 
 
-@operation
-def _prepare_exit(frame: AbstractFrame, _: None) -> None:
-    """Enter now. The result replaces the copy of the manager, which `prepare_enter` gets."""
-    taken, result = library.enter(frame, frame.pop())
-    frame.state.stack[-1] = (Thunk(result),)
-    frame.push((LockGuard(taken, entered=True),), NULL)
-
-
-@operation
-def _prepare_enter(frame: AbstractFrame, _: None) -> None:
-    frame.push(NULL)
-
-
-@operation
-def _suspend(frame: AbstractFrame, _: object) -> None:
+def do_suspend(frame: AbstractFrame, _: object) -> None:
     frame.yields.append((frame.pop(), frame.state.held()))
     frame.push((OPAQUE,))

@@ -9,7 +9,6 @@ from taskgroup._races import indexes, library, locks, objects, peek, writes
 from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import SHARED, VALUE
 from taskgroup._races.indexes import FIXED, VARIES
-from taskgroup._races.operations.table import operation
 from taskgroup._races.values import (
     NULL,
     OPAQUE,
@@ -29,20 +28,20 @@ from taskgroup._races.values import (
 _MAX_CONSTANTS = 32
 
 
-@operation
-def _opaque(frame: AbstractFrame, counts: tuple[int, int]) -> None:
+def do_opaque(frame: AbstractFrame, counts: tuple[int, int]) -> None:
     inputs = map(indexes.term, frame.pop_many(counts[0]))
     frame.push(*[(indexes.derive(VARIES, "opaque", *inputs),)] * counts[1])
 
 
-@operation
-def _constant(frame: AbstractFrame, thing: object) -> None:
+def do_constant(frame: AbstractFrame, thing: object) -> None:
     frame.push(_describe(thing))
 
 
 def _describe(thing: Any) -> Value:
     if simple := literal(thing):
         return (simple,)
+    if thing is Ellipsis:  # often a sentinel
+        return (share("...", thing),)
     if type(thing) is CodeType:
         return (Live(thing),)
     if type(thing) is tuple and (len(thing) < _MAX_CONSTANTS or type(thing[0]) is str):
@@ -52,50 +51,41 @@ def _describe(thing: Any) -> Value:
     return (Term(FIXED, id(thing)),)
 
 
-@operation
-def _null(frame: AbstractFrame, _: None) -> None:
+def do_null(frame: AbstractFrame, _: None) -> None:
     frame.push(NULL)
 
 
-@operation
-def _pop(frame: AbstractFrame, _: None) -> None:
+def do_pop(frame: AbstractFrame, _: None) -> None:
     frame.pop()
 
 
-@operation
-def _copy(frame: AbstractFrame, depth: int) -> None:
+def do_copy(frame: AbstractFrame, depth: int) -> None:
     frame.push(frame.state.stack[-depth])
 
 
-@operation
-def _swap(frame: AbstractFrame, depth: int) -> None:
+def do_swap(frame: AbstractFrame, depth: int) -> None:
     stack = frame.state.stack
     stack[-1], stack[-depth] = stack[-depth], stack[-1]
 
 
-@operation
-def _load(frame: AbstractFrame, name: str) -> None:
+def do_load(frame: AbstractFrame, name: str) -> None:
     frame.push(locks.guess_from_name(name, frame.state.names.get(name) or (OPAQUE,)))
 
 
-@operation
-def _take(frame: AbstractFrame, name: str) -> None:
+def do_take(frame: AbstractFrame, name: str) -> None:
     frame.push(frame.state.names.pop(name, ()))
 
 
-@operation
-def _store(frame: AbstractFrame, name: str) -> None:
+def do_store(frame: AbstractFrame, name: str) -> None:
     frame.state.names[name] = frame.pop()
 
 
-@operation
-def _make_cell(frame: AbstractFrame, name: str) -> None:
+def do_make_cell(frame: AbstractFrame, name: str) -> None:
     frame.heap.objects[frame.site()] = {VALUE: frame.state.names.get(name, ())}
     frame.state.names[name] = (Cell(frame.site(), name),)
 
 
-@operation
-def _load_cell(frame: AbstractFrame, name: str) -> None:
+def do_load_cell(frame: AbstractFrame, name: str) -> None:
     found: list[Value] = []
     for cell in frame.state.names.get(name, ()):
         if isinstance(cell, Cell):
@@ -106,8 +96,7 @@ def _load_cell(frame: AbstractFrame, name: str) -> None:
     frame.push(locks.guess_from_name(name, union(found) or (OPAQUE,)))
 
 
-@operation
-def _store_cell(frame: AbstractFrame, name: str) -> None:
+def do_store_cell(frame: AbstractFrame, name: str) -> None:
     value = frame.pop()
     for cell in frame.state.names.get(name, ()):
         if isinstance(cell, Live):
@@ -118,19 +107,16 @@ def _store_cell(frame: AbstractFrame, name: str) -> None:
             frame.heap.set(cell.site, VALUE, value)
 
 
-@operation
-def _load_global(frame: AbstractFrame, name: str) -> None:
+def do_load_global(frame: AbstractFrame, name: str) -> None:
     found = dict.get(frame.namespace, name, vars(builtins).get(name, peek.MISSING))
     frame.push((share(name, found, (id(frame.namespace), (name,))),))
 
 
-@operation
-def _store_global(frame: AbstractFrame, name: str) -> None:
+def do_store_global(frame: AbstractFrame, name: str) -> None:
     writes.assign(frame, name, id(frame.namespace), frame.pop())
 
 
-@operation
-def _import_module(frame: AbstractFrame, name: str) -> None:
+def do_import_module(frame: AbstractFrame, name: str) -> None:
     level, names = frame.pop_many(2)
     match only(level), dict.get(frame.namespace, "__package__"):
         case Literal(int() as dots), package if dots and type(package) is str:
@@ -138,8 +124,7 @@ def _import_module(frame: AbstractFrame, name: str) -> None:
     frame.push(library.module(name.partition(".")[0] if names == (Literal(None),) else name))
 
 
-@operation
-def _import_from(frame: AbstractFrame, name: str) -> None:
+def do_import_from(frame: AbstractFrame, name: str) -> None:
     found = objects.attribute(frame, frame.state.stack[-1], name)
     frame.push(
         tuple(

@@ -21,8 +21,8 @@ NOT_IN_FUNCTIONS = {
 def test_every_instruction_of_this_interpreter_is_known():
     for name, number in dis.opmap.items():
         if number < 256 and name not in NOT_IN_FUNCTIONS and "INSTRUMENTED" not in name:
-            fake = types.SimpleNamespace(opname=name, arg=0, argval=("a", "b"), argrepr="")
-            steps = list(bytecode._expand(fake, ()))
+            fake = types.SimpleNamespace(opname=name, arg=0, argval=("a", "b"), argrepr="exit")
+            steps = list(bytecode._expand(fake, fake, None))
             assert steps or dis.stack_effect(number, 0 if number in _with_argument() else None) == 0
 
 

@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from taskgroup import find_races
+from taskgroup._races import frame
 from tests.support import python
 from tests.taskgroup.races.table import Case
 
@@ -53,6 +54,30 @@ def test_a_body_beyond_the_budget_is_not_called_safe():
     chain = "".join(f"def f{k}(x):\n    f{k + 1}(x)\n" for k in range(100))
     (finding,) = find_races(Case("", chain + COUNTING.replace("body", "f100")).load()["f0"])
     assert not finding.analysed and "more code" in finding.message
+
+
+@pytest.mark.parametrize(
+    "helper",
+    [
+        "".join(f"def f{k}(x):\n    f{k + 1}(x), f{k + 1}(x.a)\n" for k in range(30)),
+        "def f0(x):\n" + "    x = g(x) if x else h(x)\n" * 100,
+        "def f0(x):\n" + "    x = g(x)\n" * 2000,
+    ],
+    ids=["many calls", "many branches", "one long block"],
+)
+def test_the_work_is_bounded_and_the_rest_of_the_body_is_still_read(helper, monkeypatch):
+    monkeypatch.setattr(frame, "_MAX_STEPS", 1000)
+    source = "def body(x):\n    f0(x)\n    global n\n    n += x\n" + helper
+    gap, race = find_races(Case("", source).load()["body"])
+    assert not gap.analysed and "budget" in gap.message
+    assert (race.name, race.line) == ("n", 4)
+
+
+def test_a_call_that_was_cut_short_may_have_taken_a_lock(monkeypatch):
+    monkeypatch.setattr(frame, "_MAX_STEPS", 100)
+    source = "def body(x):\n    with guard(x):\n        out[0] += x\ndef guard(x):\n"
+    (gap,) = find_races(Case("", source + "    x = g(x)\n" * 500).load()["body"])
+    assert not gap.analysed
 
 
 def test_too_many_writes_to_compare_are_not_called_safe(monkeypatch):
@@ -117,6 +142,8 @@ def hooks():
 Meta = type("Meta", (type,), hooks())
 Thing = Meta("Thing", (), hooks() | {"__dict__": property(spy("__dict__"))})
 Table, Rows = Meta("Table", (dict,), hooks()), Meta("Rows", (list,), hooks())
+from collections.abc import Mapping
+Hooked = type(Mapping)("Hooked", (), {"__subclasshook__": spy("__subclasshook__")})
 thing = Thing()
 table, rows = Table(a=thing), Rows([thing])
 class Holder:
@@ -125,6 +152,8 @@ class Holder:
         with thing, table["a"], rows[x], self.described:
             for each in (*rows, *table.values(), thing.level, thing.missing, Thing.level, Thing()):
                 each(x, key=default).n = type(each)(each) == thing
+        if isinstance(thing, (Table, Mapping)) or hasattr(thing, 'a') or thing is default:
+            isinstance(self, (Thing, Mapping, Hooked)), type(thing) == Thing, thing == default
         thing.n += 1
         table[x.kind] += getattr(thing, "on_" + x)(dict(table), list(rows), thing[0])
 holder = Holder()
