@@ -7,22 +7,19 @@ from tests.taskgroup.races.table import read
 RACY, SAFE = read("racy"), read("safe")
 
 
-@pytest.fixture(params=["small", "large"])
-def size(request, monkeypatch):
-    """In a large body the check reuses its earlier runs of a function. The answers must hold."""
-    if request.param == "large":
-        monkeypatch.setattr(entry, "_STEPS_BEFORE_REUSE", 0)
-
-
 @pytest.mark.parametrize("case", RACY + SAFE + read("programs"), ids=lambda case: case.title)
-def test_exactly_the_marked_lines_are_reported(case, size):
-    findings = find_races(case.load()["body"])
+def test_exactly_the_marked_lines_are_reported(case, monkeypatch):
+    body = case.load()["body"]
+    findings = find_races(body)
     assert [(finding.line, finding.name) for finding in findings] == case.expected
     for finding in findings:
         assert finding.analysed
         assert f"`{finding.name}`" in finding.message
         assert "parallel_reduce" in finding.message or "parallel_map" in finding.message
         assert "lock" in finding.message
+    # In a large body the check reuses its earlier runs of a function. The answers must hold.
+    monkeypatch.setattr(entry, "_STEPS_BEFORE_REUSE", 0)
+    assert find_races(body) == findings
 
 
 def test_the_tables_are_what_they_are_called():

@@ -18,6 +18,9 @@ def _control(x):
 _taskgroup.parallel_for(_control, [1], context=_taskgroup.Context(1))
 """
 
+# The pass manager's body reaches the whole compiler, which is more than the usual budget covers.
+LARGER_BUDGET = "from taskgroup._races import frame\nframe._MAX_STEPS *= 10\n"
+
 WORKLOADS = """
 from repro._demo.program import nested_loops
 from repro._catalog import RUNTIMES
@@ -56,13 +59,14 @@ def test_the_workloads_and_the_demo(tmp_path):
 
 @pytest.mark.slow
 def test_the_pass_manager(tmp_path):
-    assert_no_warning(WORKLOADS.format(names=["compile"]), tmp_path)
+    assert_no_warning(LARGER_BUDGET + WORKLOADS.format(names=["compile"]), tmp_path)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("suite", ["loops", "compiler"])
 def test_the_benchmarks(suite, tmp_path):
-    assert_no_warning(f"from stress._bench.{suite} import run\nlist(run(quick=True))\n", tmp_path)
+    source = f"from stress._bench.{suite} import run\nlist(run(quick=True))\n"
+    assert_no_warning(LARGER_BUDGET + source, tmp_path)
 
 
 @pytest.mark.slow
