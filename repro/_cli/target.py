@@ -1,11 +1,11 @@
 """What `explore` and `replay` run: a function in a file, or a workload on a runtime."""
 
-import importlib.machinery
+import inspect
 import os
 import shlex
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from repro._commands import RUNTIME, SHAPE, WORKERS
 from repro._explore import check_program
 from repro._support import InputError, printable
 from repro._workloads import WORKLOADS
-from repro.explorer import skip_rest
+from repro.explorer import ManagedProgram, skip_rest
 
 # The port touches shared data only under its locks, and the workloads only collect results.
 _LOCKED_RUNTIMES = ("unguarded", "buggy", "fixed", "worker-guard", "helping")
@@ -101,7 +101,7 @@ class LoadError(Exception):
     """The file's function could not be reached, so there is nothing to explore."""
 
 
-class _Script:
+class _Script(ManagedProgram):
     """Runs a file afresh, with the modules beside it, and then calls one of its functions."""
 
     def __init__(self, path: str, function: str) -> None:
@@ -130,11 +130,10 @@ class _Script:
         self._name = ".".join([*packages, Path(path).stem])
         if self._name in sys.modules or self._name in (*sys.stdlib_module_names, "__main__"):
             self._name += "_explored"
-        self._explored_with = {name.partition(".")[0] for name in sys.modules}
-        self._explored_modules = set(sys.modules)  # none of these is reloaded
+        self._imported_before = {name.partition(".")[0] for name in sys.modules}
+        self._kept_modules = set(sys.modules)  # known not to be reloaded
 
     def __call__(self) -> None:
-        self._forget_neighbours()
         module = sys.modules[self._name] = types.ModuleType(self._name)
         module.__file__ = self._file
         module.__package__ = self._package
@@ -154,19 +153,23 @@ class _Script:
             raise LoadError(str(error)) from None
         found()
 
-    def _forget_neighbours(self) -> None:
-        if len(sys.modules) <= len(self._explored_modules) + 1:
-            return
-        for name in sys.modules.keys() - self._explored_modules - {self._name}:
-            top = name.partition(".")[0]
-            loader = getattr(sys.modules[name], "__loader__", None)
-            source = isinstance(loader, importlib.machinery.SourceFileLoader)
-            homes = (folder / top for folder in (self._root, Path(self._file).parent))
-            file = Path(getattr(loader, "path", "/"))
-            beside = any(
-                file.with_suffix("") == home or file.is_relative_to(home) for home in homes
-            )
-            if source and beside and top not in self._explored_with:
+    def roots(self) -> Iterable[object]:
+        return list(sys.modules.values())  # The file may import any of them.
+
+    def reloads(self, name: str, file: str) -> bool:
+        """Whether this is a source module that lies beside the file, or in its package."""
+        top = name.partition(".")[0]
+        if not file.endswith(".py") or top in self._imported_before:
+            return False
+        homes = (os.path.join(folder, top) for folder in (self._root, os.path.dirname(self._file)))
+        return any(file == f"{home}.py" or file.startswith(home + os.sep) for home in homes)
+
+    def prepare(self) -> None:
+        """Forget the modules that the last run imported from beside the file."""
+        for name in sys.modules.keys() - self._kept_modules - {self._name}:
+            # Not by `getattr`, which would make a lazy module load itself.
+            file = inspect.getattr_static(sys.modules[name], "__file__", None)
+            if isinstance(file, str) and self.reloads(name, file):
                 del sys.modules[name]
             else:
-                self._explored_modules.add(name)
+                self._kept_modules.add(name)

@@ -14,11 +14,13 @@ from repro.explorer._record import SourceFrame, Step, ThreadState, ThreadWait, T
 from repro.explorer._report import Result, chrome_trace, explain, place
 from repro.explorer._runtime import ControlledThread, Op, Run, Schedule, skip_rest, stack_of
 from repro.explorer._search import STRATEGIES, Search, Session, Settings, replay_in
+from repro.explorer._state import ManagedProgram
 from repro.explorer._sync import Source, real_time, tags_for
 
 __all__ = [
     "STRATEGIES",
     "ControlledThread",
+    "ManagedProgram",
     "Op",
     "Result",
     "Run",

@@ -9,7 +9,6 @@ with an `__init__` cannot be made new that way, so native threads that have used
 import _thread
 import gc
 import sys
-import threading
 from _queue import Empty, SimpleQueue
 from _thread import start_new_thread
 from collections.abc import Callable, Sequence
@@ -55,6 +54,12 @@ class NativeThread:
         except Abort:  # sent to a stalled thread, which got out by itself just then
             self._idle.put(None)
 
+    def call(self, job: Callable[[], None]) -> bool:
+        """Run `job` on this thread, which must be idle. False if it does not end in time."""
+        self.job = job
+        self.wakeup.put(None)
+        return self.wait_until_idle(_CLEAN_UP_SECONDS)
+
     def wait_until_idle(self, timeout: float) -> bool:
         try:
             self._idle.get(timeout=timeout)
@@ -73,7 +78,7 @@ class NativeThread:
 class _Locals:
     """Some `threading.local` objects, and whether a native thread has used one."""
 
-    def __init__(self, members: Sequence[threading.local] = ()) -> None:
+    def __init__(self, members: Sequence[_thread._local] = ()) -> None:
         self._members = members
         # Each member's data, by thread.
         self._tables = [part for part in gc.get_referents(*members) if type(part) is dict]
@@ -87,7 +92,7 @@ class _Locals:
 
     def clear_for_this_thread(self) -> None:
         for each in self._members:
-            threading.local.__getattribute__(each, "__dict__").clear()
+            _thread._local.__getattribute__(each, "__dict__").clear()
 
 
 class NativeThreads:
@@ -116,14 +121,12 @@ class NativeThreads:
 
     def _find_locals(self) -> None:
         self._modules = len(sys.modules)
-        found = [each for each in gc.get_objects() if issubclass(type(each), threading.local)]
+        found = [each for each in gc.get_objects() if issubclass(type(each), _thread._local)]
         self._plain = _Locals([each for each in found if _is_plain(each)])
         self._initialized = _Locals([each for each in found if not _is_plain(each)])
 
     def _clear(self, native: NativeThread) -> bool:
-        native.job = self._plain.clear_for_this_thread
-        native.wakeup.put(None)
-        return native.wait_until_idle(_CLEAN_UP_SECONDS)
+        return native.call(self._plain.clear_for_this_thread)
 
     def retire(self) -> None:
         while self.idle:
@@ -132,5 +135,5 @@ class NativeThreads:
         self._initialized.mark_unused()
 
 
-def _is_plain(local: threading.local) -> bool:
-    return type(local).__init__ is threading.local.__init__
+def _is_plain(local: _thread._local) -> bool:
+    return type(local).__init__ is _thread._local.__init__

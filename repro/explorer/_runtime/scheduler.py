@@ -181,6 +181,9 @@ class Run:
         self.key = 0  # the sum of every `past`: equal for runs that only reorder independent steps
         self.epoch = 0  # `past` of the latest step that moved the clock
         self.now = 0.0
+        self.clock_reads = 0  # by code that a delay could upset
+        self.may_collect = False  # the garbage collector is enabled, and has not run
+        self.at_thread_end: Callable[[], None] | None = None  # called on each but the main one
         self.serials = 0
         self.timed = False  # some thread waited with a deadline
         self.gave_way = False  # fairness forced a switch

@@ -48,11 +48,22 @@ class Search(Progress):
 
     def run(self) -> Result:
         try:
-            return self._search()
+            result = self._search()
+            while self._must_start_over(result):
+                self._first = None
+                self._session.should_stop = self._out_of_time
+                result = self._search()
+            return result
         except KeyboardInterrupt as interrupt:
             self.interrupted = True
             interrupt.add_note(f"The search was {wording.unfinished(self)}.")
             raise
+
+    def _must_start_over(self, result: Result) -> bool:
+        """Whether `result` may only be due to state that one run left for the next."""
+        complete = result.verdict == "exhausted"
+        in_doubt = complete or result.reason.startswith(wording.DRIFT)
+        return in_doubt and self._session.control.start_over(complete)
 
     def _search(self) -> Result:
         limit = self.settings.max_schedules
@@ -61,8 +72,6 @@ class Search(Progress):
         for run in self._runs():
             if self.schedules == limit or (self.schedules and self._out_of_time()):
                 return self._unfinished()
-            if self.schedules.bit_count() <= 1:  # Watching is slow, so ever more rarely.
-                run.profiler = self._session.real_locks.profile
             outcome = self._session.execute(run)
             if outcome == "stopped":
                 return self._unfinished()
@@ -72,12 +81,12 @@ class Search(Progress):
             self.gave_way |= run.gave_way
             if outcome != "finished":
                 return self._explain(run)
-            if not run.switches:
+            if not run.switches and not run.accepted:
                 self._first = outcome, run.signature
         if self.systematic is None or not self.systematic.complete:
             return self._unfinished()
-        if (place := self._session.real_locks.in_program) is not None:
-            return self._result("inconclusive", wording.real_lock(place))
+        if (reason := self._session.control.uncontrolled()) is not None:
+            return self._result("inconclusive", reason)
         return self._covered("exhausted", wording.exhausted(self))
 
     def _runs(self) -> Iterator[Run]:
@@ -167,7 +176,7 @@ def _uncontrolled_thread_takes_part(session: Session, run: Run) -> bool:
     if not other_threads():
         return run.stop == "foreign"
     if uncontrolled_thread_shares(
-        lambda other: other.watched is session.watched, session.real_locks
+        lambda other: other.watched is session.watched, session.control.real_locks
     ):
         return True
     REAL_CLOCK["sleep"](

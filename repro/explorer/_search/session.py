@@ -2,8 +2,6 @@
 
 import _thread
 import contextvars
-import gc
-import sys
 import threading
 import time
 from collections.abc import Callable, Hashable, Sequence
@@ -20,10 +18,9 @@ from repro.explorer._runtime import (
     Outcome,
     Run,
     Schedule,
-    ignoring_abort,
     interrupt,
 )
-from repro.explorer._sync import Patches, RealLocks, Tracer, adopt, real_time, services, threads
+from repro.explorer._sync import Control, Tracer, threads
 
 # A thread that takes no step for this long is outside our control. Counted in looks, not read off
 # a clock, so that a suspended or starved process is not mistaken for it.
@@ -62,17 +59,17 @@ class Session:
         self._around = around
         self.library = library
         self.lock_free = lock_free
-        self._pools = pools
-        self.real_locks = RealLocks(library)
         self._tags = tuple(tags)
         self.instructions = instructions
         self.tracer = Tracer(tags, instructions) if tags else None
         self.watched: set[Hashable] = set()
+        self.control = Control(
+            program, self.watched, complete=version > 1, library=library, pools=pools
+        )
         # Asked now and then during a long run. True stops the run.
         self.should_stop: Callable[[], bool] = bool
         self.race_free = False
         self.abandoned = 0  # threads that could not be unwound
-        self._collect_at = 0.0
         self._native_threads = NativeThreads()
 
     def __enter__(self) -> Self:
@@ -81,20 +78,12 @@ class Session:
         undo = self._undo = ExitStack()
         try:
             undo.enter_context(_one_at_a_time)
-            if gc.isenabled():
-                gc.disable()  # It would run finalizers at a different step each time.
-                undo.callback(gc.enable)
             self._affinity = Affinity()
             self._affinity.install(undo)
-            patches = Patches(undo, [*self._affinity.replacements(), *services.REPLACEMENTS])
-            self._resets = adopt(self.program, patches.replacements, self._pools, undo)
-            patches.install()
-            patches.set(sys, "unraisablehook", ignoring_abort(sys.unraisablehook))
-            services.install(patches, undo)
+            self.control.install(undo, self._affinity.replacements())
             if self.tracer is not None:
                 self.tracer.install(undo)
             undo.callback(self._native_threads.retire)
-            self._collect_at = real_time() + 0.2
         except BaseException:
             undo.close()
             raise
@@ -115,12 +104,10 @@ class Session:
 
     def execute(self, run: Run, at_end: Callable[[], None] | None = None) -> Outcome:
         """Run the program once. `at_end` sees the threads as they stood when the run ended."""
-        self._collect()
         if self._affinity.before_run():
             self._native_threads.retire()  # They would stay where they are.
         run.native_threads = self._native_threads
-        for reset in self._resets:
-            reset()
+        self.control.before_run(run, thorough=at_end is not None)
         run.version = self.version
         run.watched = self.watched
         run.race_free = self.race_free
@@ -203,6 +190,7 @@ class Session:
                 interrupt(thread.ident)
                 gone = self._gone(thread)
             self._dismiss(thread, gone)
+        self.control.after_run(run)
         if stalled is not None:
             self._native_threads.retire()
         self._native_threads.after_run()
@@ -220,11 +208,3 @@ class Session:
     def _gone(thread: ControlledThread) -> bool:
         looks = round(_UNWIND_SECONDS / _LOOK_SECONDS)
         return any(thread.native.wait_until_idle(_LOOK_SECONDS) for _ in range(looks))
-
-    def _collect(self) -> None:
-        """Collect garbage between runs, in about a twentieth of the time at most."""
-        began = real_time()
-        if began >= self._collect_at:
-            gc.collect(1)
-            ended = real_time()
-            self._collect_at = ended + max(0.05, min(2.0, 20 * (ended - began)))

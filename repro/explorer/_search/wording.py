@@ -89,13 +89,6 @@ def out_of_control(run: Run) -> str:
     return FOREIGN if run.outcome == "foreign" else DRIFT
 
 
-def real_lock(place: str) -> str:
-    return (
-        f"no hang or failure, but threads share a lock or queue outside the explorer's control at "
-        f"{place}. Make it inside the function, with `threading` or `queue`."
-    )
-
-
 def abandoned(threads: int) -> str:
     return f" ({counted(threads, 'thread')} could not be stopped)" if threads else ""
 
@@ -117,8 +110,7 @@ def assumptions(search: Progress, session: Session) -> tuple[str, ...]:
         notes = ["No code of the chosen modules ran, so threads switched only at lock operations."]
     if search.schedules and not search.threaded:
         notes.append("The program is meant to start no thread: it started none.")
-    if (place := session.real_locks.in_library) is not None:
-        notes.append(f"No hang involves the library's lock at {place}, which was not controlled.")
+    notes += session.control.assumptions()
     pruning = search.systematic.pruning if search.systematic else "off"
     if pruning == "checked" and search.systematic and search.systematic.pruned:
         notes.append(

@@ -1,32 +1,28 @@
 """The controlled primitives, and putting them in the place of the real ones."""
 
-from repro.explorer._sync import services, threads
-from repro.explorer._sync.adopt import adopt
+from repro.explorer._sync import threads
 from repro.explorer._sync.clock import REAL_CLOCK, real_time
 from repro.explorer._sync.conditions import Waiter
+from repro.explorer._sync.control import Control
 from repro.explorer._sync.lines import Source, Tracer, tags_for
 from repro.explorer._sync.locks import Lock, RLock
-from repro.explorer._sync.patches import Patches
 from repro.explorer._sync.queues import SimpleQueue, contents
 from repro.explorer._sync.threads import awaited_at_exit
-from repro.explorer._sync.uncontrolled import RealLocks, other_threads, uncontrolled_thread_shares
+from repro.explorer._sync.uncontrolled import other_threads, uncontrolled_thread_shares
 
 __all__ = [
     "REAL_CLOCK",
+    "Control",
     "Lock",
-    "Patches",
     "RLock",
-    "RealLocks",
     "SimpleQueue",
     "Source",
     "Tracer",
     "Waiter",
-    "adopt",
     "awaited_at_exit",
     "contents",
     "other_threads",
     "real_time",
-    "services",
     "tags_for",
     "threads",
     "uncontrolled_thread_shares",

@@ -1,11 +1,11 @@
 """Taking control of locks that were made before the session, such as at the top of a module.
 
-A real lock cannot be changed, so the references to it are. The search starts at the program and
+A real lock cannot be changed, so the references to it are. `adopt` starts at the program and
 follows closures, globals, attributes and containers. It does not enter the standard library's
 modules, and in an installed package it looks only at the top of a module that the program names.
+That reach is part of version 1 of the schedule's format. `adopt_in_copies` covers the rest.
 """
 
-import copy
 import functools
 import queue
 import sys
@@ -18,8 +18,10 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from repro.explorer._runtime import PACKAGE, is_installed, is_standard, names_in
+from repro.explorer._state import Reachable, Saved, save_container
 from repro.explorer._sync.primitive import Primitive
-from repro.explorer._sync.queues import SimpleQueue, contents
+from repro.explorer._sync.process_locks import SemLock
+from repro.explorer._sync.queues import SimpleQueue
 from repro.explorer._sync.uncontrolled import STAND_INS, UncontrolledPool
 
 _MAX_OBJECTS = 50_000
@@ -37,44 +39,98 @@ _STATEFUL = (
 _Slot = tuple[str, object, Callable[[object], object] | None]
 
 
-def adopt(
-    program: object, replacements: Mapping[int, object], pools: tuple[type, ...], undo: ExitStack
-) -> list[Callable[[], None]]:
-    """Swap in stand-ins, and return what resets the events, queues and unused executors found.
+class Substitutes:
+    """What to put in the place of each real lock, queue, pool and patched function.
 
     An executor that has threads, or one of `pools`, cannot be reset. It is kept out of reach.
     """
-    stand_ins: dict[int, object] = {}
-    resets: list[Callable[[], None]] = []
 
-    def substitute(name: str, value: Any) -> object:
+    def __init__(
+        self, replacements: Mapping[int, object], pools: tuple[type, ...], process_locks: bool
+    ) -> None:
+        self._replacements = replacements
+        self._pools = pools
+        self._classes = dict(STAND_INS)
+        if process_locks:
+            self._classes[SemLock.real_type] = SemLock
+        self._made: dict[int, object] = {}  # by the id of the real object, which they keep alive
+
+    def applies_to(self, value: Any) -> bool:
         kind = type(value)
-        if kind in STAND_INS:
-            if id(value) not in stand_ins:
-                stand_ins[id(value)] = STAND_INS[kind].standing_in_for(value, name)
-            return stand_ins[id(value)]
-        if issubclass(kind, pools) or (issubclass(kind, ThreadPoolExecutor) and value._threads):
-            return stand_ins.setdefault(id(value), UncontrolledPool(value))
-        if kind is types.BuiltinMethodType and type(value.__self__) in STAND_INS:
-            return getattr(substitute(name, value.__self__), value.__name__, value)
-        if (kind is tuple or _is_named_tuple(kind)) and len(value) < 1000:
-            items = [substitute(f"{name}[{i}]", item) for i, item in enumerate(value)]
-            if any(a is not b for a, b in zip(items, value, strict=True)):
-                return getattr(kind, "_make", kind)(items)
-        return replacements.get(id(value), value)
+        if kind is types.BuiltinMethodType and type(value.__self__) in self._classes:
+            return True
+        if kind is tuple or _is_named_tuple(kind):
+            return len(value) < 1000 and any(map(self.applies_to, value))
+        return id(value) in self._replacements or kind in self._classes or self._is_pool(value)
 
+    def _is_pool(self, value: Any) -> bool:
+        kind = type(value)
+        is_executor = type.__subclasscheck__(ThreadPoolExecutor, kind)
+        return issubclass(kind, self._pools) or (is_executor and bool(value._threads))
+
+    def get(self, name: str, value: Any) -> object:
+        """The substitute for `value`, which reports will call `name`, or else `value` itself."""
+        kind = type(value)
+        if not self.applies_to(value):
+            return value
+        if id(value) in self._replacements:
+            return self._replacements[id(value)]
+        if kind is types.BuiltinMethodType:
+            return getattr(self.get(name, value.__self__), value.__name__, value)
+        if issubclass(kind, tuple):
+            items = [self.get(f"{name}[{i}]", item) for i, item in enumerate(value)]
+            return getattr(kind, "_make", kind)(items)
+        if id(value) not in self._made:
+            cls = self._classes.get(kind)
+            new = UncontrolledPool(value) if cls is None else cls.standing_in_for(value, name)
+            self._made[id(value)] = new
+        return self._made[id(value)]
+
+
+def adopt_in_copies(
+    reachable: Reachable,
+    found: list[object],
+    copies: list[Saved],
+    substitutes: Substitutes,
+    undo: ExitStack,
+) -> bool:
+    """Swap in stand-ins wherever one of `copies` holds a real object. `found` are the objects that
+    were found with them. True if one of those is a lock that had to be left real."""
+    real = {id(each): each for each in found if substitutes.applies_to(each)}
+    new = {key: substitutes.get(reachable.name_of(each), each) for key, each in real.items()}
+    old = {id(new[key]): each for key, each in real.items()}
+    left_real = False
+    for saved in copies:
+        if real.keys().isdisjoint(map(id, saved.contents)):
+            continue
+        if saved.is_writable:
+            _exchange(saved, new)
+            undo.callback(_exchange, saved, old)
+        else:
+            left_real = True
+    return left_real
+
+
+def _exchange(saved: Saved, by_id: Mapping[int, object]) -> None:
+    saved.contents = tuple(by_id.get(id(value), value) for value in saved.read())
+    saved.write(saved.contents)
+
+
+def adopt(program: object, substitutes: Substitutes, undo: ExitStack) -> list[Callable[[], object]]:
+    """Swap in stand-ins, and return what resets the events, queues and unused executors found."""
+    stateful: list[object] = []
     seen = {id(program): program}
     pending = deque([("", program)])
     while pending and len(seen) < _MAX_OBJECTS:
         path, holder = pending.popleft()
         if issubclass(type(holder), _STATEFUL):
-            resets.append(_snapshot(holder))
+            stateful += vars(holder), *vars(holder).values()
         elif type(holder) is SimpleQueue.real_type:
-            resets.append(functools.partial(_refill, holder, contents(holder)))
+            stateful.append(holder)
         for name, value, assign in _slots(path, holder):
             if type(value) in _PLAIN:
                 continue
-            new = substitute(name, value)
+            new = substitutes.get(name, value)
             if new is not value and assign is not None:
                 with suppress(AttributeError, TypeError):
                     assign(new)
@@ -82,6 +138,9 @@ def adopt(
             if id(value) not in seen and type(new) is not UncontrolledPool:
                 seen[id(value)] = value
                 pending.append((name, value))
+    resets: list[Callable[[], object]] = [
+        saved.restore for saved in map(save_container, stateful) if saved is not None
+    ]
     for reset in resets:
         undo.callback(reset)
     return resets
@@ -96,19 +155,6 @@ def _restore(holder: object, name: str, path: str, new: object, old: object) -> 
     for _, value, assign in _slots(path, holder):
         if value is new and assign is not None:
             assign(old)
-
-
-def _snapshot(primitive: object) -> Callable[[], None]:
-    state = vars(primitive)
-    saved = {k: copy.copy(v) for k, v in state.items() if type(v) in (*_PLAIN, list, deque, set)}
-    return lambda: state.update({key: copy.copy(value) for key, value in saved.items()})
-
-
-def _refill(simple: Any, items: list[object]) -> None:
-    while not simple.empty():
-        simple.get_nowait()
-    for item in items:
-        simple.put(item)
 
 
 def _entries(space: Any, name: Callable[[Any], str], keys: Any = None) -> Iterator[_Slot]:

@@ -1,4 +1,8 @@
-"""The virtual clock. It moves only when a timed wait expires, and then jumps to its deadline."""
+"""The virtual clock. It jumps to the deadline when a timed wait expires.
+
+A real thread can also be held up at any point while the clock moves on. So before a read of the
+clock, the search may choose to delay the thread.
+"""
 
 import sys
 import time
@@ -6,7 +10,7 @@ from _thread import get_ident
 from collections.abc import Callable
 from typing import Any
 
-from repro.explorer._runtime import CONTROLLED, Op
+from repro.explorer._runtime import CONTROLLED, ControlledThread, Op, is_standard
 
 # Captured in a dict, where the search for aliases does not look.
 REAL_CLOCK: dict[str, Any] = {
@@ -14,6 +18,10 @@ REAL_CLOCK: dict[str, Any] = {
     for clock in ("monotonic", "perf_counter", "time")
     for name in (clock, f"{clock}_ns", "sleep")
 }
+DELAY_SECONDS = 1
+# After this many reads with no step between them, no more delays are offered.
+_DELAYED_READS = 8
+# After this many, the thread is taken to be waiting for the clock to move.
 _BUSY_READS = 100
 # These wait for the world outside, which runs on the real clock.
 _REAL_TIME_MODULES = ("subprocess", "asyncio.base_events")
@@ -38,7 +46,16 @@ def sleep(seconds: float, /) -> None:
         me.run.step(me, Op.SLEEP, me, bool, seconds)  # bool() is never true
 
 
-def _reader(name: str, origin: int) -> Callable[[], float]:
+def _offer_delay(me: ControlledThread) -> None:
+    run = me.run
+    # A delay before the program's first read would only move the origin.
+    matters = run.clock_reads and len(run.live) > 1 and me.clock_reads <= _DELAYED_READS
+    if matters and run.offer(me, "delay"):
+        run.now += DELAY_SECONDS
+    run.clock_reads += 1
+
+
+def _reader(name: str, origin: int, library: tuple[str, ...]) -> Callable[[], float]:
     real = REAL_CLOCK[name]
 
     def read() -> Any:
@@ -48,6 +65,10 @@ def _reader(name: str, origin: int) -> Callable[[], float]:
         me.clock_reads += not me.atomic
         if me.clock_reads > _BUSY_READS:
             sleep(max(0.001, me.run.now / 8))  # A loop that watches the clock must see it move.
+        elif me.run.version > 1 and not me.atomic:
+            file = sys._getframe(1).f_code.co_filename
+            if not is_standard(file) and not file.startswith(library):
+                _offer_delay(me)
         if name.endswith("_ns"):
             return origin * 10**9 + round(me.run.now * 1e9)
         return origin + me.run.now
@@ -55,11 +76,15 @@ def _reader(name: str, origin: int) -> Callable[[], float]:
     return read
 
 
-def replacements() -> dict[str, Callable[..., object]]:
-    """What to put in `time`. Every run of a session starts at the same instant."""
-    clocks = {
-        name: _reader(name, int(REAL_CLOCK[name.removesuffix("_ns")]()) + 1)
+def replacements(library: tuple[str, ...]) -> list[tuple[object, object]]:
+    """Every run of a session starts at the same instant. Files that start with one of `library`
+    are trusted to cope with a delay, like the standard library."""
+    clocks: dict[str, Callable[..., object]] = {
+        name: _reader(name, int(REAL_CLOCK[name.removesuffix("_ns")]()) + 1, library)
         for name in REAL_CLOCK
         if name != "sleep"
     }
-    return {**clocks, "sleep": sleep}
+    # Like a built-in function, a static method is not bound when it is a class's attribute.
+    return [
+        (REAL_CLOCK[name], staticmethod(new)) for name, new in {**clocks, "sleep": sleep}.items()
+    ]

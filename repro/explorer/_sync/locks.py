@@ -7,6 +7,7 @@ from _thread import get_ident
 from typing import Any
 
 from repro.explorer._runtime import CONTROLLED, ControlledThread, Op, Run, program_frames
+from repro.explorer._sync.garbage import offer_collection
 from repro.explorer._sync.primitive import Primitive, StandsIn, poll
 
 
@@ -16,6 +17,8 @@ def _origin(frame: types.FrameType | None) -> int:
 
 
 class Mutex(Primitive):
+    """What `Lock` and `RLock` share. Taking and releasing one are steps; `_real` stays free."""
+
     owner: ControlledThread | None = None
     depth = 0
     scoped = False  # taken by `with`, so its owner means to release it, and does not park on it
@@ -35,7 +38,7 @@ class Mutex(Primitive):
         frame = sys._getframe(1)
         self.site = frame.f_code.co_filename, frame.f_lasti, frame.f_code.co_firstlineno
         if not me.atomic:
-            self._enrol(me.run)
+            self._begin_run(me.run)
             self.serial = me.run.serials = me.run.serials + 1
             if me.run.race_free:
                 self.maker = me
@@ -44,11 +47,11 @@ class Mutex(Primitive):
             me.run.naming(self, self.kind)
         return self
 
-    def _enrol(self, run: Run) -> None:
+    def _begin_run(self, run: Run) -> None:
         self.owner = self.maker = None
         self.scoped = False
         self.released_at = {}
-        Primitive._enrol(self, run)
+        Primitive._begin_run(self, run)
 
     def note_user(self, me: ControlledThread) -> None:
         if self.maker is not me and self.maker is not None:
@@ -73,6 +76,7 @@ class Mutex(Primitive):
     def _take(self, me: ControlledThread, blocking: bool, timeout: float) -> bool:
         run = me.run
         self.note_user(me)
+        offer_collection(me)
         if blocking and timeout == -1:
             branch = self.owner is not None or self._is_choice(run)
             run.step(me, Op.ACQUIRE, self, self._free, None, branch)
@@ -95,6 +99,7 @@ class Mutex(Primitive):
 
     def _give(self, me: ControlledThread) -> None:
         run = me.run
+        offer_collection(me)
         run.step(me, Op.RELEASE, self, None, None, self.site in run.watched)
         if self.owner is None and run.outcome is None:
             run.watched.add(self.site)  # Two releases race, and either may be the one to fail.
@@ -137,8 +142,8 @@ class Lock(Mutex, metaclass=StandsIn):
     kind = "Lock"
     real_type = _thread.LockType
 
-    def _enrol(self, run: Run) -> None:
-        super()._enrol(run)
+    def _begin_run(self, run: Run) -> None:
+        super()._begin_run(run)
         if self._real.locked():  # since before the search
             self.owner = run.threads[0]
 
@@ -215,21 +220,3 @@ class RLock(Mutex, metaclass=StandsIn):
 
     def _acquire_restore(self, state: object) -> None:
         self._real._acquire_restore(state)
-
-
-class HandlerLock(RLock):
-    """The lock of a log handler. Trying every order of log lines would swamp a search, so taking
-    it is a choice only once some thread has taken another step while holding it."""
-
-    kind = "Lock"
-
-    def _caller(self) -> ControlledThread | None:
-        return super()._caller() if get_ident() in CONTROLLED else None  # Any thread may log.
-
-    def _is_choice(self, run: Run) -> bool:
-        return HandlerLock in run.watched
-
-    def _give(self, me: ControlledThread) -> None:
-        if me.run.steps > self.taken_at:
-            me.run.watched.add(HandlerLock)
-        super()._give(me)

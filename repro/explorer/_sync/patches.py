@@ -14,13 +14,13 @@ import sys
 import threading
 import weakref
 from _thread import get_ident
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from types import ModuleType
 from typing import Any
 
 from repro.explorer._runtime import CONTROLLED, PACKAGE
-from repro.explorer._sync import clock, conditions, locks, queues, threads
+from repro.explorer._sync import conditions, locks, queues, threads
 
 _futures: Any = concurrent.futures._base
 _pools: Any = concurrent.futures.thread
@@ -42,16 +42,14 @@ class Patches:
             (threading.RLock, locks.RLock),
             (_thread.RLock, locks.RLock),
             (_queue.SimpleQueue, queues.SimpleQueue),
-            *((clock.REAL_CLOCK[name], new) for name, new in clock.replacements().items()),
             *((threads.REAL[name], new) for name, new in threads.FUNCTIONS.items()),
         ]
         self._pairs = pairs  # keeps alive the objects whose ids are keys
         self.replacements = {id(real): new for real, new in pairs}
 
     def install(self) -> None:
-        before = set(sys.modules)
-        self._undo.callback(self._clean_new_modules, before)
-        for space, name in _aliases(before, self.replacements):
+        self._undo.callback(self._remove_copies)
+        for space, name in _aliases(self.replacements):
             # Condition.wait is replaced whole, and the real one needs real locks to park on.
             if space is not vars(threading) or name not in ("_allocate_lock", "_LockType"):
                 self.put(space, name, self.replacements[id(space[name])])
@@ -60,7 +58,7 @@ class Patches:
         self.set(_thread, "start_new_thread", threads.FUNCTIONS["start_new_thread"])
         self.set(threading.Condition, "wait", conditions.condition_wait)
         self.set(threading.Event, "is_set", conditions.event_is_set)
-        # An import happens in one run only, and holds real locks.
+        # Most imports happen in one run only, so they must take no steps.
         self.set(_importer, "_find_and_load", atomically(_importer._find_and_load))
 
         # Sets of these iterate in order of address, and `futures.wait` locks in that order.
@@ -81,12 +79,7 @@ class Patches:
         self.set(pool, "_counter", staticmethod(_per_run(pool._counter, 0)))
 
     def set(self, owner: object, name: str, value: object) -> None:
-        old = vars(owner).get(name, _MISSING)
-        if old is _MISSING:
-            self._undo.callback(delattr, owner, name)
-        else:
-            self._undo.callback(setattr, owner, name, old)
-        setattr(owner, name, value)
+        set_attribute(self._undo, owner, name, value)
 
     def put(self, space: dict[str, Any], name: str, value: object) -> None:
         old = space[name]
@@ -98,16 +91,25 @@ class Patches:
         self._undo.callback(restore)
         space[name] = value
 
-    def _clean_new_modules(self, before: Set[str]) -> None:
-        """A module first imported during the session took the replacements for the real things."""
+    def _remove_copies(self) -> None:
+        """An import during the session, also a lazy one, bound a replacement to a new name."""
         originals = {id(new): real for real, new in reversed(self._pairs)}
-        for space, name in _aliases(sys.modules.keys() - before, originals):
+        for space, name in _aliases(originals):
             space[name] = originals[id(space[name])]
 
 
-def _aliases(modules: Set[str], wanted: dict[int, object]) -> Iterator[tuple[dict[str, Any], str]]:
-    for module_name in modules:
-        module = sys.modules.get(module_name)
+def set_attribute(undo: ExitStack, owner: object, name: str, value: object) -> None:
+    old = vars(owner).get(name, _MISSING)
+    if old is _MISSING:
+        undo.callback(delattr, owner, name)
+    else:
+        undo.callback(setattr, owner, name, old)
+    setattr(owner, name, value)
+
+
+def _aliases(wanted: dict[int, object]) -> Iterator[tuple[dict[str, Any], str]]:
+    """Each module's globals and name that refer to an object whose id is in `wanted`."""
+    for module_name, module in sys.modules.copy().items():
         if issubclass(type(module), ModuleType) and not module_name.startswith(_UNTOUCHED):
             space = object.__getattribute__(module, "__dict__")  # does not wake a lazy module
             if not wanted.keys().isdisjoint(map(id, list(space.values()))):

@@ -27,19 +27,25 @@ class Primitive(Resource):
         self.site = self.label = name
         return self
 
-    def _enrol(self, run: Run) -> None:
+    def type_name(self) -> str:
+        """What a report calls this kind of object."""
+        return self.kind
+
+    def _begin_run(self, run: Run) -> None:
+        """Forget what happened to it in an earlier run."""
         self.run = run
         self.history = self.serial = 0
         if run.naming is not None:
-            run.naming(self, self.kind)
+            run.naming(self, self.type_name())
 
     def _caller(self) -> ControlledThread | None:
+        """The controlled thread that is calling, or None if the real object should be used."""
         me = CONTROLLED.get(get_ident())
         if me is None:
             if self.run is not None and self.run.outcome in (None, "deadlock", "failure"):
                 note_uncontrolled_use(self.run)
         elif self.run is not me.run:
-            self._enrol(me.run)
+            self._begin_run(me.run)
         return me
 
     def __reduce__(self) -> Any:

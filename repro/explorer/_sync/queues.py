@@ -6,6 +6,7 @@ from _thread import get_ident
 from typing import Any
 
 from repro.explorer._runtime import CONTROLLED, Op
+from repro.explorer._state import queue_items
 from repro.explorer._sync.primitive import Primitive, StandsIn, poll
 
 
@@ -21,7 +22,7 @@ class SimpleQueue(Primitive, metaclass=StandsIn):
         self = object.__new__(cls)
         self._real = _queue.SimpleQueue()  # holds the items, whoever put them
         if me is not None and not me.atomic:
-            self._enrol(me.run)
+            self._begin_run(me.run)
         return self
 
     def put(self, item: object, block: bool = True, timeout: float | None = None) -> None:
@@ -58,8 +59,4 @@ class SimpleQueue(Primitive, metaclass=StandsIn):
 
 def contents(queue: Any) -> list[Any]:
     """The items of a SimpleQueue that nobody is using, which keeps them."""
-    real = getattr(queue, "_real", queue)
-    items = [real.get_nowait() for _ in range(real.qsize())]
-    for item in items:
-        real.put(item)
-    return items
+    return queue_items(getattr(queue, "_real", queue))

@@ -41,9 +41,8 @@ def launch(run: Run, thread_object: Any, body: Callable[[], object]) -> Controll
     thread_object._explored_as = thread
     _internals._active[thread.ident] = thread_object
     CONTROLLED[thread.ident] = thread
-    run.own_idents.add(
-        thread.ident
-    )  # Without the GIL, its native thread may run finalizers afterwards.
+    # Without the GIL, its native thread may run finalizers after the run.
+    run.own_idents.add(thread.ident)
     run.threads.append(thread)
     run.live.append(thread)
     return thread
@@ -62,6 +61,9 @@ def _live(me: ControlledThread) -> None:
         me.atomic -= 1
         attempt(me, me.body)
         if me.index and run.outcome is None:
+            if run.at_thread_end is not None:
+                me.body = bool  # Its context variables end with it too.
+                run.at_thread_end()
             run.step(me, Op.END, me, None, None, _THREAD_END in run.watched)
             run.leave(me)
     except Abort:

@@ -53,14 +53,17 @@ class UncontrolledPool:
 class RealLocks:
     """The real locks and queues that the program was seen to call, in the runs that were watched.
 
-    No switch happens at one, so a search would miss the hangs that it takes part in.
+    No switch happens at one, so a search would miss the hangs that it takes part in. One that two
+    threads use in a library's code rules out a pass only if `everywhere`.
     """
 
-    def __init__(self, library: tuple[str, ...]) -> None:
+    def __init__(self, library: tuple[str, ...], everywhere: bool) -> None:
         self._library = library
+        self._everywhere = everywhere
+        self.are_likely = False  # so every run is worth watching
         self.threads: dict[object, set[int]] = {}  # that used each
         # Where a second thread used one, as file:line.
-        self.in_program: str | None = None
+        self.shared_at: str | None = None
         self.in_library: str | None = None
 
     def profile(self, frame: FrameType, event: str, called: object) -> None:
@@ -86,8 +89,8 @@ class RealLocks:
         threads.add(me.index)
         if len(threads) > 1:
             place = f"{os.path.basename(file)}:{line}"
-            if is_users(file, self._library):
-                self.in_program = self.in_program or place
+            if self._everywhere or is_users(file, self._library):
+                self.shared_at = self.shared_at or place
             else:
                 self.in_library = self.in_library or place
 

@@ -1,0 +1,152 @@
+"""Imports inside a run, and the locks that the import system takes.
+
+Most modules are imported once, in whichever run first needs them. Such an import takes no step, so
+that runs with and without it are alike, and its effects become part of the starting state.
+
+A module of the user's that is first imported after a thread has started can race with that thread.
+Its import is ordinary code with steps, and is undone after the run so that every run repeats it.
+"""
+
+import _imp
+import importlib
+import sys
+from _thread import get_ident
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from typing import Any, cast
+
+from repro.explorer._runtime import CONTROLLED, ControlledThread, Op
+from repro.explorer._state import Owner, Owners, Snapshot
+from repro.explorer._sync.locks import RLock
+from repro.explorer._sync.patches import Patches, atomically
+
+_importer: Any = importlib._bootstrap
+
+
+class _ImportLock(RLock):
+    kind = "the import lock"
+
+    def would_deadlock(self, me: ControlledThread) -> bool:
+        """Whether its holder waits for `me`, through import locks alone."""
+        holder = None if self.owner is me or self.run is not me.run else self.owner
+        for _ in me.run.live:
+            if holder is None or holder is me:
+                break
+            waits = holder.op is Op.ACQUIRE and isinstance(holder.target, _ImportLock)
+            holder = cast(_ImportLock, holder.target).owner if waits else None
+        return holder is me
+
+
+class Imports:
+    """`reloads(name, file)` tells the modules that the program itself imports anew in each run."""
+
+    def __init__(
+        self, owners: Owners, snapshot: Snapshot, reloads: Callable[[str, str], bool]
+    ) -> None:
+        self._owners = owners
+        self._snapshot = snapshot
+        self._reloads = reloads
+        self._locks: dict[str, _ImportLock] = {}  # by module; "" is the interpreter's own
+        self._importing_once: set[ControlledThread] = set()
+        self._to_undo: list[str] = []  # the modules that this run imported with steps
+        self._error: Exception | None = None
+        self.unexplored: str | None = None  # a module imported once while other threads lived
+
+    def install(self, patches: Patches) -> None:
+        module_lock = _importer._ModuleLock
+        for owner, acquire, release, name_of in (
+            (module_lock, "acquire", "release", lambda lock: lock.name),
+            (_imp, "acquire_lock", "release_lock", lambda: ""),
+        ):
+            patches.set(owner, acquire, self._acquiring(getattr(owner, acquire), name_of))
+            patches.set(owner, release, self._releasing(getattr(owner, release), name_of))
+        real_load = _importer._load_unlocked
+        patches.set(_importer, "_load_unlocked", lambda spec: self._load(real_load, spec))
+
+    def _lock(self, name: str) -> _ImportLock:
+        if name not in self._locks:
+            self._locks[name] = _ImportLock.standing_in_for(None, f"of {name or 'the process'}")
+        return self._locks[name]
+
+    def _acquiring(self, real: Callable[..., object], name_of: Callable[..., str]) -> Any:
+        """Wait for a controlled lock first, after which the real one is free."""
+
+        def acquire(*args: object) -> object:
+            if (me := CONTROLLED.get(get_ident())) is not None:
+                lock = self._lock(name := name_of(*args))
+                if name and lock.would_deadlock(me):
+                    # The import system handles this by going on with a partly executed module.
+                    raise _importer._DeadlockError(f"deadlock detected importing {name}")
+                lock.acquire()
+            return real(*args)
+
+        return atomically(acquire)
+
+    def _releasing(self, real: Callable[..., object], name_of: Callable[..., str]) -> Any:
+        def release(*args: object) -> None:
+            real(*args)
+            if get_ident() in CONTROLLED:
+                self._lock(name_of(*args)).release()
+
+        return atomically(release)
+
+    def _load(self, real: Callable[[ModuleSpec], object], spec: ModuleSpec) -> object:
+        me = CONTROLLED.get(get_ident())
+        if me is None or me in self._importing_once:
+            return real(spec)
+        file = (spec.origin or "") if spec.has_location else ""
+        if len(me.run.threads) > 1 and self._is_users(spec, file):
+            return self._load_with_steps(me, real, spec)
+        if self._reloads(spec.name, file):
+            return real(spec)
+        if len(me.run.live) > 1:
+            self.unexplored = self.unexplored or spec.name
+        self._importing_once.add(me)
+        before = self._guarded(self._snapshot.before_import)
+        try:
+            module = real(spec)
+            # The import system does this next, which would be too late to be kept.
+            parent, _, child = spec.name.rpartition(".")
+            if hasattr(sys.modules.get(parent), "__dict__"):
+                vars(sys.modules[parent])[child] = module
+            return module
+        finally:
+            self._importing_once.remove(me)
+            self._guarded(lambda: self._snapshot.keep_import(before))
+
+    def _guarded(self, work: Callable[[], object]) -> Any:
+        """The explorer's own work. An error in it is raised after the run, not in the program."""
+        try:
+            return work()
+        except Exception as error:
+            self._error = self._error or error
+
+    def _is_users(self, spec: ModuleSpec, file: str) -> bool:
+        if file:
+            return file.endswith(".py") and self._owners.of_file(spec.name, file) is Owner.USER
+        return spec.loader is not None and self._owners.of_class(type(spec.loader)) is Owner.USER
+
+    def _load_with_steps(
+        self, me: ControlledThread, real: Callable[[ModuleSpec], object], spec: ModuleSpec
+    ) -> object:
+        self._to_undo.append(spec.name)
+        atomic, me.atomic = me.atomic, 0
+        try:
+            # Another thread sees these moments in `sys.modules`, where it takes no step.
+            me.run.step(me, Op.EXTERNAL, me)
+            module = real(spec)
+            me.run.step(me, Op.EXTERNAL, me)
+            return module
+        finally:
+            me.atomic += atomic
+
+    def after_run(self) -> None:
+        while self._to_undo:
+            name = self._to_undo.pop()
+            module = sys.modules.pop(name, None)
+            parent, _, child = name.rpartition(".")
+            space = getattr(sys.modules.get(parent), "__dict__", {})
+            if module is not None and space.get(child) is module:
+                del space[child]
+        if self._error is not None:
+            raise self._error

@@ -1,0 +1,84 @@
+"""The locks of `logging`, and the handlers that a program adds in each run."""
+
+import logging
+import sys
+import weakref
+from _thread import get_ident
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+from repro.explorer._runtime import CONTROLLED, ControlledThread, Run
+from repro.explorer._sync.locks import RLock
+from repro.explorer._sync.patches import Patches, atomically
+
+_logging: Any = logging
+
+
+class LoggingLock(RLock):
+    """A handler's lock, or the module's. Trying every order of log lines would swamp a search, so
+    taking one is a choice only once some thread has taken another step while holding one."""
+
+    kind = "Lock"
+
+    def _caller(self) -> ControlledThread | None:
+        return super()._caller() if get_ident() in CONTROLLED else None  # Any thread may log.
+
+    def _is_choice(self, run: Run) -> bool:
+        return LoggingLock in run.watched
+
+    def _give(self, me: ControlledThread) -> None:
+        if me.run.steps > self.taken_at:
+            me.run.watched.add(LoggingLock)
+        super()._give(me)
+
+
+def install(patches: Patches, undo: ExitStack, module_lock: bool) -> None:
+    """Control the handlers' locks, and with `module_lock` the one that guards the loggers."""
+    handlers: list[weakref.ref[Any]] = []
+
+    def control(handler: Any) -> None:
+        real = getattr(handler, "lock", None)
+        if isinstance(real, RLock):
+            handler.lock = LoggingLock.standing_in_for(getattr(real, "_real", real), "of a handler")
+            handlers.append(weakref.ref(handler))
+
+    def give_back() -> None:
+        for handler in filter(None, (reference() for reference in handlers)):
+            if type(handler.lock) is LoggingLock:
+                handler.lock = handler.lock._real
+
+    def create_lock(handler: logging.Handler, real: Any = logging.Handler.createLock) -> None:
+        atomically(real)(handler)
+        if get_ident() in CONTROLLED:
+            control(handler)
+
+    for reference in list(_logging._handlerList):
+        control(reference())
+    undo.callback(give_back)
+    patches.set(logging.Handler, "createLock", create_lock)
+    patches.set(logging.Logger, "addHandler", _replacing(logging.Logger.addHandler))
+    if module_lock:
+        patches.set(logging, "_lock", LoggingLock.standing_in_for(_logging._lock, "of logging"))
+        # Whether these take the lock depends on what the process has logged before, and on when a
+        # handler is collected. A schedule must replay whatever that was.
+        patches.set(logging.Logger, "isEnabledFor", atomically(logging.Logger.isEnabledFor))
+        patches.set(logging, "_removeHandlerRef", atomically(_logging._removeHandlerRef))
+
+
+def _replacing(add: Callable[[logging.Logger, logging.Handler], None]) -> Callable[..., None]:
+    """A handler takes the place of those that the same line added in an earlier run."""
+    added: dict[object, list[tuple[Run, logging.Handler]]] = {}
+
+    def add_handler(logger: logging.Logger, hdlr: logging.Handler) -> None:
+        if (me := CONTROLLED.get(get_ident())) is not None:
+            caller = sys._getframe(1)
+            earlier = added.setdefault(
+                (logger.name, caller.f_code.co_filename, caller.f_lineno), []
+            )
+            while earlier and earlier[0][0] is not me.run:
+                atomically(logger.removeHandler)(earlier.pop(0)[1])
+            earlier.append((me.run, hdlr))
+        atomically(add)(logger, hdlr)
+
+    return add_handler
