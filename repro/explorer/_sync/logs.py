@@ -33,6 +33,15 @@ class LoggingLock(RLock):
         super()._give(me)
 
 
+class _ModuleLock(LoggingLock):
+    """The lock that guards the loggers. How often it is taken depends on what the process has
+    logged before, so only waiting for it is a step. A cycle through it is still found, in the
+    schedule in which the thread that waits for it comes last."""
+
+    acquire = __enter__ = atomically(LoggingLock.acquire)
+    __exit__ = atomically(LoggingLock.__exit__)
+
+
 def install(patches: Patches, undo: ExitStack, module_lock: bool) -> None:
     """Control the handlers' locks, and with `module_lock` the one that guards the loggers."""
     handlers: list[weakref.ref[Any]] = []
@@ -59,11 +68,7 @@ def install(patches: Patches, undo: ExitStack, module_lock: bool) -> None:
     patches.set(logging.Handler, "createLock", create_lock)
     patches.set(logging.Logger, "addHandler", _replacing(logging.Logger.addHandler))
     if module_lock:
-        patches.set(logging, "_lock", LoggingLock.standing_in_for(_logging._lock, "of logging"))
-        # Whether these take the lock depends on what the process has logged before, and on when a
-        # handler is collected. A schedule must replay whatever that was.
-        patches.set(logging.Logger, "isEnabledFor", atomically(logging.Logger.isEnabledFor))
-        patches.set(logging, "_removeHandlerRef", atomically(_logging._removeHandlerRef))
+        patches.set(logging, "_lock", _ModuleLock.standing_in_for(_logging._lock, "of logging"))
 
 
 def _replacing(add: Callable[[logging.Logger, logging.Handler], None]) -> Callable[..., None]:
@@ -77,8 +82,8 @@ def _replacing(add: Callable[[logging.Logger, logging.Handler], None]) -> Callab
                 (logger.name, caller.f_code.co_filename, caller.f_lineno), []
             )
             while earlier and earlier[0][0] is not me.run:
-                atomically(logger.removeHandler)(earlier.pop(0)[1])
+                logger.removeHandler(earlier.pop(0)[1])
             earlier.append((me.run, hdlr))
-        atomically(add)(logger, hdlr)
+        add(logger, hdlr)
 
     return add_handler

@@ -116,7 +116,7 @@ def _aliases(wanted: dict[int, object]) -> Iterator[tuple[dict[str, Any], str]]:
                 yield from ((space, k) for k, value in list(space.items()) if id(value) in wanted)
 
 
-def atomically(function: Callable[..., object]) -> Callable[..., object]:
+def atomically(function: Callable[..., Any]) -> Callable[..., Any]:
     """`function`, taking no steps unless it has to wait."""
 
     def call(*args: object, **kwargs: object) -> object:

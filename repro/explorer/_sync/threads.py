@@ -60,10 +60,10 @@ def _live(me: ControlledThread) -> None:
             sys.setprofile(run.profiler)
         me.atomic -= 1
         attempt(me, me.body)
-        if me.index and run.outcome is None:
-            if run.at_thread_end is not None:
-                me.body = bool  # Its context variables end with it too.
-                run.at_thread_end()
+        if me.index and run.outcome is None and run.at_thread_end is not None:
+            me.body = bool  # Its context variables end with it too.
+            run.at_thread_end()
+        if me.index and run.outcome is None:  # The run may have ended inside a finalizer.
             run.step(me, Op.END, me, None, None, _THREAD_END in run.watched)
             run.leave(me)
     except Abort:
