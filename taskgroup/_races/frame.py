@@ -17,7 +17,7 @@ from taskgroup._races.verdict import Access
 
 Effect: TypeAlias = Access | LocatedFinding
 
-_MAX_STEPS = 18_000  # about half a second; counted and not timed, so that answers repeat
+_MAX_STEPS = 20_000  # about half a second; counted and not timed, so that answers repeat
 _MAX_DEPTH = 32
 
 
@@ -88,7 +88,8 @@ class Analysis:
         Deep calls stop first, so that the rest of the body and its own helpers are still read.
         """
         depth = len(self.active)
-        if depth > _MAX_DEPTH or self.steps + steps > _MAX_STEPS * (0.8 + 0.2 / depth):
+        limit = _MAX_STEPS * (1 - 0.06 * min(depth - 1, 5))
+        if depth > _MAX_DEPTH or self.steps + steps > limit:
             self.skipped = self.skipped or code.co_qualname
             return False
         self.steps += steps
