@@ -35,8 +35,7 @@ def test_scikit_learn_races_only_on_the_warning_filters():
         with warnings.catch_warnings(action="ignore"):
             model.fit(data, data[0])
         assert races(model.predict) <= filters
-    tree = DecisionTreeRegressor()
-    assert any(name.startswith("self.") for name in races(tree.fit))
+    assert "estimator.tree_" in races(DecisionTreeRegressor().fit)
 
 
 def test_numpy():
