@@ -19,7 +19,9 @@ from repro.explorer._runtime import (
     Run,
     Schedule,
     interrupt,
+    stack_of,
 )
+from repro.explorer._state import ManagedProgram
 from repro.explorer._sync import Control, Tracer, threads
 
 # A thread that takes no step for this long is outside our control. Counted in looks, not read off
@@ -29,6 +31,10 @@ _LOOK_SECONDS = 0.1
 _UNWIND_SECONDS = 2.0
 
 _one_at_a_time = _thread.allocate_lock()
+
+
+def _is_in_debugger(thread: ControlledThread) -> bool:
+    return any(frame.f_code.co_qualname == "Pdb.interaction" for frame in stack_of(thread.ident))
 
 
 class Session:
@@ -145,7 +151,11 @@ class Session:
 
     def _main(self, me: ControlledThread) -> None:
         with self._around():
-            threads.attempt(me, self._call)
+            try:
+                threads.attempt(me, self._call)
+            finally:
+                if isinstance(self.program, ManagedProgram):
+                    threads.attempt(me, self.program.tear_down)
             threads.settle(me)
             while me.run.exit_hooks:
                 me.run.exit_hooks.pop()()
@@ -166,7 +176,9 @@ class Session:
                 continue
             looks += 1
             waited = looks * _LOOK_SECONDS
-            if waited >= (min(1.0, STALL_SECONDS) if run.stop else STALL_SECONDS):
+            if waited >= 1 and _is_in_debugger(run.current):
+                looks = 0
+            elif waited >= (min(1.0, STALL_SECONDS) if run.stop else STALL_SECONDS):
                 busy = time.process_time() - cpu > waited / 50
                 run.stalled = run.current
                 run.outcome = run.stop or ("spinning" if busy else "blocked")

@@ -37,6 +37,9 @@ class ManagedProgram:
     def prepare(self) -> None:
         """Called before each run, outside it, so that an error here is not taken for the user's."""
 
+    def tear_down(self) -> None:
+        """Called on the run's main thread after the program, also if the run has ended early."""
+
 
 class BeforeImport(NamedTuple):
     copies: list[Saved]

@@ -42,6 +42,7 @@ class Control:
         self._imports = Imports(self._owners, self._snapshot, reloads)
         self._collector = Collector(watched, library, complete)
         self.real_locks = RealLocks(library, everywhere=complete)
+        self._resets: list[Callable[[], object]] = []
         self._runs = 0
         self._delays = False  # some run may have been offered one
         self._found_bug = False  # in the latest run
@@ -58,7 +59,8 @@ class Control:
         self._collector.install(undo)
         patches = Patches(undo, pairs)
         self._substitutes = Substitutes(patches.replacements, self._pools, self._complete)
-        self._resets = adopt(self._program, self._substitutes, undo)
+        if not (self._complete and isinstance(self._program, ManagedProgram)):
+            self._resets = adopt(self._program, self._substitutes, undo)
         patches.install()
         patches.set(sys, "unraisablehook", ignoring_abort(sys.unraisablehook))
         services.install(patches)

@@ -70,7 +70,9 @@ class Collector:
 
     def before_run(self, run: Run) -> None:
         self._enabled = run.may_collect = self._was_enabled
-        if self._explores and (not self._runs or _FINALIZERS in self._watched):
+        # A search plans its collections, and a sampler, which has no plan, decides as it goes.
+        may_collect = run.events or (_FINALIZERS in self._watched and not run.plan)
+        if self._explores and (may_collect or not self._runs):
             gc.collect(0)  # A collection in this run must find only this run's garbage.
         elif self._explores and self._runs == 1:
             self.collect()
