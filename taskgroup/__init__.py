@@ -36,11 +36,13 @@ __all__ = [
     "Finding",
     "OrderedHandler",
     "ParallelSafetyWarning",
+    "PoolRescue",
     "ResultIterator",
     "Statistics",
     "Task",
     "TaskGroup",
     "ThreadPoolExecutor",
+    "blocking",
     "cancelled",
     "emit",
     "find_races",
@@ -49,20 +51,25 @@ __all__ = [
     "parallel_imap",
     "parallel_map",
     "parallel_reduce",
+    "rescue_pools",
     "run_async",
     "set_default_context",
 ]
 
 if _typing.TYPE_CHECKING:
-    from taskgroup._executor import ThreadPoolExecutor
+    from taskgroup._executor import ThreadPoolExecutor, blocking
     from taskgroup._races import Finding, find_races
+    from taskgroup._rescue import PoolRescue, rescue_pools
 else:
     # Loaded at first use. Importing the standard executor fails once the interpreter is exiting,
     # where a loop must still work, and the race check should cost nothing while it is off.
     _LAZY = {
         "Finding": "taskgroup._races",
+        "PoolRescue": "taskgroup._rescue",
         "ThreadPoolExecutor": "taskgroup._executor",
+        "blocking": "taskgroup._executor",
         "find_races": "taskgroup._races",
+        "rescue_pools": "taskgroup._rescue",
     }
 
     def __getattr__(name: str) -> object:

@@ -1,10 +1,14 @@
 """The lock of a future, and the sleep of threads that have no slot to lend."""
 
+import os
 import threading
 from collections.abc import Callable
 from operator import attrgetter
 
-from taskgroup._base import WakeSignal, new_wake_signal, wake
+from taskgroup._base import WakeSignal, new_wake_signal, park, wake
+
+# On Windows, Ctrl-C does not wake a thread that waits for a lock, so the main thread must poll.
+_POLLS_FOR_CTRL_C = os.name == "nt"
 
 
 class FutureCondition:
@@ -21,9 +25,8 @@ class FutureCondition:
     def __init__(self) -> None:
         self.lock = lock = threading.RLock()
         self.__enter__, self.__exit__ = lock.__enter__, lock.__exit__
-        self.signals: list[
-            WakeSignal
-        ] = []  # No lock: each sleeper adds and removes its own, atomically.
+        # It needs no lock: each sleeper adds and removes its own, and both are atomic.
+        self.signals: list[WakeSignal] = []
 
     def notify_all(self) -> None:
         for signal in self.signals.copy():
@@ -34,14 +37,17 @@ class FutureCondition:
         signal = new_wake_signal()
         self.signals.append(signal)
         try:
-            # Not `park`: the standard class does not poll for signals either, and it is not free.
-            if not done():
+            if done():
+                return
+            if _POLLS_FOR_CTRL_C and timeout is None:
+                park(signal)
+            else:
                 signal.acquire(True, -1 if timeout is None else timeout)
         finally:
             self.signals.remove(signal)
 
     def wait(self, timeout: float | None = None) -> None:
-        """For those who call the standard future's methods directly."""
+        """Sleep until notified. Only direct calls of the standard future's methods come here."""
         signal = new_wake_signal()
         self.signals.append(signal)
         self.lock.release()

@@ -1,4 +1,4 @@
-"""Waits that can never end by themselves: cycles of tasks, and jams of pools.
+"""Waits that can never end by themselves: cycles of tasks, and cycles of pools.
 
 Both are found the same way. Explore what a wait depends on, cross out whatever can move and
 whatever that would release, and see what is left.
@@ -43,23 +43,23 @@ def find_pool_cycles(pools: Iterable[ExecutorPool]) -> list[tuple[FutureWait, Ex
     room, and a program that worked with the standard class may rely on the limit meanwhile.
     """
     stuck = _stuck(pools, _needs_of_pools)
-    jam = []
+    found = []
     for pool in stuck:
         if isinstance(pool, ExecutorPool):
             reached: list[Node] = [pool]
             seen = set(reached)
             for node in reached:
                 if isinstance(node, FutureWait) and pool in node.queued:
-                    jam.append((node, pool))
+                    found.append((node, pool))
                 reached += [each for each in stuck[node] if each not in seen]
                 seen.update(stuck[node])
-    return jam
+    return found
 
 
 def _needs_of_tasks(node: Node) -> Needs:
     assert isinstance(node, FutureWait)
     # A queued task can always start, or be cancelled.
-    if node.timed or (node.any_member and (node.foreign or node.queued)):
+    if node.timeout is not None or (node.any_member and (node.foreign or node.queued)):
         return _NOTHING
     return _members(node, [])
 

@@ -1,41 +1,55 @@
-"""The public class."""
+"""The public class, and `blocking`."""
 
 import concurrent.futures
+import sys
 import time
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from concurrent.futures.thread import BrokenThreadPool
-from functools import partial
+from contextlib import contextmanager, nullcontext
 from itertools import islice
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar
 
-from taskgroup._base import need_stack, usable_cpus
-from taskgroup._executor import process, stdlib
-from taskgroup._executor.monitor import STEP_FRAMES
-from taskgroup._executor.scheduler import BROKEN
-from taskgroup._executor.state import ExecutorPool, ExecutorTask
+from taskgroup._base import usable_cpus
+from taskgroup._executor import process, stdlib, submitting, waiting
+from taskgroup._executor.state import Call, ExecutorTask
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class ThreadPoolExecutor(concurrent.futures.ThreadPoolExecutor):
+class ThreadPoolExecutor(stdlib.StandardAttributes, concurrent.futures.ThreadPoolExecutor):  # type: ignore[misc]
     """`concurrent.futures.ThreadPoolExecutor`, except that tasks may wait for their own pool.
 
     A task that blocks in `result`, `exception`, `map`, `concurrent.futures.wait` or `as_completed`
-    lends its slot to the work that it waits for, which runs on another thread. So at most
-    `max_workers` tasks run at once, on at most `max_workers` threads per level of nesting. Tasks
-    that wait for each other in a cycle get `taskgroup.DeadlockError`.
+    lends its slot to the work that it waits for, which runs on another thread. So `max_workers`
+    limits the tasks that run, and more than that may be open. Tasks that wait for each other in a
+    cycle get `taskgroup.DeadlockError`. A task that blocks on anything else, such as a queue or
+    another library's future, keeps its slot unless the wait is inside `taskgroup.blocking()`.
 
-    A task whose wait ends early, as by a timeout, goes on beside the task that has its slot. A
-    task that blocks on anything else, such as a lock or another library's future, keeps its slot.
+        with ThreadPoolExecutor(max_workers=1) as pool:
+            assert pool.submit(lambda: pool.submit(abs, -7).result()).result() == 7
 
-    `max_workers` defaults to four more than the CPUs that the process can use, and at most 32.
+    Args:
+        max_workers: How many tasks run at once. The default is four more than the CPUs that the
+            process can use, and at most 32.
+        thread_name_prefix: The start of the threads' names.
+        initializer: Called on each new thread, also on those beyond `max_workers`.
+        initargs: The arguments for `initializer`.
+        **ctxkwargs: From Python 3.14, more arguments for a subclass's `prepare_context`.
+
+    Raises:
+        ValueError: `max_workers` is less than 1.
+        TypeError: `initializer` cannot be called.
     """
 
-    __module__ = "taskgroup"
+    __resolve: Callable[..., Call] | None = None
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        # The pool comes first, since any constructor may set the attributes that lead to it.
+        self = super().__new__(cls)
+        self._executor_pool = process.new_pool(self)
+        return self
 
     def __init__(
         self,
@@ -43,37 +57,49 @@ class ThreadPoolExecutor(concurrent.futures.ThreadPoolExecutor):
         thread_name_prefix: str = "",
         initializer: Callable[..., object] | None = None,
         initargs: tuple[Any, ...] = (),
+        **ctxkwargs: Any,
     ) -> None:
         if max_workers is None:
             max_workers = min(32, usable_cpus() + 4)
-        super().__init__(max_workers, thread_name_prefix, initializer, initargs)
-        setup = None if initializer is None else (initializer, initargs, dict[str, Any]())
-        self.__pool = stdlib.take_over(self, partial(ExecutorPool, process.current(), setup=setup))
-        # Not `weakref.finalize`, whose registry would keep alive an initializer that is a method.
-        self.__pool.owner = weakref.ref(self, partial(process.drop, weakref.ref(self.__pool)))
+        if self._executor_pool.name:  # Some programs restart an executor by calling this again.
+            process.close(self._executor_pool)
+            self._executor_pool = process.new_pool(self)
+        super().__init__(max_workers, thread_name_prefix, initializer, initargs, **ctxkwargs)
+        setup = None if initializer is None else lambda: initializer(*initargs)
+        self.__resolve = stdlib.configure(self, self._executor_pool, setup)
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        """Queue `fn(*args, **kwargs)` and return its future. Never waits for a task.
+        """Queue `fn(*args, **kwargs)`. It is safe in a callback, a finalizer and a signal handler.
 
-        It is safe in a callback, a finalizer and a signal handler. After `shutdown` it raises
-        `RuntimeError`, unless the caller is a task that the pool is still finishing.
+            future = pool.submit(pow, 2, 10)
+
+        Returns:
+            The call's future, at once. Only a bounded `_work_queue` makes this wait.
+
+        Raises:
+            RuntimeError: The pool is shut down, and the caller is not a task that it is still
+                finishing. Or the pool has no thread, and the system refuses one.
+            BrokenThreadPool: An initializer has failed.
         """
-        pool = self.__pool
-        scheduler = pool.scheduler
-        this_thread = scheduler.monitor.local.this_thread
-        task = ExecutorTask(pool, (fn, args, kwargs))
-        future: stdlib.Future[T] = stdlib.Future(task)
+        pool = self._executor_pool
+        is_wrapped = not stdlib.is_standard(super(ThreadPoolExecutor, type(self)).submit)
+        if is_wrapped or pool.max_queued:
+            this_thread = pool.scheduler.monitor.local.this_thread
+            # A signal handler or a finalizer must not wait for the code that it has interrupted.
+            if not (this_thread.in_step or this_thread.in_submit):
+                try:
+                    this_thread.in_submit = True
+                    with submitting.room_in_queue(pool) if pool.max_queued else nullcontext():
+                        if is_wrapped:
+                            return super().submit(fn, *args, **kwargs)
+                        return ThreadPoolExecutor.submit(self, fn, *args, **kwargs)
+                finally:
+                    this_thread.in_submit = False
+        call = self.__resolve(fn, args, kwargs) if self.__resolve else (fn, args, kwargs)
+        task = ExecutorTask(pool, call)
+        future: Future[T] = stdlib.Future(task)
         task.future = future
-        submitter = None
-        if this_thread.worker:
-            need_stack(STEP_FRAMES)
-            submitter = this_thread.worker.task
-        if this_thread.in_step:
-            scheduler.admit(task, submitter)
-        scheduler.monitor.run(scheduler.enqueue, task, submitter)
-        if task.rejection and not (task.accepted and task.rejection is BROKEN):
-            task.future = task.call = None
-            raise (BrokenThreadPool if task.rejection is BROKEN else RuntimeError)(task.rejection)
+        submitting.submit(task)
         return future
 
     def map(
@@ -84,37 +110,90 @@ class ThreadPoolExecutor(concurrent.futures.ThreadPoolExecutor):
         chunksize: int = 1,
         buffersize: int | None = None,
     ) -> Iterator[T]:
-        """Like the built-in `map`, with one task per call. The iterator blocks for each result.
+        """Like the built-in `map`, with one task for each call.
 
-        All the input is read and submitted at once; or, with `buffersize`, that many items at
-        once and one more for each result taken. `timeout` counts from this call. Closing the
-        iterator, or an exception from it, cancels what has not started. `chunksize` is ignored.
+            sizes = list(pool.map(len, ["a", "bc"]))
+
+        Args:
+            fn: Called with one item from each of `iterables`.
+            timeout: The seconds, from this call, within which every result must come.
+            chunksize: Ignored.
+            buffersize: Submit this many items now, and one more for each result that is taken. By
+                default all the input is read and submitted at once.
+
+        Returns:
+            An iterator of the results in order, which blocks for each. It raises what `fn` raised,
+            or `TimeoutError`. An exception from it, or closing it, cancels what has not started.
+
+        Raises:
+            TypeError: `buffersize` is not an integer.
+            ValueError: `buffersize` is less than 1.
         """
         if buffersize is not None and not isinstance(buffersize, int):
             raise TypeError("buffersize must be an integer or None")
         if buffersize is not None and buffersize < 1:
             raise ValueError("buffersize must be None or > 0")
+        is_wrapped = not stdlib.is_standard(super(ThreadPoolExecutor, type(self)).map)
+        if is_wrapped and (buffersize is None or sys.version_info >= (3, 14)):
+            options = {} if buffersize is None else {"buffersize": buffersize}
+            return super().map(fn, *iterables, timeout=timeout, chunksize=chunksize, **options)
         deadline = None if timeout is None else time.monotonic() + timeout
-        # Through `self.submit`, which a subclass may have replaced.
+        # This goes through `self.submit`, which a subclass may have replaced.
         submissions = (self.submit(fn, *args) for args in zip(*iterables, strict=False))
         return _results(deque(islice(submissions, buffersize)), submissions, deadline)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        """Refuse outside work, and with `wait` block until the rest is done and the threads end.
+        """Refuse work from outside, and let the threads end once the rest is done.
 
-        Running tasks may go on submitting, unless `cancel_futures` is true. It does not wait where
-        that could never end: on one of the pool's own threads, or in a signal handler or
-        finalizer that has interrupted the executor's own code.
+        Running tasks may go on submitting, unless Ctrl-C is being handled or arrives meanwhile.
+
+            pool.shutdown(cancel_futures=True)
+
+        Args:
+            wait: Block until the threads have ended. It does not where that could never happen: on
+                one of the pool's own threads, or in a signal handler or a finalizer that has
+                interrupted the executor's own code.
+            cancel_futures: Cancel the queued tasks, and refuse work from the running ones too.
         """
-        pool = self.__pool
-        stdlib.mark_shut_down(self)
-        if cancel_futures:
-            pool.closed = pool.cancelling = True
-        process.close(pool)
-        if cancel_futures:
-            process.cancel_queued(pool)
-        if wait:
-            process.join(pool)
+        pool = self._executor_pool
+        this_thread = pool.scheduler.monitor.local.this_thread
+        process.note_failure(pool, sys.exception())
+        is_wrapped = not stdlib.is_standard(super(ThreadPoolExecutor, type(self)).shutdown)
+        try:
+            if is_wrapped and not (this_thread.in_step or this_thread.in_submit):
+                pool.cancelling |= cancel_futures
+                wait = wait and not process.is_own_thread(pool)
+                super().shutdown(wait=wait, cancel_futures=cancel_futures)
+                return
+            if cancel_futures:
+                pool.closed = pool.cancelling = True
+            process.close(pool)
+            if cancel_futures:
+                process.cancel_queued(pool)
+            if wait:
+                process.join(pool)
+        except BaseException as error:
+            process.note_failure(pool, error)
+            raise
+
+
+@contextmanager
+def blocking() -> Iterator[None]:
+    """Mark a wait that may need the task's own `taskgroup.ThreadPoolExecutor`.
+
+    The executor sees waits for its own futures, and no others. During this block the task lends its
+    slot: to a queued descendant if it has one, or else to the newest queued task. At the end it
+    waits for a slot again. Each task that is inside such a block keeps a thread.
+
+    Blocks may nest. Outside a task of this executor, the block does nothing.
+
+        def handler():
+            pool.submit(replies.put, "pong")
+            with blocking():
+                return replies.get()
+    """
+    with waiting.declared_wait(process.current()):
+        yield
 
 
 def _results(

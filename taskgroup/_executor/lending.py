@@ -1,4 +1,8 @@
-"""To whom a waiting task lends its slot. Never to work that has nothing to do with it."""
+"""Which task a waiting task lends its slot to. All of this runs under the monitor's lock.
+
+Unrelated work gets a slot only from `blocking()`. It could want a lock that the waiter holds, and
+it would open more jobs than `max_workers` allows.
+"""
 
 from taskgroup._executor import tree
 from taskgroup._executor.state import (
@@ -12,10 +16,12 @@ from taskgroup._executor.state import (
 
 
 def borrower(wait: FutureWait) -> ExecutorTask | None:
-    """The queued task that should have this spare slot, if there is one."""
+    """The queued task that should have this wait's slot, if there is one."""
     pool = waiter(wait).pool
     if not pool.queue or wait.satisfied:
         return None
+    if wait.declared:
+        return tree.queued_descendant(waiting_task(wait)) or next(reversed(pool.queue))
     if members := wait.queued.get(pool):
         return next(iter(members))
     if wait.pick in pool.queue:
@@ -27,8 +33,20 @@ def borrower(wait: FutureWait) -> ExecutorTask | None:
     return None
 
 
+def older_sibling(wait: FutureWait, task: ExecutorTask) -> ExecutorTask | None:
+    """The task that should start ahead of the borrower `task`, as it would in the standard class.
+
+    When threads are scarce there is none, since the sibling could take the last one and keep it.
+    """
+    siblings = task.parent and task.parent.queued_children
+    if not siblings or wait.declared or task.pool.refused or waiting_task(wait).skips_siblings:
+        return None
+    oldest = next(iter(siblings))
+    return oldest if oldest.number < task.number else None
+
+
 def offer(wait: FutureWait) -> None:
-    """Put up a spare slot for the next worker that looks for a task, if it has a borrower."""
+    """Offer a lendable slot to the next worker that looks for a task, if it has a borrower."""
     pool = waiter(wait).pool
     if wait not in pool.offers and borrower(wait):
         pool.offers[wait] = None
@@ -45,10 +63,12 @@ def offer_for_other_waiters(wait: FutureWait) -> None:
 
 
 def offer_to_new_task(task: ExecutorTask) -> None:
-    """Have the nearest ancestor with a slot to spare offer it, now that `task` is queued."""
+    """Offer `task` the slots of `blocking()` blocks, and that of its nearest waiting ancestor."""
     pool, ancestor = task.pool, task.parent
-    if not any(wait.local for wait in pool.lendable):
-        return  # so that a deep chain through several pools is not climbed for nothing
+    if pool.has_declared_waits:
+        pool.offers.update((wait, None) for wait in pool.lendable if wait.declared)
+    if not ancestor or not any(wait.local for wait in pool.lendable):
+        return  # Otherwise a deep chain through several pools would be climbed for nothing.
     while ancestor:
         wait = ancestor.worker.wait if ancestor.worker else None
         if wait and wait in pool.lendable and wait not in pool.offers and _sure_of_a_slot(wait):

@@ -3,35 +3,48 @@
 import os
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
+from functools import partial
 
 from taskgroup._base import new_wake_signal, park
-from taskgroup._executor import stdlib, threads, waiting, worker
-from taskgroup._executor.scheduler import ExecutorScheduler
-from taskgroup._executor.state import ExecutorPool, ExecutorTask
+from taskgroup._executor import stdlib, threads, waiting, watcher, worker
+from taskgroup._executor.state import ExecutorPool, ExecutorScheduler, ExecutorTask
 
-_FREE_THREADED = "free-threading" in sys.version
+# How long `shutdown` waits for threads beyond `max_workers` that are still in the initializer.
+_ABANDON_SECONDS = 1.0
 
-_schedulers = [
-    ExecutorScheduler(worker.launch, idle_workers_wake=_FREE_THREADED)
-]  # New pools use the last.
+# New pools use the last one. Only `isolated` adds any.
+_schedulers = [ExecutorScheduler(worker.launch, watcher.launch, simulated=False)]
 
 
 def current() -> ExecutorScheduler:
     return _schedulers[-1]
 
 
+def new_pool(executor: object) -> ExecutorPool:
+    """Make the pool of an executor. It closes when the executor is collected."""
+    pool = ExecutorPool(current())
+    # `weakref.finalize` has a registry, which would keep alive an initializer that is a method.
+    pool.owner = weakref.ref(executor, partial(_on_collected, weakref.ref(pool)))
+    return pool
+
+
+def live_pools() -> list[ExecutorPool]:
+    """The pools that have threads, apart from those under the explorer."""
+    return list(_schedulers[0].pools.copy())
+
+
 @contextmanager
 def isolated() -> Iterator[None]:
-    """Give the pools made inside the block a scheduler, and so a lock, of their own.
+    """Give the pools made inside the block a scheduler of their own, for the explorer to control.
 
     A normal end of the block is to those pools what interpreter exit is to the others.
     """
-    # To the explorer, workers that stir for ever would hide every deadlock.
-    scheduler = ExecutorScheduler(worker.launch, idle_workers_wake=False)
+    scheduler = ExecutorScheduler(worker.launch, watcher.launch, simulated=True)
     _schedulers.append(scheduler)
     try:
         yield
@@ -43,13 +56,28 @@ def isolated() -> Iterator[None]:
 
 def close(pool: ExecutorPool) -> None:
     """Refuse outside work, and let the workers go once the rest is done. Never waits."""
-    scheduler = pool.scheduler
     pool.closed = True
-    scheduler.monitor.run(threads.stop_if_drained, pool)
+    pool.scheduler.monitor.run(threads.stop_if_drained, pool)
 
 
-def drop(reference: "weakref.ref[ExecutorPool]", _owner: object) -> None:
-    """The executor has been collected."""
+def note_failure(pool: ExecutorPool, error: BaseException | None) -> None:
+    """Record the exception, if any, that is being handled as the pool is shut down."""
+    pool.failing |= error is not None
+    pool.interrupted |= _is_ctrl_c(error)
+
+
+def _is_ctrl_c(error: BaseException | None) -> bool:
+    """Whether `error` is a `KeyboardInterrupt`, or was raised while one was being handled."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        if isinstance(error, KeyboardInterrupt):
+            return True
+        seen.add(id(error))
+        error = error.__context__
+    return False
+
+
+def _on_collected(reference: "weakref.ref[ExecutorPool]", _owner: object) -> None:
     pool = reference()
     # In a forked child this can come before `_after_fork`, with the lock held by a lost thread.
     if pool and not (pool.closed or pool.scheduler.exiting) and pool.scheduler.pid == os.getpid():
@@ -63,26 +91,33 @@ def cancel_queued(pool: ExecutorPool) -> None:
             future.cancel()
 
 
+def is_own_thread(pool: ExecutorPool) -> bool:
+    own = pool.scheduler.monitor.local.this_thread.worker
+    return own is not None and own.pool is pool
+
+
 def join(pool: ExecutorPool) -> None:
-    """FutureWait until a closed pool's threads have ended, unless they are waiting for this one."""
+    """Wait until a closed pool's threads have ended, unless they are waiting for this one."""
     scheduler = pool.scheduler
-    this_thread = scheduler.monitor.local.this_thread
-    if this_thread.in_step or (this_thread.worker and this_thread.worker.pool is pool):
+    if scheduler.monitor.local.this_thread.in_step or is_own_thread(pool):
         return
     tasks = _unfinished(pool)
     if any((future := task.future) and stdlib.locked_by_this_thread(future) for task in tasks):
         return  # This is a signal handler or a finalizer, inside a method of that future.
-    while tasks and (lender := waiting.lending_worker(scheduler, None)):
+    while tasks and not pool.detached and (lender := waiting.lending_worker(scheduler, None)):
         waiting.wait_for(tasks, lender, None)
         tasks = _unfinished(pool)
     del tasks
 
     signal = new_wake_signal()
-    scheduler.monitor.run(threads.wake_when_empty, pool, signal)
+    scheduler.monitor.run(threads.wake_when_stopped, pool, signal)
     park(signal)
-    for thread in pool.threads.copy():
-        if thread is not threading.current_thread():
-            thread.join()
+    deadline = time.monotonic() + _ABANDON_SECONDS
+    for thread, each in pool.threads.copy().items():
+        if thread is not threading.current_thread() and not each.detached:
+            thread.join(max(deadline - time.monotonic(), 0) if each.abandoned else None)
+    if pool.watcher_thread not in (None, threading.current_thread()) and not pool.workers:
+        pool.watcher_thread.join()
 
 
 def _unfinished(pool: ExecutorPool) -> list[ExecutorTask]:
@@ -99,14 +134,26 @@ def _unfinished(pool: ExecutorPool) -> list[ExecutorTask]:
 
 def _drain(scheduler: ExecutorScheduler) -> None:
     scheduler.exiting = True
-    scheduler.monitor.run(scheduler.stop_drained_pools)
-    while pools := scheduler.pools.copy():  # A task may bring a drained pool back to life.
+    scheduler.monitor.run(threads.stop_drained_pools, scheduler)
+    # Ctrl-C inside `concurrent.futures.wait` can leave this thread holding the locks of futures.
+    # The program is over, so nothing else will release them, and the workers need them.
+    for pool in scheduler.pools.copy():
+        for task in _unfinished(pool):
+            if future := task.future:
+                stdlib.release_if_held(future)
+    # A task may submit to a pool that has been drained, and so give it workers again.
+    while pools := [
+        pool
+        for pool in scheduler.pools.copy()
+        if threads.has_attached_workers(pool) and not is_own_thread(pool)
+    ]:
         for pool in pools:
             join(pool)
 
 
 def _at_exit() -> None:
     for scheduler in _schedulers:
+        scheduler.interrupted = _is_ctrl_c(getattr(sys, "last_value", None))
         _drain(scheduler)
 
 
@@ -124,8 +171,8 @@ def _after_fork() -> None:
         for pool in pools:
             tasks = [*pool.queue, *(each.task for each in pool.workers if each.task)]
             for each in pool.workers:
-                each.has_thread = True
-            pool.empty()
+                each.needs_thread = False
+            pool.reset()
             for task in tasks:
                 task.done = task.started = True
                 task.waits = task.parent = task.queued_children = task.started_children = None
@@ -138,7 +185,7 @@ def _after_fork() -> None:
 
 try:
     stdlib.before_threads_are_joined(_at_exit)
-except RuntimeError:  # Imported during exit.
+except RuntimeError:  # The interpreter is exiting already.
     current().exiting = True
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

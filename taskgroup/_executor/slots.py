@@ -2,7 +2,9 @@
 
 A slot in use is a stack of workers, linked by `above` and `below`: each has lent it to the one
 above, and only the top one may run. A worker that runs lower down is over the limit; that happens
-only where `wake` is told that it is urgent, and ends when those above it finish.
+only where `resume` is told that it is urgent, and ends when those above it finish.
+
+All of this runs under the monitor's lock.
 """
 
 from taskgroup._base import wake
@@ -26,6 +28,8 @@ def leave(worker: ExecutorWorker) -> None:
     """A worker has finished with its task: its slot goes back to the lender, or becomes free."""
     pool, below, above = worker.pool, worker.below, worker.above
     pool.running -= 1
+    if pool.displaced:
+        pool.displaced.pop(worker, None)
     if below or above:
         worker.below = worker.above = None
         _link(below, above)
@@ -42,7 +46,7 @@ def leave(worker: ExecutorWorker) -> None:
 
 
 def suspend(wait: FutureWait) -> None:
-    """A worker blocks. If it has a slot, that is now spare."""
+    """A worker blocks. If it has a slot, it can now lend it."""
     worker = waiter(wait)
     worker.pool.running -= 1
     in_callback = waiting_task(wait).done
@@ -54,13 +58,25 @@ def suspend(wait: FutureWait) -> None:
         lender.above = None
         return
     if worker.above and not in_callback and _may_write_off(wait, worker.above):
-        write_off(worker)
+        _write_off(worker)
     if not worker.above:
         _make_lendable(wait)
 
 
-def write_off(worker: ExecutorWorker) -> None:
-    """Leave an overdue borrower its slot and make the lender a new one, which the pool owes."""
+def replace_slot(worker: ExecutorWorker) -> None:
+    """Give a worker whose slot is lent a new one, to go on with or to lend again."""
+    _write_off(worker)
+    if worker.wait and worker.wait.blocked:
+        _make_lendable(worker.wait)
+    elif worker.wait:
+        _resume(worker.wait)
+
+
+def _write_off(worker: ExecutorWorker) -> None:
+    """Let the borrower keep the slot, and make a new one for its lender.
+
+    The pool then has one slot too many, and drops the next that comes free.
+    """
     _split(worker)
     worker.pool.free -= 1
 
@@ -68,6 +84,7 @@ def write_off(worker: ExecutorWorker) -> None:
 def hand_over(finisher: ExecutorWorker, wait: FutureWait) -> None:
     """End a wait with the slot of the task that ended it, whoever has the waiter's own."""
     worker = waiter(wait)
+    worker.pool.displaced.pop(worker, None)
     if worker.above is not finisher:
         _move_beneath(worker, finisher)
     _resume(wait)
@@ -94,7 +111,9 @@ def _resume(wait: FutureWait) -> None:
     pool = worker.pool
     pool.lendable.pop(wait, None)
     pool.offers.pop(wait, None)
-    pool.ready.pop(wait, None)
+    if wait in pool.ready:
+        del pool.ready[wait]
+        pool.advances += 1
     pool.running += 1
     _unblock(wait)
     worker.wait = wait.worker = wait.pick = None
@@ -110,6 +129,7 @@ def _unblock(wait: FutureWait) -> None:
 def _make_lendable(wait: FutureWait) -> None:
     pool = waiter(wait).pool
     pool.lendable[wait] = None
+    pool.displaced.pop(waiter(wait), None)
     wait.queues_for_slot = False
     if pool.ready:
         resume(next(iter(pool.ready)), urgent=False)
@@ -129,16 +149,17 @@ def _may_write_off(wait: FutureWait, borrower: ExecutorWorker) -> bool:
         and not overdue.settled
         and overdue not in wait.started
         and pool in wait.queued
-        and not wait.timed
+        and wait.timeout is None
         and (wait.local or not wait.any_member)
     )
 
 
-def _take_lendable(worker: ExecutorWorker, spare: FutureWait) -> None:
-    owner = waiter(spare)
+def _take_lendable(worker: ExecutorWorker, other: FutureWait) -> None:
+    """Give `worker` the unused slot of another wait, whose worker gets the borrower instead."""
+    owner = waiter(other)
     pool = owner.pool
-    del pool.lendable[spare]
-    pool.offers.pop(spare, None)
+    del pool.lendable[other]
+    pool.offers.pop(other, None)
     if _is_above(owner, worker):
         _lift_out(worker)
         _link_unasked(owner, worker)
@@ -173,6 +194,7 @@ def _split(worker: ExecutorWorker) -> None:
 
 
 def _link_unasked(lower: ExecutorWorker | None, upper: ExecutorWorker | None) -> None:
+    """Give `lower` a borrower that it did not choose."""
     _link(lower, upper)
     if lower and lower.wait:
         lower.wait.queues_for_slot = True

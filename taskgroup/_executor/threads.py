@@ -1,24 +1,23 @@
-"""A pool's threads: waking them, hiring them and letting them go. Run under the monitor's lock.
+"""Waking, starting and stopping a pool's threads. All of it runs under the monitor's lock.
 
 Nobody hands a task to a sleeping thread. A step only makes sure that enough workers are searching,
 and each takes a task for itself, so a thread that is slow to start, or never does, holds nothing
-up. Whatever is marked "repeatable" can be reached from the main thread; see `Monitor`.
+up. Whatever is marked "Repeatable" can be reached from the main thread; see `Monitor`.
 """
 
 import threading
+from collections.abc import Iterable
+from functools import partial
 
-from taskgroup._base import need_stack, wake
-from taskgroup._executor.state import ExecutorPool, ExecutorTask, ExecutorWorker
+from taskgroup._base import WakeSignal, need_stack, wake
+from taskgroup._executor.state import ExecutorPool, ExecutorScheduler, ExecutorWorker
 
 
 def demand(pool: ExecutorPool) -> int:
     """How many tasks could start now."""
-    queued, slots = len(pool.queue), len(pool.offers) + (pool.free if pool.free > 0 else 0)
+    queued = len(pool.queue)
+    slots = len(pool.offers) + len(pool.forced) + (pool.free if pool.free > 0 else 0)
     return queued if queued < slots else slots  # `min` and `max` would cost twice as much
-
-
-def first_worker(pool: ExecutorPool) -> ExecutorWorker:
-    return next(iter(pool.workers))
 
 
 def wake_workers(pool: ExecutorPool) -> None:
@@ -28,122 +27,132 @@ def wake_workers(pool: ExecutorPool) -> None:
     while len(pool.searching) - (len(pool.starting) if pool.idle else 0) < wanted:
         if pool.idle:
             if len(pool.searching) > len(pool.starting):
-                return  # That one wakes the next. All at once, they would fight over the lock.
+                return  # That one wakes the next. Woken together, they would fight over the lock.
             worker = next(reversed(pool.idle))
-            if pool.size == 1 and first_worker(pool) in pool.idle:
-                worker = first_worker(pool)
-            worker.calls.put(None)  # first: a repeat skips a worker that counts as searching
+            if len(pool.workers) > pool.size:  # Core workers come first, so the others can retire.
+                worker = next(filter(pool.idle.__contains__, pool.core), worker)
+            # It is woken first, because a repeat of this step skips a worker that is searching.
+            worker.wakeups.put(None)
             pool.searching[worker] = None
             del pool.idle[worker]
         elif pool.refused and pool.searching:
-            return  # One attempt at a time.
+            return  # After a refusal, only one thread is asked for at a time.
         else:
-            need_stack(20)  # or `Thread.start` would seem to have been refused
+            need_stack(20)  # Without it, a full stack would look like a refused thread.
+            scheduler = pool.scheduler
             worker = ExecutorWorker(pool, f"{pool.name}_{pool.threads_started}")
-            pool.scheduler.monitor.local.this_thread.threads_to_start[worker] = (
-                None  # first, as above
-            )
+            launch = partial(scheduler.launch_worker, worker)
+            scheduler.monitor.local.this_thread.launches[launch] = None  # first, as above
             _add(worker)
             pool.threads_started += 1
 
 
-def register_thread(worker: ExecutorWorker, thread: threading.Thread, won: list[bool]) -> None:
+def register_thread(worker: ExecutorWorker, thread: threading.Thread) -> None:
     """A thread asks to be this worker. An interrupted start is repeated, so two may ask."""
-    if not worker.has_thread:
-        worker.has_thread = True
+    if worker.needs_thread:
+        worker.needs_thread, worker.thread = False, thread
         _add(worker)
-        worker.pool.threads[thread] = None
-        won.append(True)
+        worker.pool.threads[thread] = worker
 
 
-def on_thread_refused(worker: ExecutorWorker, stranded: list[ExecutorTask]) -> None:
-    """The system refused a thread. Lists the tasks that now have none at all. Repeatable."""
-    pool = worker.pool
-    if not worker.has_thread or worker.stopped:
-        worker.stopped = worker.has_thread = pool.refused = True
-        _remove(worker)
-        if not pool.workers:
-            stranded[:] = pool.queue
-        stop_if_drained(pool)
-        pool.scheduler.break_pool_cycle()
-
-
-def on_initializer_failed(worker: ExecutorWorker, news: list[bool]) -> None:
-    """The worker's initializer has failed. If the worker is surplus, that counts as a refusal.
-
-    The standard class would not have started it, and an initializer may have only `max_workers`
-    of something to hand out.
-    """
-    pool = worker.pool
-    if len(pool.workers) > pool.size:
-        news.append(not pool.refused)
-        worker.stopped = True
-        on_thread_refused(worker, [])
-
-
-def on_pool_broken(worker: ExecutorWorker) -> None:
-    """The worker's initializer has broken the pool."""
-    pool = worker.pool
-    _remove(worker)
+def resize(pool: ExecutorPool, size: int) -> None:
+    """Change `max_workers`. A smaller pool lets its running tasks finish. Repeatable."""
+    pool.free, pool.size = pool.free + size - pool.size, size
     wake_workers(pool)
-    stop_if_drained(pool)
-    pool.scheduler.break_pool_cycle()
 
 
 def make_idle(worker: ExecutorWorker) -> None:
     pool = worker.pool
     pool.idle[worker] = None
-    surplus = len(pool.workers) - len(pool.starting) > pool.size
-    worker.lingers = surplus and worker is not first_worker(pool)
+    worker.may_retire = worker not in pool.core
     if pool.closed or pool.scheduler.exiting:
         stop_if_drained(pool)
 
 
 def retire(worker: ExecutorWorker) -> None:
-    """A worker that was surplus has been idle for long enough."""
+    """A worker that is not a core one has been idle for long enough."""
     pool = worker.pool
-    worker.lingers = False
+    worker.may_retire = False
+    # It stays if it stands in for a core worker that is stuck in the initializer.
     if worker in pool.idle and len(pool.workers) - len(pool.starting) > pool.size:
-        _remove(worker)
+        remove(worker)
         if len(pool.threads) > 2 * len(pool.workers):
             for thread in pool.threads.copy():
                 if not thread.is_alive():
                     del pool.threads[thread]
 
 
+def detach(pool: ExecutorPool, workers: Iterable[ExecutorWorker]) -> None:
+    """Have `shutdown` not wait for these workers. Repeatable."""
+    for worker in workers:
+        worker.detached = True
+        if worker in pool.workers:
+            pool.detached[worker] = None
+    stop_if_drained(pool)
+    _wake_joiners(pool)
+
+
+def has_attached_workers(pool: ExecutorPool) -> bool:
+    return len(pool.workers) > len(pool.detached)
+
+
 def stop_if_drained(pool: ExecutorPool) -> None:
-    """Idle workers stay until the last task ends, since that may still submit. Repeatable."""
-    closing = pool.closed or pool.scheduler.exiting
-    if closing and not pool.queue and len(pool.idle) + len(pool.searching) >= len(pool.workers):
-        for worker in list(pool.idle):
-            _remove(worker)
+    """Stop a closing pool's idle workers, once no task is left that could submit. Repeatable."""
+    if not (pool.closed or pool.scheduler.exiting) or pool.queue:
+        return
+    for worker in pool.workers:
+        if not (worker in pool.idle or worker in pool.searching or worker.detached):
+            return
+    for worker in list(pool.idle):
+        remove(worker)
+    if pool.initializer and pool.initialized >= pool.size:
+        # The standard class would not have started these, so their initializers may be waiting for
+        # something that only `max_workers` threads can have.
+        for worker in list(pool.starting):
+            worker.abandoned = True
+            remove(worker)
 
 
-def wake_when_empty(pool: ExecutorPool, signal: threading.Lock) -> None:
+def stop_drained_pools(scheduler: ExecutorScheduler) -> None:
     """Repeatable."""
-    if pool.workers:
-        pool.empty_signals.append(signal)
+    for pool in list(scheduler.pools):
         stop_if_drained(pool)
-    else:
-        wake(signal)
+
+
+def wake_when_stopped(pool: ExecutorPool, signal: WakeSignal) -> None:
+    """Wake `signal` once a closing pool has no worker to wait for. Repeatable."""
+    pool.joiners.append(signal)
+    stop_if_drained(pool)
+    _wake_joiners(pool)
+
+
+def remove(worker: ExecutorWorker) -> None:
+    """Take a worker that has no task out of its pool, and have its thread end. Repeatable."""
+    pool = worker.pool
+    worker.stopped, worker.needs_thread = True, False
+    worker.wakeups.put(None)
+    for group in (pool.detached, pool.workers, pool.core, pool.searching):
+        group.pop(worker, None)
+    if not pool.workers:
+        pool.scheduler.pools.pop(pool, None)
+    _wake_joiners(pool)
+    # These two come last, so that a repeat of `stop_if_drained` comes back here.
+    pool.starting.pop(worker, None)
+    pool.idle.pop(worker, None)
 
 
 def _add(worker: ExecutorWorker) -> None:
     pool = worker.pool
     pool.scheduler.pools[pool] = pool.workers[worker] = None
     pool.searching[worker] = pool.starting[worker] = None
+    if len(pool.core) < pool.size:
+        pool.core[worker] = None
 
 
-def _remove(worker: ExecutorWorker) -> None:
-    pool = worker.pool
-    worker.stopped = True
-    worker.calls.put(None)
-    pool.workers.pop(worker, None)
-    pool.starting.pop(worker, None)
-    pool.searching.pop(worker, None)
-    if not pool.workers:
-        pool.scheduler.pools.pop(pool, None)
-        for signal in pool.empty_signals:
+def _wake_joiners(pool: ExecutorPool) -> None:
+    if not has_attached_workers(pool):
+        if pool.watcher:
+            wake(pool.watcher.signal)
+        for signal in pool.joiners:
             wake(signal)
-        pool.empty_signals.clear()
-    pool.idle.pop(worker, None)  # last, so that a repeated dismissal comes back here
+        pool.joiners.clear()

@@ -2,6 +2,7 @@
 
 A task's parent is its nearest ancestor in the same pool. A finished task stays in the forest only
 while it joins two or more branches, so a task that resubmits itself for ever leaves no trail.
+All of this runs under the monitor's lock.
 """
 
 from collections import OrderedDict
@@ -17,6 +18,7 @@ def ancestor_in(pool: ExecutorPool, task: ExecutorTask) -> ExecutorTask | None:
 
 
 def add_child(task: ExecutorTask, submitter: ExecutorTask) -> None:
+    """Put a new task beneath its nearest ancestor in its own pool. Repeatable."""
     task.depth = submitter.depth + 1
     if submitter.pool is task.pool:
         task.ancestors = submitter.ancestors

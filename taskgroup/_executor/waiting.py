@@ -1,13 +1,14 @@
 """The waiting thread's side of a wait."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from taskgroup._base import DeadlockError, cycle_error, describe, need_stack, park, wake
+from taskgroup._executor import scheduler as steps
 from taskgroup._executor.condition import FutureCondition
 from taskgroup._executor.monitor import STEP_FRAMES
-from taskgroup._executor.scheduler import ExecutorScheduler
-from taskgroup._executor.state import ExecutorTask, ExecutorWorker, FutureWait
+from taskgroup._executor.state import ExecutorScheduler, ExecutorTask, ExecutorWorker, FutureWait
 
 
 def lending_worker(scheduler: ExecutorScheduler, timeout: float | None) -> ExecutorWorker | None:
@@ -20,7 +21,7 @@ def lending_worker(scheduler: ExecutorScheduler, timeout: float | None) -> Execu
                 "interrupted holds the executor's lock. Use add_done_callback there."
             )
         return None
-    if this_thread.deferred or this_thread.threads_to_start:  # The interrupted code was about to.
+    if this_thread.deferred or this_thread.launches:  # The interrupted code has left these.
         scheduler.monitor.catch_up(this_thread)
     worker = this_thread.worker
     if worker and worker.task and not worker.wait and (timeout is None or timeout > 0):
@@ -33,7 +34,8 @@ def wait_for_one(
 ) -> None:
     """Block any thread until a task's future is `done()`, or the time runs out."""
     if worker := lending_worker(task.pool.scheduler, timeout):
-        task.awaited = True  # before the look: either its worker sees this, or we see the outcome
+        # This comes before `done()`, so either the task's worker sees it or we see the outcome.
+        task.awaited = True
         if not done() and wait_for([task], worker, timeout) and not done():
             condition.sleep(done, timeout)  # The task forked this process, and is still running.
     elif timeout is None or timeout > 0:
@@ -51,19 +53,19 @@ def wait_for(tasks: list[ExecutorTask], worker: ExecutorWorker, timeout: float |
 
 
 def block(wait: FutureWait, worker: ExecutorWorker, timeout: float | None) -> None:
-    """Block a worker, with its slot to spare, until the wait is over or the time runs out."""
+    """Block a worker, and lend its slot, until the wait is over or the time runs out."""
     scheduler = worker.pool.scheduler
     run = scheduler.monitor.run
     deadline = None if timeout is None else time.monotonic() + timeout
     need_stack(STEP_FRAMES)
     try:
-        run(scheduler.suspend, wait, worker, timeout is not None)
+        run(steps.suspend, wait, worker, timeout)
         while wait.worker:
             woken = sleep(wait, deadline)
             if wait.worker:
-                run(scheduler.reconsider, wait, not woken)
+                run(steps.reconsider, wait, scheduler, not woken)
     except BaseException:  # a timeout too large for a lock, say
-        run(scheduler.reconsider, wait, True)
+        run(steps.reconsider, wait, scheduler, True)
         raise
     if wait.cycle:
         functions, wait.cycle = wait.cycle, None
@@ -83,6 +85,41 @@ def sleep(wait: FutureWait, deadline: float | None) -> bool:
         park(wait.signal)
         return True
     return wait.signal.acquire(timeout=max(deadline - time.monotonic(), 0))
+
+
+@contextmanager
+def declared_wait(scheduler: ExecutorScheduler) -> Iterator[None]:
+    """Lend this thread's slot during the block, if it is a worker's thread."""
+    local = scheduler.monitor.local
+    worker = None if local.this_thread.in_step else local.this_thread.worker
+    if not worker or not worker.task or (worker.wait and not worker.wait.open_blocks):
+        yield
+        return
+    wait = worker.wait
+    if not wait:
+        wait = FutureWait([])
+        wait.declared = wait.external = wait.any_member = wait.foreign = True
+        need_stack(STEP_FRAMES)
+        scheduler.monitor.run(steps.suspend, wait, worker, None)
+    wait.open_blocks += 1
+    try:
+        yield
+    finally:
+        # A block in a generator can end on another thread, in a finalizer, or after its task. The
+        # worker then ends the wait when the task ends. In a forked child, it is no worker any more.
+        this_thread = local.this_thread
+        if this_thread.worker is worker and worker.wait is wait and not this_thread.in_step:
+            wait.open_blocks -= 1
+            if not wait.open_blocks:
+                end_declared_wait(wait, worker)
+
+
+def end_declared_wait(wait: FutureWait, worker: ExecutorWorker) -> None:
+    """Block until the worker has a slot again."""
+    wait.open_blocks = 0
+    worker.pool.scheduler.monitor.run(steps.end_declared_wait, wait)
+    while wait.worker:
+        sleep(wait, None)
 
 
 class WaitEvent:

@@ -1,92 +1,110 @@
 """A worker's thread, from start to end."""
 
 import queue
+import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures.thread import BrokenThreadPool
 
 from taskgroup._base import refusal_of
-from taskgroup._executor import stdlib, threads
-from taskgroup._executor.scheduler import BROKEN
+from taskgroup._executor import scheduler as steps
+from taskgroup._executor import stdlib, threads, waiting
+from taskgroup._executor.admission import BROKEN
 from taskgroup._executor.state import ExecutorTask, ExecutorWorker
 
 # How long a thread beyond `max_workers` stays idle before it ends. No scheduling depends on it.
-LINGER_SECONDS = 2.0
-FIRST_STIR_SECONDS = 0.05
+KEEP_ALIVE_SECONDS = 2.0
+# An initializer often opens a connection or loads a model, which makes its thread worth keeping.
+INITIALIZED_KEEP_ALIVE_SECONDS = 300.0
+_FIRST_WAKE_SECONDS = 0.05
+_FREE_THREADED = "free-threading" in sys.version
 
 
 def launch(worker: ExecutorWorker) -> None:
     """Start the worker's thread. If the system refuses, the pool makes do with those it has."""
     pool = worker.pool
+    if not worker.needs_thread:
+        return
     thread = threading.Thread(target=_worker, args=(worker,), name=worker.name)
+    worker.daemon = thread.daemon
+    if pool.initializer:  # A thread that never leaves the initializer must not hold up the exit.
+        thread.daemon = True
     refusal = refusal_of(thread.start)
     if refusal is None:
-        pool.threads[thread] = None  # It does so too, but may not have yet.
+        pool.threads[thread] = worker  # The thread does this too, but may not have yet.
         return
     stranded: list[ExecutorTask] = []
-    pool.scheduler.monitor.run(threads.on_thread_refused, worker, stranded)
+    pool.scheduler.monitor.run(steps.on_thread_refused, worker, stranded)
     for task in stranded:
         _fail(task, RuntimeError, str(refusal) or "can't start new thread")
 
 
 def _worker(worker: ExecutorWorker) -> None:
     pool = worker.pool
-    scheduler = pool.scheduler
-    run = scheduler.monitor.run
-    won: list[bool] = []
-    run(threads.register_thread, worker, threading.current_thread(), won)
-    if not won:
+    monitor = pool.scheduler.monitor
+    thread = threading.current_thread()
+    monitor.run(threads.register_thread, worker, thread)
+    if worker.thread is not thread:
         return
-    scheduler.monitor.local.this_thread.worker = worker
+    monitor.local.this_thread.worker = worker
     if not _initialize(worker):
         return
-    run(scheduler.search, worker)
+    stdlib.set_inherited_daemon_flag(thread, worker.daemon)
+    monitor.run(steps.search, worker)
     while not worker.stopped:
         if worker.task:
             _run_task(worker, worker.task)
         elif _sleep_while_idle(worker):
-            run(scheduler.search, worker)
+            monitor.run(steps.search, worker)
         else:
-            run(threads.retire, worker)
+            monitor.run(threads.retire, worker)
+    if pool.finalizer:
+        pool.finalizer()
 
 
 def _sleep_while_idle(worker: ExecutorWorker) -> bool:
-    """Sleep until called. False if the worker is surplus and was not needed in time."""
+    """Sleep until woken. False if the worker may retire and was not needed in time."""
+    pool = worker.pool
+    left = None
+    if worker.may_retire:
+        left = INITIALIZED_KEEP_ALIVE_SECONDS if pool.initializer else KEEP_ALIVE_SECONDS
     # Without the GIL, an object that another thread drops last is not freed until the thread that
-    # made it runs again, or the collector does. So stir now and then, ever more rarely, or an idle
-    # pool would keep its tasks' results alive.
-    seconds = FIRST_STIR_SECONDS if worker.pool.scheduler.idle_workers_wake else None
+    # made it runs again, or the collector does. So wake now and then, ever more rarely, or an idle
+    # pool would keep its tasks' results alive. Under the explorer that would hide every deadlock.
+    seconds = _FIRST_WAKE_SECONDS if _FREE_THREADED and not pool.scheduler.simulated else left
     while True:
         try:
-            worker.calls.get(True, LINGER_SECONDS if worker.lingers else seconds)
+            worker.wakeups.get(True, seconds)
             return True
         except queue.Empty:
-            if worker.lingers or seconds is None:
+            assert seconds is not None
+            left = left and left - seconds
+            if left is not None and left <= 0:
                 return False
-            seconds *= 2
+            seconds = min(seconds * 2, left or threading.TIMEOUT_MAX)
 
 
 def _initialize(worker: ExecutorWorker) -> bool:
     pool = worker.pool
+    run = pool.scheduler.monitor.run
     try:
-        if pool.setup:
-            pool.setup[0](*pool.setup[1])
+        if pool.initializer:
+            pool.initializer()
     except BaseException:
-        news: list[bool] = []
-        pool.scheduler.monitor.run(threads.on_initializer_failed, worker, news)
-        if any(news):
+        is_first_failure: list[bool] = []
+        run(steps.on_initializer_failed, worker, is_first_failure)
+        if any(is_first_failure):
             stdlib.LOGGER.warning("Exception in an extra thread's initializer:", exc_info=True)
         if worker.stopped:
             return False
         stdlib.LOGGER.critical("Exception in initializer:", exc_info=True)
         pool.broken = True
         queued: list[ExecutorTask] = []
-        pool.scheduler.monitor.run(lambda: queued.extend(pool.queue))
+        run(lambda: queued.extend(pool.queue))
         try:
             for task in queued:
-                _fail(task, BrokenThreadPool, BROKEN)
+                _fail(task, pool.broken_error, BROKEN)
         finally:
-            pool.scheduler.monitor.run(threads.on_pool_broken, worker)
+            run(steps.on_pool_broken, worker)
         return False
     return True
 
@@ -100,7 +118,7 @@ def _fail(task: ExecutorTask, kind: type[Exception], reason: str) -> None:
 
 def _run_task(worker: ExecutorWorker, task: ExecutorTask) -> None:
     pool = worker.pool
-    scheduler = pool.scheduler
+    run = pool.scheduler.monitor.run
     future, call = task.future, task.call
     has_callbacks = False
     if pool.cancelling and future:  # `shutdown` has not got this far down the queue yet.
@@ -108,30 +126,39 @@ def _run_task(worker: ExecutorWorker, task: ExecutorTask) -> None:
     if future and call and stdlib.begin(future):
         try:
             if pool.broken:
-                raise BrokenThreadPool(BROKEN)
+                raise pool.broken_error(BROKEN)
             result = call[0](*call[1], **call[2])
         except BaseException as error:
             has_callbacks = stdlib.settle(future, None, error)
         else:
             has_callbacks = stdlib.settle(future, result, None)
             del result
+    if worker.wait:
+        _end_open_block(worker)
     # Callbacks and finalizers run while this thread still has a slot. They may need a lock that a
     # waiting task holds, so any such task goes on first.
     in_two_steps = has_callbacks or task.awaited or bool(task.waits)
     if in_two_steps and not worker.forked:
-        scheduler.monitor.run(scheduler.finish, worker, True)
+        run(steps.finish, worker, True)
     if has_callbacks:
         _guarded(stdlib.run_callbacks, future)
-    # The locals too: a traceback that the future holds includes this frame.
+    # The locals are cleared too, because a traceback that the future holds includes this frame.
     task.future = task.call = future = call = None
+    if worker.wait:
+        _end_open_block(worker)
     if in_two_steps and not worker.forked:
-        scheduler.monitor.run(scheduler.move_on, worker)
+        run(steps.move_on, worker)
     elif not worker.forked:
-        scheduler.monitor.run(scheduler.finish, worker, False)
-    if worker.forked:  # The only thread of a forked child has run out of program.
-        worker.stopped = True
-        scheduler.exiting = True
-        scheduler.monitor.run(scheduler.stop_drained_pools)
+        run(steps.finish, worker, False)
+    if worker.forked:  # The only thread of a forked child has come to the end of its program.
+        worker.stopped = pool.scheduler.exiting = True
+        run(threads.stop_drained_pools, pool.scheduler)
+
+
+def _end_open_block(worker: ExecutorWorker) -> None:
+    """End a `blocking()` block that the user's code has left open, as a generator can."""
+    if worker.wait and not worker.forked:
+        waiting.end_declared_wait(worker.wait, worker)
 
 
 def _guarded(function: Callable[..., object], *args: object) -> None:

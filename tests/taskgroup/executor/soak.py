@@ -78,7 +78,7 @@ class Run:
         self.ran, self.submitted, self.callbacks, self.roots = [], [], [], []
 
     def state(self, pool):
-        return self.pools[pool]._ThreadPoolExecutor__pool
+        return self.pools[pool]._executor_pool
 
     def count(self, pool, change):
         with self.lock:

@@ -35,7 +35,7 @@ def test_the_signatures_are_the_standard_ones():
         assert [p for p in ours if p[0] not in later] == [p for p in standard if p[0] not in later]
 
 
-def test_one_file_uses_the_standard_librarys_private_names():
+def test_one_folder_uses_the_standard_librarys_private_names():
     def names(path):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Attribute) and getattr(node.value, "id", "") != "self":
@@ -43,9 +43,9 @@ def test_one_file_uses_the_standard_librarys_private_names():
             elif isinstance(node, ast.alias):
                 yield from node.name.split(".")
 
-    files = Path(executor.__file__).parent.glob("*.py")
-    prying = [path.name for path in files if any(re.match("_[^_]", name) for name in names(path))]
-    assert prying == ["stdlib.py"]
+    files = Path(executor.__file__).parent.rglob("*.py")
+    prying = [path for path in files if any(re.match("_[^_]", name) for name in names(path))]
+    assert {path.parent.name for path in prying} == {"stdlib"}
 
 
 def test_a_future_has_the_attributes_of_a_standard_one():

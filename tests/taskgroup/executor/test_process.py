@@ -98,7 +98,7 @@ def test_a_forked_child_does_not_count_on_the_parents_idle_workers():
     assert run("""
         pool = ThreadPoolExecutor(1)
         pool.submit(int).result()
-        while not pool._ThreadPoolExecutor__pool.idle:
+        while not pool._executor_pool.idle:
             os.sched_yield()
         if not (pid := os.fork()):
             os._exit(pool.submit(int, 42).result())

@@ -13,7 +13,7 @@ from unittest import mock
 import pytest
 
 from taskgroup import ThreadPoolExecutor
-from taskgroup._executor import scheduler
+from taskgroup._executor import admission
 from tests.taskgroup.executor.support import explored, quiesce
 
 
@@ -58,7 +58,7 @@ def test_a_task_that_resubmits_itself_for_ever_is_refused_in_the_end():
     futures = []
     with ThreadPoolExecutor(1) as pool:
         again()
-    assert len(futures) > scheduler.MAX_GENERATIONS_WHILE_DRAINING
+    assert len(futures) > admission.MAX_GENERATIONS_WHILE_DRAINING
     assert sum(future.exception() is not None for future in futures) == 1
 
 

@@ -1,8 +1,9 @@
-"""Every use of the standard library's private names. Nothing here changes anything global.
+"""Futures, and the private names of the standard library that they need.
 
 `concurrent.futures.wait` and `as_completed` never call a method of a future before they block.
 They append a waiter object to each future's `_waiters` and sleep on that waiter's `event`. So our
-futures have a list that swaps the event for one that tells the scheduler.
+futures have a list that swaps the event for one that tells the scheduler. Nothing here changes
+anything global.
 """
 
 import concurrent.futures
@@ -10,21 +11,24 @@ import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import _base
-from types import SimpleNamespace
 from typing import Any, TypeVar
 
 from taskgroup._base import locked
+from taskgroup._executor import scheduler as steps
 from taskgroup._executor import waiting
 from taskgroup._executor.condition import FutureCondition
-from taskgroup._executor.state import ExecutorPool, ExecutorTask
+from taskgroup._executor.state import ExecutorTask
 
 T = TypeVar("T")
+AnyFuture = Any  # one of the futures below, which `state` can name only by its base class
 
 LOGGER = _base.LOGGER
 _DONE = frozenset({_base.FINISHED, _base.CANCELLED, _base.CANCELLED_AND_NOTIFIED})
 
 
 class _Waiters(list[Any]):
+    """A future's list of waiter objects, which also leads to its task."""
+
     __slots__ = ("task",)
     task: ExecutorTask
 
@@ -54,7 +58,7 @@ class Future(concurrent.futures.Future[T]):
     _waiters: _Waiters
 
     def __init__(self, task: ExecutorTask) -> None:
-        # Not the standard `__init__`: the condition that it makes costs a tenth of a round trip.
+        # The standard `__init__` is skipped: its condition costs a tenth of a round trip.
         self._condition = FutureCondition()
         self._state, self._result, self._exception = _base.PENDING, None, None
         self._done_callbacks = []
@@ -65,7 +69,7 @@ class Future(concurrent.futures.Future[T]):
         try:
             if self._state not in _DONE:
                 waiting.wait_for_one(self._waiters.task, self._condition, self._is_done, timeout)
-            # No lock: the state is written last, and never changes again.
+            # This needs no lock, because the state is written last and never changes again.
             if self._state == _base.FINISHED and self._exception is None:
                 return self._result  # type: ignore[no-any-return]
             if self._state not in _DONE:
@@ -81,20 +85,37 @@ class Future(concurrent.futures.Future[T]):
             raise TimeoutError
         return super().exception(0)
 
+    def set_running_or_notify_cancel(self) -> bool:
+        """Mark the future as running, unless it is cancelled. Only a drained work item calls it."""
+        with self._condition:
+            announced = self._state == _base.CANCELLED_AND_NOTIFIED
+            return not announced and super().set_running_or_notify_cancel()
+
     def _is_done(self) -> bool:
         return self._state in _DONE
 
     def _invoke_callbacks(self) -> None:
         """Reached from `cancel`, `set_result` and `set_exception`, which workers do not use."""
         task = self._waiters.task
-        # Now, so that `wait` need not wait for the task's turn in the queue.
+        # The standard class tells `wait` of a cancellation only when the task's turn comes.
         locked(self._condition.lock, _announce_if_cancelled, self)
-        task.pool.scheduler.monitor.run(task.pool.scheduler.withdraw, task)
+        task.pool.scheduler.monitor.run(steps.withdraw, task)
         task.future = task.call = None
         run_callbacks(self)
 
 
-def begin(future: Future[Any]) -> bool:
+def convert(future: object, task: ExecutorTask) -> bool:
+    """Make a standard future that nobody has used yet the future of `task`, if it is one."""
+    new: AnyFuture = future
+    if type(future) is not _base.Future or new._state != _base.PENDING or new._waiters:
+        return False
+    callbacks, new.__class__ = new._done_callbacks, Future
+    Future.__init__(new, task)
+    new._done_callbacks, task.future = callbacks, new
+    return True
+
+
+def begin(future: AnyFuture) -> bool:
     """Mark a future as running, unless it has been cancelled or completed."""
     with future._condition:
         if future._state == _base.PENDING:
@@ -104,13 +125,13 @@ def begin(future: Future[Any]) -> bool:
         return False
 
 
-def _announce_if_cancelled(future: Future[Any]) -> None:
+def _announce_if_cancelled(future: AnyFuture) -> None:
     if future._state == _base.CANCELLED:
         future.set_running_or_notify_cancel()
         future._condition.notify_all()
 
 
-def settle(future: Future[T], result: T, error: BaseException | None) -> bool:
+def settle(future: AnyFuture, result: object, error: BaseException | None) -> bool:
     """Give a future its outcome. Returns whether it has callbacks to run."""
     with future._condition:
         future._waiters.task.settled = True
@@ -124,15 +145,20 @@ def settle(future: Future[T], result: T, error: BaseException | None) -> bool:
         return bool(future._done_callbacks)
 
 
-def run_callbacks(future: Future[Any]) -> None:
+def run_callbacks(future: AnyFuture) -> None:
     concurrent.futures.Future._invoke_callbacks(future)  # type: ignore[attr-defined]
 
 
-def locked_by_this_thread(future: Future[Any]) -> bool:
+def locked_by_this_thread(future: AnyFuture) -> bool:
     return bool(future._condition.lock._is_owned())
 
 
-def fail_after_fork(future: Future[Any], error: BaseException) -> None:
+def release_if_held(future: AnyFuture) -> None:
+    while locked_by_this_thread(future):
+        future._condition.release()
+
+
+def fail_after_fork(future: AnyFuture, error: BaseException) -> None:
     """Fail a future whose locks may be held by threads that did not survive the fork."""
     future._condition = FutureCondition()
     for waiter in future._waiters:
@@ -146,23 +172,6 @@ def before_threads_are_joined(function: Callable[[], None]) -> None:
     threading._register_atexit(function)  # type: ignore[attr-defined]
 
 
-class _BrokenView:
-    def __init__(self, pool: ExecutorPool) -> None:
-        self._pool = pool
-
-    def __bool__(self) -> bool:
-        return self._pool.broken
-
-
-def take_over(executor: Any, make_pool: Callable[[int, str], ExecutorPool]) -> ExecutorPool:
-    """Make the pool, and point the attributes that monitoring code is known to read at it."""
-    pool = make_pool(executor._max_workers, executor._thread_name_prefix)
-    executor._threads, executor._broken = pool.threads.keys(), _BrokenView(pool)
-    executor._work_queue = SimpleNamespace(
-        qsize=lambda: len(pool.queue), empty=lambda: not pool.queue
-    )
-    return pool
-
-
-def mark_shut_down(executor: Any) -> None:
-    executor._shutdown = True
+def set_inherited_daemon_flag(thread: threading.Thread, daemon: bool) -> None:
+    """Set what the threads that a running thread starts inherit. Exit still ignores the thread."""
+    thread._daemonic = daemon  # type: ignore[attr-defined]

@@ -1,0 +1,91 @@
+"""Which threads are asleep in a wait for another thread, seen from outside them."""
+
+import gc
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from types import FrameType
+from typing import NamedTuple
+
+from taskgroup._stalls.calls import is_waiting_call
+
+
+class ThreadWait(NamedTuple):
+    """One wait of one thread. Two samples are equal only if the thread has not left it."""
+
+    frame: FrameType  # Holding it keeps a later wait from getting the same address.
+    offset: int
+    cpu_time: int | None
+
+    def stack(self) -> Iterator[tuple[str, FrameType]]:
+        """The thread's frames with the names of their modules, innermost first."""
+        frame: FrameType | None = self.frame
+        while frame:
+            yield _module(frame), frame
+            frame = frame.f_back
+
+
+class WaitSampler:
+    """Samples threads in rounds. It belongs to the one thread that does the sampling.
+
+    Without the GIL it is unsafe to read a frame that its thread is leaving. So where the system
+    gives a thread's CPU time, only threads that have not run since the last round are read. No
+    variable of any frame is ever read.
+    """
+
+    def __init__(self) -> None:
+        self._previous: dict[threading.Thread, int | None] = {}
+        self._current: dict[threading.Thread, int | None] = {}
+        self._frames: dict[int, FrameType] | None = None
+
+    def wait_of(self, thread: threading.Thread) -> ThreadWait | None:
+        """The wait that `thread` is in, or None if it runs, sleeps, does I/O or has just moved."""
+        cpu_time = self._current[thread] = _cpu_time(thread)
+        if cpu_time != self._previous.get(thread):
+            return None
+        if self._frames is None:
+            self._frames = _top_frames()
+        frame = self._frames.get(thread.ident or 0)
+        if frame is None or _cpu_time(thread) != cpu_time:
+            return None
+        offset, module = frame.f_lasti, _module(frame)
+        # These modules make a new frame for each wait. Any other frame may loop over many waits,
+        # which only the CPU time tells apart.
+        if cpu_time is None and module.partition(".")[0] not in ("threading", "taskgroup"):
+            return None
+        if offset < 0 or not is_waiting_call(frame.f_code, offset, module):
+            return None
+        return ThreadWait(frame, offset, cpu_time)
+
+    def end_round(self) -> None:
+        """Drop the frames, which would keep the variables of finished calls alive."""
+        self._previous, self._current, self._frames = self._current, {}, None
+
+
+def _module(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _cpu_time(thread: threading.Thread) -> int | None:
+    """The nanoseconds that a thread has run, on Linux. None elsewhere, or if it has ended."""
+    if sys.platform != "linux" or thread.native_id is None:
+        return None
+    try:
+        # This is the kernel's id for the thread's clock. `time.pthread_getcpuclockid` gives the
+        # same, but may crash if the thread has ended.
+        return time.clock_gettime_ns(~thread.native_id << 3 | 6)
+    except OSError:
+        return None
+
+
+def _top_frames() -> dict[int, FrameType]:
+    # Python 3.11 can deadlock if the collector runs inside this call (python/cpython#106883).
+    pause_collector = sys.version_info < (3, 12) and gc.isenabled()
+    try:
+        if pause_collector:
+            gc.disable()
+        return sys._current_frames()
+    finally:
+        if pause_collector:
+            gc.enable()
