@@ -68,7 +68,9 @@ def explore(
     if isinstance(lines, str | os.PathLike) or not isinstance(lines, Iterable):
         lines = [lines]
     tags = tags_for(list(lines) or ([program] if instructions else []))
-    settings = Settings(preemptions, strategy, seed, max_schedules, timeout, prune, early_timeouts)
+    settings = Settings(
+        preemptions, strategy, seed, max_schedules, timeout, prune, early_timeouts, races
+    )
     with open_session(program, tags, instructions, version=2 if races else 1) as session:
         return Search(session, settings).run()
 

@@ -149,7 +149,7 @@ def explore(
             target.program, tags_for(lines), instructions, bool(target.file), 2 if races else 1
         )
         progress = Progress(terminal)
-        search = Search(session, Settings(**options), progress)
+        search = Search(session, Settings(**options, races=races), progress)
         with interruptible(search), session:
             result = search.run()
         progress.clear()

@@ -5,17 +5,19 @@ the rest of `repro` needs. From the bottom up:
 
     _runtime   one run: real threads, one at a time, and who goes next
     _sync      the controlled primitives, and putting them in the place of the real ones
+    _access    what threads read and write, and which of those accesses race
     _record    one run as data
     _search    which schedules to run, and the verdict that they give
     _report    a result, in words and as a trace
 """
 
+from repro.explorer._access import Source, tags_for
 from repro.explorer._record import SourceFrame, Step, ThreadState, ThreadWait, Trace
 from repro.explorer._report import Result, chrome_trace, explain, place
 from repro.explorer._runtime import ControlledThread, Op, Run, Schedule, skip_rest, stack_of
 from repro.explorer._search import STRATEGIES, Search, Session, Settings, replay_in
 from repro.explorer._state import ManagedProgram
-from repro.explorer._sync import Source, real_time, tags_for
+from repro.explorer._sync import real_time
 
 __all__ = [
     "STRATEGIES",

@@ -114,7 +114,7 @@ class _TraceReader:
             text = frame.source if frame and frame.source else f"in {call}()"
         elif frame is None and before.op not in ("begin", "end", "settle", "exit"):
             text = "runs library code"
-        elif before.op == "line" and frame is not None:
+        elif before.op in ("line", "access") and frame is not None:
             text = f"runs {frame.source}"
         else:
             text = f"{_VERBS.get(before.op, before.op)} {before.target}".strip()

@@ -26,7 +26,7 @@ def place(state: ThreadState) -> str:
     if not state.frames:
         return "(at exit)" if state.op in ("exit", "settle") else ""
     own = [frame for frame in state.frames if not frame.library]
-    if state.op == "line" or own:
-        return line_of(state.frames[-1] if state.op == "line" else own[-1])
+    if state.op in ("line", "access") or own:
+        return line_of(state.frames[-1] if state.op in ("line", "access") else own[-1])
     inner = [frame for frame in state.frames if not frame.standard] or state.frames
     return printable(f"(in {inner[-1].function})")

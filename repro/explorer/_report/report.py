@@ -1,17 +1,20 @@
 """One run in plain text: its schedule, and how it ended."""
 
 import traceback
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from repro._support import counted, printable
 from repro.explorer._record import Trace
 from repro.explorer._report.layout import WIDTH, fit, line_of, paragraph, place
+from repro.explorer._report.races import Race, contested_data, line_at, verb
 from repro.explorer._report.waits import who_waits_for_whom
-from repro.explorer._runtime import is_explorers
+from repro.explorer._runtime import Event, is_explorers
 
 _FIRST_ROWS, _LAST_ROWS = 15, 45  # of a long schedule
-_UNSHOWN = ("begin", "release", "end", "settle")
+_UNSHOWN = ("begin", "release", "end", "settle", "access")
+_EVENTS = {"collect": "the garbage collector runs", "delay": "is delayed for 1 s"}
 
 
 class _Row(NamedTuple):
@@ -21,11 +24,19 @@ class _Row(NamedTuple):
     remark: str = ""
 
 
-def describe_run(trace: Trace, runs: int) -> list[str]:
+class Remarks(NamedTuple):
+    """What happened in a run between its steps."""
+
+    races: tuple[Race, ...] = ()
+    events: tuple[tuple[int, Event], ...] = ()  # each with the number of steps before it
+
+
+def describe_run(trace: Trace, remarks: Remarks, runs: int) -> list[str]:
     """The lines of a report on `trace`, which a search found in so many `runs`."""
     preemptions = counted(sum(step.preempts for step in trace.steps), "preemption")
     searched = f", found in {runs:,} runs" if runs > 1 else ""
-    lines = ["", f"The schedule ({preemptions}{searched}):", *_columns(trace)]
+    lines = ["", f"The schedule ({preemptions}{searched}):", *_columns(trace, remarks)]
+    lines += contested_data(remarks.races, trace)
     lines += who_waits_for_whom(trace) if trace.hang else _raised(trace)
     if any(step.expired and step.preempts for step in trace.steps):
         lines += ["", *paragraph(_EARLY)]
@@ -38,13 +49,34 @@ _EARLY = (
 )
 
 
-def _rows(trace: Trace) -> Iterator[_Row]:
+def _remark_rows(trace: Trace, remarks: Remarks) -> dict[int, list[_Row]]:
+    """By the number of the step that they follow."""
+    rows: dict[int, list[_Row]] = defaultdict(list)
+    accesses = {access[:2]: (access, race) for race in remarks.races for access in race[1:]}
+    for _, (access, race) in sorted(accesses.items()):
+        remark = fit(f"{verb(access)} {race.variable}", 30)
+        rows[access.steps - 1].append(
+            _Row(access.steps - 1, access.thread, line_at(access.site), remark)
+        )
+    for steps, event in remarks.events:
+        number = max(0, steps - 1)
+        rows[number].append(
+            _Row(number, trace.steps[steps - 1].thread if steps else 0, "", _EVENTS[event])
+        )
+    return rows
+
+
+def _rows(trace: Trace, remarks: Remarks) -> Iterator[_Row]:
+    between = _remark_rows(trace, remarks)
     for number, step in enumerate(trace.steps):
         if step.expired:
-            verb = "wakes" if step.before.op == "sleep" else "times out"
-            yield _Row(number, step.thread, place(step.before), f"{verb} at {step.time:.6g} s")
-        elif step.before.op not in _UNSHOWN:
+            ends = "wakes" if step.before.op == "sleep" else "times out"
+            yield _Row(number, step.thread, place(step.before), f"{ends} at {step.time:.6g} s")
+        elif step.before.op not in _UNSHOWN or (
+            step.before.op == "access" and trace.steps[number - 1].thread != step.thread
+        ):
             yield _Row(number, step.thread, place(step.before))
+        yield from between[number]
         following = trace.steps[number + 1] if number + 1 < len(trace.steps) else None
         if following is not None and following.thread == step.thread:
             continue
@@ -71,7 +103,7 @@ def _merged(rows: Iterator[_Row]) -> list[_Row]:
     return kept
 
 
-def _columns(trace: Trace) -> list[str]:
+def _columns(trace: Trace, remarks: Remarks) -> list[str]:
     """A column for each thread. A row holds one thread's line, so it may run on to the right."""
     names = [printable(thread.name) for thread in trace.threads]
     column = max(1, min(24, 42 // max(1, len(names) - 1)))
@@ -91,7 +123,7 @@ def _columns(trace: Trace) -> list[str]:
             fit(f"{'' if index else 'step':>5}  {lane * min(index, 50)}{name}", WIDTH)
             for index, name in enumerate(names)
         ]
-    body = [line(*row) for row in _merged(_rows(trace))]
+    body = [line(*row) for row in _merged(_rows(trace, remarks))]
     hidden = len(body) - _FIRST_ROWS - _LAST_ROWS
     if hidden > 5:
         body[_FIRST_ROWS:-_LAST_ROWS] = [f"{'':7}... {hidden:,} rows left out ..."]

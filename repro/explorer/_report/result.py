@@ -6,7 +6,7 @@ from typing import Literal
 from repro._support import printable
 from repro.explorer._record import Trace
 from repro.explorer._report.layout import paragraph
-from repro.explorer._report.report import describe_run
+from repro.explorer._report.report import Remarks, describe_run
 
 Verdict = Literal["exhausted", "deadlock", "failure", "inconclusive"]
 
@@ -31,6 +31,7 @@ class Result:
     error: BaseException | None = None
     """What was raised, in a failure."""
     _trace: Trace | None = field(default=None, repr=False, compare=False)
+    _remarks: Remarks = field(default=Remarks(), repr=False, compare=False)
     _interrupted: bool = field(default=False, repr=False, compare=False)
 
     def explain(self) -> str:
@@ -43,7 +44,7 @@ def explain(result: Result, replay: str | None = None) -> str:
     lines = paragraph(f"{result.verdict}: {result.reason}")
     trace = result._trace
     if trace is not None and trace.outcome in ("deadlock", "failure", "finished"):
-        lines += describe_run(trace, result.schedules)
+        lines += describe_run(trace, result._remarks, result.schedules)
     if result.assumptions:
         lines += ["", "This search assumed:"]
         lines += [line for note in result.assumptions for line in paragraph(f"- {note}")]

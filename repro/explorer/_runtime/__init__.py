@@ -10,7 +10,9 @@ from repro.explorer._runtime.files import (
     names_in,
     program_frames,
     stack_of,
+    walk_stack,
 )
+from repro.explorer._runtime.log import unpack
 from repro.explorer._runtime.native_threads import NativeThread, NativeThreads
 from repro.explorer._runtime.operations import Op, Resource
 from repro.explorer._runtime.schedule import Schedule
@@ -56,4 +58,6 @@ __all__ = [
     "program_frames",
     "skip_rest",
     "stack_of",
+    "unpack",
+    "walk_stack",
 ]

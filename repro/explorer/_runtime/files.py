@@ -28,12 +28,16 @@ def is_users(file: str, library: tuple[str, ...]) -> bool:
     return not (is_standard(file) or is_installed(file) or file.startswith((_HERE, *library)))
 
 
+def walk_stack(frame: FrameType | None) -> Iterator[FrameType]:
+    """From `frame` outwards. Unlike `traceback.walk_stack` it spends no time on line numbers."""
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
 def program_frames(frame: FrameType | None) -> Iterator[FrameType]:
     """From `frame` outwards, without the explorer's own."""
-    while frame is not None:
-        if not is_explorers(frame.f_code.co_filename):
-            yield frame
-        frame = frame.f_back
+    return (each for each in walk_stack(frame) if not each.f_code.co_filename.startswith(_HERE))
 
 
 def stack_of(ident: int) -> list[FrameType]:

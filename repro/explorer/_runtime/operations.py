@@ -32,6 +32,9 @@ class Resource:
     # Its place in this run's order of creation or, if it was made before, of first use.
     serial = 0
     label = ""
+    # The vector clock of the steps on it, and the run that this belongs to.
+    clock: dict[int, int]
+    clock_of: object = None
 
     def is_private(self) -> bool:
         """Whether, in every run so far, no other thread's step has raced with its maker's."""

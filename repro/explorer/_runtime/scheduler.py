@@ -9,15 +9,19 @@ only `Run.stop`, and reads the rest once the run has ended or stalled.
 import _thread
 import threading
 from _queue import Empty, SimpleQueue
-from collections.abc import Callable, Collection, Hashable, Mapping
+from array import array
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from types import FrameType
-from typing import Literal, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn, Protocol
 
+from repro.explorer._runtime.log import pack, unpack
 from repro.explorer._runtime.native_threads import NativeThreads
 from repro.explorer._runtime.operations import Op, Resource
 from repro.explorer._runtime.unwind import Abort, refuse
 
 MAX_STEPS = 200_000
+# A loop that takes no lock can still take a step at each access. This many of those count as one.
+ACCESSES_PER_STEP = 5
 # Fairness: a thread gives way after this many steps in a row. A poll in vain counts as POLL steps.
 SLICE = 1000
 POLL = SLICE // 4
@@ -82,6 +86,9 @@ class ControlledThread(Resource):
         self.clock_reads = 0  # since its last step
         self.offers = 0  # of events, so far
         self.refusals = 0  # waits that were refused since the run ended
+        self.tracker: Any = None  # what the run's observer keeps for it
+        if run.observer is not None:
+            run.observer.on_thread(self)
 
     def runnable(self) -> bool:
         return (
@@ -107,6 +114,16 @@ def _is_in_lock_cycle(start: ControlledThread) -> bool:
     return False
 
 
+class Observer(Protocol):
+    """Follows a run from the inside."""
+
+    def on_thread(self, thread: ControlledThread) -> None:
+        """The running thread is starting `thread`."""
+
+    def on_step(self, thread: ControlledThread) -> None:
+        """`thread` has been chosen to take the step that it announced."""
+
+
 class Option(NamedTuple):
     thread: ControlledThread
     cost: int  # in preemptions
@@ -129,7 +146,7 @@ class Run:
     """The default is to go on with the same thread, else with the oldest that can run.
 
     `plan` maps a step's number to the thread that takes it instead. After the plan, `chooser` is
-    asked wherever a switch can matter. `expect` is the `signature` due at the plan's last step.
+    asked wherever a switch can matter. `expect` is how its `log` must begin.
     `events` names the offers to accept, each by its number and its thread.
     """
 
@@ -139,11 +156,11 @@ class Run:
         chooser: Chooser | None = None,
         *,
         events: Collection[tuple[int, int]] = (),
-        expect: int | None = None,
+        expect: Sequence[int] = (),
         hashing: bool = False,
     ) -> None:
         self.plan = plan
-        self.planned = max(plan, default=-1)
+        self.planned = max(max(plan, default=-1), len(expect) - 1)
         self.chooser = chooser
         self.events = events
         # Asked at each offer that comes after the plan, for as long as there is a `chooser`.
@@ -156,6 +173,7 @@ class Run:
         self.before_step: Callable[[ControlledThread, ControlledThread], None] | None = (
             None  # chosen, default
         )
+        self.observer: Observer | None = None
         self.tracer: Callable[[], None] | None = None  # called on each new thread
         self.profiler: Callable[[FrameType, str, object], None] | None = None  # set on each
         self.naming: Callable[[Resource, str], None] | None = None
@@ -177,7 +195,8 @@ class Run:
         self.next_timer_check = SLICE  # the `effort` at which to look for an overdue timer
         self.switches: list[tuple[int, int]] = []  # the departures from the default
         self.accepted: dict[tuple[int, int], tuple[int, Event]] = {}  # `steps` then, and which
-        self.signature = 0  # of the steps so far, in order
+        self.log = array("q")  # the steps so far
+        self.accesses = 0  # how many of them were accesses at switch points
         self.key = 0  # the sum of every `past`: equal for runs that only reorder independent steps
         self.epoch = 0  # `past` of the latest step that moved the clock
         self.now = 0.0
@@ -258,15 +277,20 @@ class Run:
         me.past = self.epoch
         return True
 
-    def again(self) -> "Run":
-        """A run that makes the choices that this one has made."""
-        run = Run(dict(self.switches), events=tuple(self.accepted))
+    def again(self, strictly: bool = False) -> "Run":
+        """A run that makes the same choices and, if `strictly`, must take the same steps."""
+        run = Run(
+            dict(self.switches), events=tuple(self.accepted), expect=self.log if strictly else ()
+        )
         run.points = self.points
         return run
 
     def polled_in_vain(self) -> None:
         self.streak += POLL
         self.polls += 1
+
+    def latest_op(self) -> Op | None:
+        return unpack(self.log[-1]).op if self.log else None
 
     def trusts_locks(self) -> bool:
         """Whether a step that nobody else can see needs no switch. The clock is seen by all."""
@@ -279,6 +303,7 @@ class Run:
     def leave(self, me: ControlledThread) -> None:
         """`me` has finished: hand over for good."""
         me.done = True
+        me.atomic += 1
         self.live.remove(me)
         chosen = self._choose(me)
         me.left = True
@@ -326,7 +351,7 @@ class Run:
 
     def _choose(self, me: ControlledThread) -> ControlledThread:
         number = self.steps
-        if self.stop is not None or number >= MAX_STEPS:
+        if self.stop is not None or (number >= MAX_STEPS and self._is_endless()):
             self.end(me, self.stop or "endless")
         if me.done or not (me.ready is None or me.runnable()):
             default = self._successor(me)
@@ -343,12 +368,18 @@ class Run:
             chosen = self.chooser(self, default) or self.end(me, "paused")
         if chosen is not default:
             self.switches.append((number, chosen.index))
-        if self.before_step is not None:
-            self.before_step(chosen, default)
-
         target = chosen.target
         if not target.serial:
             target.serial = self.serials = self.serials + 1
+        logged = pack(chosen.index, chosen.op, target.serial)
+        if number < len(self.expect) and logged != self.expect[number]:
+            self._stray(me, unpack(self.expect[number]).thread, chosen)
+        if self.before_step is not None:
+            self.before_step(chosen, default)
+        if self.observer is not None:
+            self.observer.on_step(chosen)
+            self.accesses += chosen.op is Op.ACCESS
+
         if self.hashing:
             if chosen.branch:
                 past = self.past_after(chosen)
@@ -362,7 +393,7 @@ class Run:
         if chosen.deadline is not None and not chosen.runnable():
             self.now = chosen.deadline
             self.epoch = chosen.past
-        self.signature = hash((self.signature, chosen.index, chosen.op, target.serial))
+        self.log.append(logged)
         self.steps = number + 1
         if chosen is me is default:
             self.streak += 1
@@ -373,12 +404,19 @@ class Run:
 
     def _planned(self, me: ControlledThread, number: int) -> ControlledThread:
         index = self.plan[number]
-        strayed = number == self.planned and self.expect not in (None, self.signature)
-        if index < len(self.threads) and not strayed:
+        if index < len(self.threads):
             thread = self.threads[index]
             if not thread.done and (thread.deadline is not None or thread.runnable()):
                 return thread
+        self._stray(me, index, me)
+
+    def _stray(self, me: ControlledThread, due: int, instead: ControlledThread) -> NoReturn:
+        """End the run with `current` as the thread that does not do what it did before."""
+        self.current = self.threads[due] if due < len(self.threads) else instead
         self.end(me, "misfit")
+
+    def _is_endless(self) -> bool:
+        return self.steps - self.accesses + self.accesses // ACCESSES_PER_STEP >= MAX_STEPS
 
     def _successor(self, me: ControlledThread) -> ControlledThread:
         for thread in self.live:

@@ -1,18 +1,19 @@
 """Running a strategy's schedules until there is a verdict."""
 
 import itertools
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 
 from repro._support import InputError
+from repro.explorer._access import Detector
 from repro.explorer._record import Trace
-from repro.explorer._report import Result, Verdict
-from repro.explorer._runtime import Outcome, Run, Schedule
+from repro.explorer._report import Remarks, Result, Verdict, telling_races
+from repro.explorer._runtime import Run, Schedule
 from repro.explorer._search import wording
-from repro.explorer._search.audit import order_is_irrelevant
 from repro.explorer._search.progress import Progress, Settings
 from repro.explorer._search.session import Session
-from repro.explorer._search.shrink import same_end, shrink
+from repro.explorer._search.shrink import same_end, shrink, with_fewest_points
 from repro.explorer._search.strategies import FewestPreemptions, Pruning, pct, pileup, random_walk
 from repro.explorer._sync import REAL_CLOCK, other_threads, real_time, uncontrolled_thread_shares
 
@@ -22,7 +23,7 @@ SAMPLERS: dict[str, Callable[..., Iterator[Run]]] = {
     "pileup": pileup,
 }
 STRATEGIES = ("preemptions", *SAMPLERS)
-# Left to decide, a search prunes only if it needs more runs than this without.
+# Where pruning means watching code that is otherwise left alone, it waits for this many runs.
 UNPRUNED_RUNS = 2000
 # A search that has come this far may never reach its last preemption, so it samples ahead, once.
 SCOUT_AFTER, SCOUT_RUNS = 1000, 200
@@ -42,9 +43,12 @@ class Search(Progress):
         super().__init__(settings)
         self._progress = progress
         self.began = real_time()
-        self._first: tuple[Outcome, int] | None = None  # how the default schedule went
+        self._first: Run | None = None  # of the default schedule
         session.should_stop = self._out_of_time
-        session.race_free = bool(settings.prune) and session.tracer is None
+        # With `prune` the caller has given their word that nothing races.
+        on_trust = bool(settings.prune) and session.monitor.lines is None
+        session.race_free = on_trust
+        self._finds_races = settings.races and not on_trust
 
     def run(self) -> Result:
         try:
@@ -82,42 +86,70 @@ class Search(Progress):
             if outcome != "finished":
                 return self._explain(run)
             if not run.switches and not run.accepted:
-                self._first = outcome, run.signature
+                self._first = run
         if self.systematic is None or not self.systematic.complete:
             return self._unfinished()
         if (reason := self._session.control.uncontrolled()) is not None:
             return self._result("inconclusive", reason)
+        if self._finds_races and (error := self._session.monitor.findings.error) is not None:
+            return self._result("inconclusive", wording.unwatched(error))
         return self._covered("exhausted", wording.exhausted(self))
 
     def _runs(self) -> Iterator[Run]:
-        settings = self.settings
+        settings, monitor = self.settings, self._session.monitor
+        if self._finds_races:
+            monitor.watch(learn=True)
         if settings.strategy in SAMPLERS:
             sampler = SAMPLERS[settings.strategy]
-            yield from sampler(settings.seed, early_timeouts=settings.early_timeouts)
-            return
-        pruning: Pruning = "trusted" if self._session.race_free else "off"
-        may_check = settings.prune is None and self._session.tracer is None
-        while True:
-            watched = len(self._session.watched)
-            self.systematic = FewestPreemptions(
-                settings.preemptions,
-                pruning=pruning,
-                library=self._session.library,
-                early_timeouts=settings.early_timeouts,
-            )
-            for run in self.systematic:
+            for run in sampler(settings.seed, early_timeouts=settings.early_timeouts):
+                run.points = frozenset(monitor.findings.points)
                 yield run
-                if self.schedules == SCOUT_AFTER:
-                    ahead = pileup(settings.seed, early_timeouts=False, bound=settings.preemptions)
-                    yield from itertools.islice(ahead, SCOUT_RUNS)
-                if len(self._session.watched) > watched:
-                    break  # Earlier runs passed releases that now turn out to be choices.
-                if may_check and pruning == "off" and self.schedules >= UNPRUNED_RUNS:
-                    self._session.race_free = order_is_irrelevant(self._session, self._out_of_time)
-                    pruning = "trusted" if self._session.race_free else "checked"
-                    break
-            else:
-                return
+        else:
+            while not (yield from self._pass()):
+                pass
+
+    def _pass(self) -> Generator[Run, None, bool]:
+        """The runs of a search with the switch points known now. True if it missed nothing."""
+        settings, session, findings = self.settings, self._session, self._session.monitor.findings
+        pruning = self._pruning()
+        if pruning == "observed":
+            session.monitor.watch(learn=self._finds_races, library=True)
+        session.race_free = pruning == "predicted"
+        watched, revision = len(session.watched), findings.revision
+        points = frozenset(findings.points)
+        systematic = self.systematic = FewestPreemptions(
+            settings.preemptions, pruning=pruning, early_timeouts=settings.early_timeouts
+        )
+        last, level = math.inf, math.inf
+        for count, run in enumerate(self._with_sample(systematic), 1):
+            if count > last or systematic.level > level:
+                return False
+            run.points = points
+            yield run
+            # Earlier runs passed releases that now turn out to be choices, or pruned wrongly.
+            if len(session.watched) > watched or self._pruning() != pruning:
+                return False
+            if findings.revision > revision and not self.outdated:
+                # Races come in groups, and to start again for each would repeat too many runs.
+                self.outdated, last, level = True, 2 * count, systematic.level
+        return not self.outdated
+
+    def _with_sample(self, systematic: FewestPreemptions) -> Iterator[Run]:
+        self.outdated = False
+        for run in systematic:
+            yield run
+            if self.schedules == SCOUT_AFTER:
+                bound = self.settings.preemptions
+                ahead = pileup(self.settings.seed, early_timeouts=False, bound=bound)
+                yield from itertools.islice(ahead, SCOUT_RUNS)
+
+    def _pruning(self) -> Pruning:
+        monitor = self._session.monitor
+        if self.settings.prune is False or monitor.lines is not None or monitor.findings.error:
+            return "off"
+        if self.settings.prune or (self._finds_races and not monitor.findings.lock_free):
+            return "predicted"
+        return "observed" if self.schedules >= UNPRUNED_RUNS else "off"
 
     def _out_of_time(self) -> bool:
         if self._progress is not None:
@@ -130,7 +162,7 @@ class Search(Progress):
         return replace(result, _interrupted=self.interrupted)
 
     def _covered(self, verdict: Verdict, reason: str) -> Result:
-        assumptions = wording.assumptions(self, self._session)
+        assumptions = wording.assumptions(self, self._session, self._finds_races)
         return replace(self._result(verdict, reason), assumptions=assumptions)
 
     def _result(self, verdict: Verdict, reason: str, trace: Trace | None = None) -> Result:
@@ -156,15 +188,25 @@ class Search(Progress):
             return self._result("inconclusive", wording.FOREIGN)
         session.should_stop = bool
         if self._first is not None:
-            again = Run({})
-            if (session.execute(again), again.signature) != self._first:
-                return self._result("inconclusive", wording.DRIFT)
+            again = self._first.again(strictly=True)
+            if session.execute(again) != "finished" or again.log != self._first.log:
+                return self._result("inconclusive", wording.drift(again))
         run = shrink(session, run, self.settings.early_timeouts, self._out_of_time)
-        again = run.again()
-        trace = session.record(again)
-        if not same_end(run, again) or again.signature != run.signature:
-            return self._result("inconclusive", f"{wording.DRIFT} {wording.once(run)}")
-        return self._result(_verdict(trace), wording.found(trace), trace)
+        run = with_fewest_points(session, run)
+        again = run.again(strictly=True)
+        trace, remarks = _record(session, again, self._finds_races)
+        if not same_end(run, again) or again.log != run.log:
+            return self._result("inconclusive", f"{wording.drift(again)} {wording.once(run)}")
+        return replace(self._result(_verdict(trace), wording.found(trace), trace), _remarks=remarks)
+
+
+def _record(
+    session: Session, run: Run, races: bool, observe: Callable[[], object] | None = None
+) -> tuple[Trace, Remarks]:
+    session.monitor.attach(run, explains=races)
+    trace = session.record(run, observe)
+    conflicts = run.observer.conflicts_at_end() if isinstance(run.observer, Detector) else []
+    return trace, Remarks(telling_races(conflicts, trace), tuple(run.accepted.values()))
 
 
 def _verdict(trace: Trace) -> Verdict:
@@ -190,7 +232,7 @@ def replay_in(
 ) -> Result:
     run = Run(dict(schedule.switches), events=schedule.events)
     run.points = schedule.points
-    trace = session.record(run, observe)
+    trace, remarks = _record(session, run, schedule.version > 1, observe)
     ended = trace.outcome in ("deadlock", "failure")
     if trace.outcome == "misfit":
         raise InputError(
@@ -211,4 +253,5 @@ def replay_in(
         reason=reason + wording.abandoned(session.abandoned),
         error=trace.error,
         _trace=trace,
+        _remarks=remarks,
     )

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from types import CoroutineType
 from typing import Self
 
+from repro.explorer._access import Monitor
 from repro.explorer._record import Recorder, Trace, place_of
 from repro.explorer._runtime import (
     CONTROLLED,
@@ -22,7 +23,7 @@ from repro.explorer._runtime import (
     stack_of,
 )
 from repro.explorer._state import ManagedProgram
-from repro.explorer._sync import Control, Tracer, threads
+from repro.explorer._sync import Control, threads
 
 # A thread that takes no step for this long is outside our control. Counted in looks, not read off
 # a clock, so that a suspended or starved process is not mistaken for it.
@@ -64,10 +65,9 @@ class Session:
         self.version = version
         self._around = around
         self.library = library
-        self.lock_free = lock_free
         self._tags = tuple(tags)
         self.instructions = instructions
-        self.tracer = Tracer(tags, instructions) if tags else None
+        self.monitor = Monitor(tags, instructions, library, lock_free)
         self.watched: set[Hashable] = set()
         self.control = Control(
             program, self.watched, complete=version > 1, library=library, pools=pools
@@ -87,8 +87,7 @@ class Session:
             self._affinity = Affinity()
             self._affinity.install(undo)
             self.control.install(undo, self._affinity.replacements())
-            if self.tracer is not None:
-                self.tracer.install(undo)
+            self.monitor.install(undo)
             undo.callback(self._native_threads.retire)
         except BaseException:
             undo.close()
@@ -117,14 +116,14 @@ class Session:
         run.version = self.version
         run.watched = self.watched
         run.race_free = self.race_free
-        run.tracer = self.tracer.on_begin if self.tracer else None
+        self.monitor.attach(run)
         thread = threading.Thread(name="main", daemon=False)
         context = contextvars.copy_context()
         main = run.current = threads.launch(run, thread, lambda: context.run(self._main, main))
         try:
             main.wakeup.put(None)
             self._watch(run)
-            if run.outcome in ("endless", "spinning", "blocked"):
+            if run.outcome in ("endless", "spinning", "blocked", "misfit"):
                 run.place = place_of(run.current)
                 run.blocked_at_end = [
                     a.index for a in run.live if a.deadline is None and not a.runnable()

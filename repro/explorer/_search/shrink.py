@@ -7,7 +7,7 @@ turn to the same thread's previous or next one, where the end survives it, leave
 import itertools
 from collections.abc import Callable, Iterator
 
-from repro.explorer._runtime import ControlledThread, Run
+from repro.explorer._runtime import ControlledThread, Op, Run, unpack
 from repro.explorer._search.session import Session
 
 _MAX_RUNS = 1500
@@ -56,6 +56,28 @@ def shrink(session: Session, run: Run, early_timeouts: bool, stop: Callable[[], 
             best, fruitless = attempt, 0
         else:
             skip, fruitless = skip + 1, fruitless + 1
+
+
+def with_fewest_points(session: Session, run: Run) -> Run:
+    """The same run without the switch points at which it does not switch, if it ends the same."""
+    if not run.points:
+        return run
+    needed: set[int] = set()
+    whole = run.again()
+
+    def note(chosen: ControlledThread, default: ControlledThread) -> None:
+        if chosen is not whole.current and whole.current.op is Op.ACCESS:
+            needed.add(whole.current.target.serial)
+
+    whole.before_step = note
+    session.execute(whole)
+    unneeded = run.points - needed
+    steps = map(unpack, whole.log)
+    order = [s.thread for s in steps if s.op is not Op.ACCESS or s.serial not in unneeded]
+    shorter = Run(dict(enumerate(order)), events=tuple(run.accepted))
+    shorter.points = run.points - unneeded
+    session.execute(shorter)
+    return shorter if same_end(run, shorter) else run
 
 
 def _rearranged(order: list[int]) -> Iterator[Callable[[], list[int]]]:

@@ -4,15 +4,31 @@ import traceback
 
 from repro._support import counted
 from repro.explorer._record import Trace
-from repro.explorer._runtime import MAX_STEPS, POLL, SLICE, Run
+from repro.explorer._runtime import MAX_STEPS, POLL, SLICE, Op, Run, unpack
 from repro.explorer._search.progress import Progress
 from repro.explorer._search.session import Session
 from repro.explorer._search.strategies import MAX_UNFAIR
 
-DRIFT = (
-    "the program behaves differently on the same schedule. Make all its state inside the function, "
-    "and keep out random numbers, outside input and the order of sets."
-)
+DRIFT = "the program behaves differently on the same schedule"
+_DOES = {
+    Op.BEGIN: "begin",
+    Op.START: "start a thread",
+    Op.END: "end",
+    Op.JOIN: "join a thread",
+    Op.ACQUIRE: "acquire a lock",
+    Op.TRY: "try a lock",
+    Op.RELEASE: "release a lock",
+    Op.PEEK: "look at a lock, queue or thread",
+    Op.WAIT: "return from a wait",
+    Op.PUT: "put on a queue",
+    Op.GET: "get from a queue",
+    Op.SLEEP: "sleep",
+    Op.LINE: "run a line",
+    Op.ACCESS: "access a contested variable",
+    Op.SETTLE: "return",
+    Op.EXIT: "exit",
+    Op.EXTERNAL: "act on something outside the program",
+}
 FOREIGN = (
     "the program uses a pool or a thread outside the explorer's control. "
     "Start every thread and pool inside the function."
@@ -42,7 +58,7 @@ def unfinished(search: Progress) -> str:
         why = "the budget of schedules ran out"
     else:
         why = "the budget of time or memory ran out"
-    covered = search.systematic.covered
+    covered = search.systematic.covered - search.outdated
     if covered < 0:
         extent = "not even those without a preemption are all covered"
     else:
@@ -86,43 +102,85 @@ def out_of_control(run: Run) -> str:
             f"{name} is blocked outside the explorer's control{run.place}: on input, on another "
             "process, or on a lock or thread that was made before the search"
         )
-    return FOREIGN if run.outcome == "foreign" else DRIFT
+    return FOREIGN if run.outcome == "foreign" else drift(run)
+
+
+def drift(run: Run) -> str:
+    """How `run` parted from the earlier run whose steps it was to repeat."""
+    thread, name = run.current, run.current.thread_object.name
+    if run.error is not None:
+        now = f"{name} raises {_exception(run.error)}"
+    elif run.outcome == "deadlock":
+        now = "no thread can run"
+    elif thread.left or thread not in run.live:
+        now = f"{name} has ended"
+    else:
+        waits = "waits" if thread.index in run.blocked_at_end else "is about"
+        now = f"{name} {waits} to {_DOES[thread.op]}{run.place}"
+    before = ""
+    if run.steps < len(run.expect):
+        due = unpack(run.expect[run.steps])
+        who = (
+            run.threads[due.thread].thread_object.name
+            if due.thread < len(run.threads)
+            else "a further thread"
+        )
+        same = (due.thread, due.op) == (thread.index, thread.op) and " is about " in now
+        before = f", where before {who} went on to {_DOES[due.op]}" + " (a different one)" * same
+    return (
+        f"{DRIFT}, from step {run.steps} on: {now}{before}. Make all its state inside the "
+        "function, and keep out random numbers, outside input and the order of sets."
+    )
+
+
+def unwatched(error: Exception) -> str:
+    return (
+        "no hang or failure, but the explorer could not watch all that threads read and write, "
+        f"which is no fault of the program's ({_exception(error)}). Turn races off to search "
+        "without that."
+    )
 
 
 def abandoned(threads: int) -> str:
     return f" ({counted(threads, 'thread')} could not be stopped)" if threads else ""
 
 
-def assumptions(search: Progress, session: Session) -> tuple[str, ...]:
-    settings = search.settings
-    if session.tracer is None:
-        notes = [
-            "Threads switch only at operations on locks, queues, threads and the clock. A race on "
-            "data that no lock guards can be missed: preempt between lines to look for one."
-        ]
-    elif session.tracer.used:
-        grain = "instructions" if session.instructions else "lines"
-        notes = [
-            "Threads switch only at operations on locks, queues, threads and the clock, and "
-            f"between the {grain} of the chosen modules."
-        ]
+def _switches(session: Session, races: bool) -> str:
+    lines = session.monitor.lines
+    text = "Threads switch only at operations on locks, queues, threads and the clock"
+    if lines is not None and lines.used:
+        grain = "instructions" if lines.instructions else "lines"
+        text += f", and between the {grain} of the chosen modules"
+    if races:
+        points = len(session.monitor.findings.points)
+        text += (
+            f", and where they contest data ({counted(points, 'place') if points else 'nowhere'}). "
+            "Built-in code is never split, and what an extension module keeps to itself is not "
+            "watched. Nor is the synchronization code of the standard library or of taskgroup."
+        )
+    elif lines is None:
+        text += ". A race on data that no lock guards can be missed: turn races on to look for one."
     else:
-        notes = ["No code of the chosen modules ran, so threads switched only at lock operations."]
+        text += "."
+    return text if lines is None or lines.used else f"No code of the chosen modules ran. {text}"
+
+
+def assumptions(search: Progress, session: Session, races: bool) -> tuple[str, ...]:
+    settings = search.settings
+    notes = [_switches(session, races)]
     if search.schedules and not search.threaded:
         notes.append("The program is meant to start no thread: it started none.")
     notes += session.control.assumptions()
     pruning = search.systematic.pruning if search.systematic else "off"
-    if pruning == "checked" and search.systematic and search.systematic.pruned:
-        notes.append(
-            "A schedule was pruned where it reached the same state as another: the same steps on "
-            "each lock, and equal data. Not compared: files, the globals of standard and installed "
-            "modules, and what an unfinished loop or built-in function holds."
-        )
-    elif pruning == "trusted":
+    if pruning == "predicted" and settings.prune:
         notes.append(
             "Schedules that only reorder operations on different locks were pruned. That is sound "
             "only if threads touch shared data under a common lock and nowhere else."
-            + ("" if settings.prune else " Random reorderings showed no sign that they do not.")
+        )
+    elif search.systematic is not None and search.systematic.pruned:
+        notes.append(
+            "A schedule was pruned where it differed from another only in the order of steps that "
+            "touch no common lock or variable. The order of output and of log lines does not count."
         )
     if search.timed and not settings.early_timeouts:
         notes.append("A sleep or a timeout ends only when no thread can run.")

@@ -2,9 +2,7 @@
 
 from repro.explorer._sync import threads
 from repro.explorer._sync.clock import REAL_CLOCK, real_time
-from repro.explorer._sync.conditions import Waiter
 from repro.explorer._sync.control import Control
-from repro.explorer._sync.lines import Source, Tracer, tags_for
 from repro.explorer._sync.locks import Lock, RLock
 from repro.explorer._sync.queues import SimpleQueue, contents
 from repro.explorer._sync.threads import awaited_at_exit
@@ -16,14 +14,10 @@ __all__ = [
     "Lock",
     "RLock",
     "SimpleQueue",
-    "Source",
-    "Tracer",
-    "Waiter",
     "awaited_at_exit",
     "contents",
     "other_threads",
     "real_time",
-    "tags_for",
     "threads",
     "uncontrolled_thread_shares",
 ]

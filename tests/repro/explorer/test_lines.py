@@ -38,17 +38,18 @@ def one_line():
     "source", [__name__, __file__, sys.modules[__name__], two_lines, "tests.repro"]
 )
 def test_a_lost_update_is_found_between_lines_and_the_schedule_remembers_which(source):
-    result = repro.explore(two_lines, lines=[source])
+    result = repro.explore(two_lines, lines=[source], races=False)
     assert (result.verdict, str(result.error)[:11]) == ("failure", "lost update")
     assert "n = x + 1  [preempted]" in result.explain()
     assert repro.replay(two_lines, result.schedule).verdict == "failure"
 
 
 def test_without_lines_it_is_missed_and_the_result_says_that_it_could_be():
-    result = repro.explore(two_lines)
+    result = repro.explore(two_lines, races=False)
     assert result.verdict == "exhausted"
     assert "A race on data that no lock guards can be missed" in result.assumptions[0]
-    assert "No code of the chosen" in repro.explore(two_lines, lines=["json"]).assumptions[0]
+    result = repro.explore(two_lines, lines=["json"], races=False)
+    assert "No code of the chosen" in result.assumptions[0]
 
 
 def test_a_lock_cures_it():
@@ -58,9 +59,9 @@ def test_a_lock_cures_it():
 
 
 def test_an_update_on_one_line_needs_instructions():
-    assert repro.explore(one_line, lines=[__name__]).verdict == "exhausted"
+    assert repro.explore(one_line, lines=[__name__], races=False).verdict == "exhausted"
     for _ in range(3):
-        result = repro.explore(one_line, instructions=True)
+        result = repro.explore(one_line, instructions=True, races=False)
         assert result.verdict == "failure"
         assert repro.replay(one_line, result.schedule).verdict == "failure"
 

@@ -10,9 +10,8 @@ from contextlib import suppress
 import pytest
 
 import repro
+from repro.explorer._search import Search, Session, Settings
 from repro.explorer._search import search as _search
-from repro.explorer._search.search import Search, Settings
-from repro.explorer._search.session import Session
 from tests.repro.explorer.classics import together
 
 LOCKED = ("a", "b", "ab", "ba", "try", "own", "wait", "timed", "notify", "put", "get", "poll")
@@ -97,7 +96,7 @@ class World:
                 return self.unguarded
 
 
-def outcomes(scripts, bound, prune, watched=set):
+def outcomes(scripts, bound, prune, watched=set, races=False):
     """Every end that the search reaches, deadlocks too, and how many runs that took."""
     ends, runs, current = set(), 0, []
 
@@ -119,7 +118,7 @@ def outcomes(scripts, bound, prune, watched=set):
 
     with Session(program) as session:
         session.watched = watched()
-        for run in Search(session, Settings(bound, prune=prune, timeout=None))._runs():
+        for run in Search(session, Settings(bound, prune=prune, timeout=None, races=races))._runs():
             session.execute(run, lambda run=run: ends.add((run.outcome, repr(current))))
             runs += 1
     assert {outcome for outcome, _ in ends} <= {"finished", "deadlock"}
@@ -136,12 +135,12 @@ def random_scripts(seed, ops, bound):
     return scripts
 
 
-def compare(seeds, ops, bound, prune):
+def compare(seeds, ops, bound, prune, races=False):
     saved = 0
     for seed in seeds:
         scripts = random_scripts(seed, ops, bound)
-        expected, all_runs = outcomes(scripts, bound, False)
-        found, runs = outcomes(scripts, bound, prune)
+        expected, all_runs = outcomes(scripts, bound, False, races=races)
+        found, runs = outcomes(scripts, bound, prune, races=races)
         assert found == expected, scripts
         saved += all_runs - runs
     assert saved > 0
@@ -158,10 +157,10 @@ def test_pruning_loses_nothing_where_locks_guard_the_data(seeds, bound):
 
 @pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
 @pytest.mark.parametrize("bound", [2, None])
-def test_comparing_data_loses_nothing_where_they_do_not(seeds, bound, monkeypatch):
+@pytest.mark.parametrize("races", [True, False])
+def test_pruning_by_accesses_loses_nothing_where_they_do_not(seeds, bound, races, monkeypatch):
     monkeypatch.setattr(_search, "UNPRUNED_RUNS", 0)
-    monkeypatch.setattr(_search, "order_is_irrelevant", lambda session, stop: False)
-    compare(seeds, RACY, bound, None)
+    compare(seeds, RACY, bound, None, races)
 
 
 @pytest.mark.parametrize(
@@ -189,7 +188,7 @@ def test_passing_over_releases_loses_nothing(seeds):
         assert outcomes(scripts, 1, False)[0] == outcomes(scripts, 1, False, Everything)[0], scripts
 
 
-def test_comparing_data_allows_for_an_operand_that_it_cannot_see(monkeypatch, capsys):
+def test_pruning_allows_for_an_operand_that_is_held_across_steps(monkeypatch, capsys):
     def program():
         total, lock, order = [0], threading.Lock(), []
 
@@ -212,11 +211,10 @@ def test_comparing_data_allows_for_an_operand_that_it_cannot_see(monkeypatch, ca
         thread.join()
         print(total, *order)
 
-    repro.explore(program, None, prune=False)
+    repro.explore(program, None, prune=False, races=False)
     expected = set(capsys.readouterr().out.splitlines())
     monkeypatch.setattr(_search, "UNPRUNED_RUNS", 0)
-    monkeypatch.setattr(_search, "order_is_irrelevant", lambda session, stop: False)
-    repro.explore(program, None)
+    repro.explore(program, None, races=False)
     assert set(capsys.readouterr().out.splitlines()) == expected
 
 
@@ -238,31 +236,4 @@ def test_a_lock_free_claim_is_lost_only_on_the_callers_word(monkeypatch):
     assert "sound only if threads touch shared data under a common lock" in trusting.assumptions[1]
     assert repro.explore(claims, None).verdict == "failure"
     monkeypatch.setattr(_search, "UNPRUNED_RUNS", 0)
-    assert repro.explore(claims, None).verdict == "failure"
-
-
-@pytest.mark.parametrize(
-    ("guard", "state", "pruning"),
-    [
-        (True, list, "trusted"),
-        (False, list, "checked"),
-        (True, random.Random, "checked"),  # whose state cannot be read
-    ],
-)
-def test_left_to_decide_it_trusts_only_what_reorderings_bear_out(
-    guard, state, pruning, monkeypatch
-):
-    def program():
-        shared, log, _held = threading.Lock(), [], state()
-
-        def work(name):
-            with shared if guard else threading.Lock():
-                log.append(name)
-
-        together(lambda: work("a"), lambda: work("b"))
-
-    monkeypatch.setattr(_search, "UNPRUNED_RUNS", 0)
-    with Session(program) as session:
-        search = Search(session, Settings())
-        assert search.run().verdict == "exhausted"
-    assert search.systematic.pruning == pruning
+    assert repro.explore(claims, None, races=False).verdict == "failure"

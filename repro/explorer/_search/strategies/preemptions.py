@@ -5,43 +5,38 @@ of a later run, filed under its number of preemptions, so no schedule runs twice
 
 Pruning drops a plan that leads to a state which another plan reaches at no greater cost. (Sleep
 sets would lose schedules under a bound, since the equivalent order may need more preemptions.)
-Two states are the same if each lock saw the same steps in the same order, and:
+Two states are the same if the same steps led to them, with every two that depend on each other in
+the same order. `Run.key` is a hash of just that. There are two ways to compare:
 
-- "trusted": nothing more, which is sound if shared data is touched only under locks. The state
-  after a step is then known before it runs.
-- "checked": the program's data is the same too, which takes a run to find out. Operands that a
-  thread holds in the middle of an expression cannot be read, so the state in which it took them
-  stands in for them.
+- "predicted": threads affect each other only through steps, so the state after a step is known
+  before it runs.
+- "observed": some accesses race between steps. Their order enters the hash only once they have
+  happened, so it takes a run to find that a state is not new.
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from repro.explorer._runtime import SLICE, ControlledThread, Event, Op, Option, Run
-from repro.explorer._search.fingerprint import Fingerprints
 
 # With no bound on preemptions, how often one schedule may be unfair. See `Option.unfair`.
 MAX_UNFAIR = 2
 # More plans than this are not kept. No search could run them all, and it ends as incomplete.
 MAX_PLANS = 1_500_000
 
-Pruning = Literal["off", "checked", "trusted"]
-
-
-# By index, the threads that hold operands: their `past`, and the choice that led to it.
-_Held = dict[int, tuple[int, Hashable]]
+Pruning = Literal["off", "observed", "predicted"]
+_Pairs = tuple[tuple[int, int], ...]
 
 
 class _Plan(NamedTuple):
-    earlier: tuple[tuple[int, int], ...]
-    last: tuple[tuple[int, int], ...]  # one switch, or none in the first plan
-    signature: int | None
+    earlier: _Pairs  # switches
+    last: _Pairs  # one more, or none
+    events: _Pairs
+    log: Sequence[int]  # of the run that filed it
+    steps: int  # how many of those come before its last choice
     unfair: int
     state: Hashable
-    held: _Held
-    events: tuple[tuple[int, int], ...] = ()
-    steps: int = 0  # that come before its last event
 
 
 def _independent(run: Run) -> ControlledThread | None:
@@ -57,18 +52,20 @@ def _independent(run: Run) -> ControlledThread | None:
     return None
 
 
+def _turn_is_unseen(run: Run) -> bool:
+    """Whether the running thread has done nothing in this turn that another thread could see.
+
+    To preempt it now is the same as not to have chosen it, which costs less.
+    """
+    return run.trusts_locks() and run.streak == 0 and run.latest_op() in (Op.BEGIN, Op.JOIN)
+
+
 class FewestPreemptions:
-    def __init__(
-        self,
-        bound: int | None,
-        *,
-        pruning: Pruning,
-        early_timeouts: bool,
-        library: tuple[str, ...] = (),
-    ) -> None:
+    """Iterate over it to get the runs, and execute each before asking for the next."""
+
+    def __init__(self, bound: int | None, *, pruning: Pruning, early_timeouts: bool) -> None:
         self._bound = bound
         self.pruning = pruning
-        self._fingerprints = Fingerprints(library)
         self.pruned = 0  # plans dropped
         self._early_timeouts = early_timeouts
         self._plans: defaultdict[int, list[_Plan]] = defaultdict(list)  # by preemptions
@@ -76,8 +73,6 @@ class FewestPreemptions:
         self._cheapest: dict[Hashable, int] = {}  # the fewest preemptions that reach each state
         self._dropped_at: int | None = None
         self._unfair = 0  # of the plan being run
-        self._held: _Held = {}  # at the latest choice of this run
-        self._latest: Hashable = None  # that choice
         self.level = 0  # the preemptions of the plan being run
 
     @property
@@ -90,7 +85,7 @@ class FewestPreemptions:
         return self._dropped_at is None and not self._plans
 
     def __iter__(self) -> Iterator[Run]:
-        self._plans[0].append(_Plan((), (), None, 0, None, {}))
+        self._plans[0].append(_Plan((), (), (), (), 0, 0, None))
         while self._plans:
             self.level = min(self._plans)
             plans = self._plans[self.level]
@@ -102,84 +97,53 @@ class FewestPreemptions:
                     and self._cheapest.get(plan.state, self.level) < self.level
                 ):
                     continue
-                self._unfair, self._held = plan.unfair, plan.held
-                self._latest = plan.state or (plan.signature, plan.last)
+                self._unfair = plan.unfair
                 run = Run(
                     dict(plan.earlier + plan.last),
                     self._choose,
                     events=plan.events,
-                    expect=plan.signature,
+                    expect=plan.log[: plan.steps],
                     hashing=self.pruning != "off",
                 )
-                run.planned = max(run.planned, plan.steps - 1)
                 run.event_chooser = self._offered
                 yield run
             del self._plans[self.level]
 
     def _choose(self, run: Run, default: ControlledThread) -> ControlledThread:
         goes_on = default is run.current and default.runnable()
-        if self.level == self._bound and goes_on and self.pruning != "trusted":
+        if self.level == self._bound and goes_on and self.pruning != "predicted":
             return default
-        if (
-            self.pruning == "trusted"
-            and self._bound is None
-            and (alone := _independent(run)) is not None
-        ):
-            if not self._is_new(self._state_after(run, alone, self._unfair), self.level):
+        if self._bound is None and (alone := _independent(run)) is not None:
+            if not self._is_new(self._state(run, alone, self._unfair), self.level):
                 run.chooser = None
             return alone
-        onward = True
-        earlier = tuple(run.switches)
-        options = [option for option in run.options(default) if self._allowed(option)]
-        data = None
-        if self.pruning == "checked" and len(options) > 1:
-            data = self._data(run)
+        if goes_on and _turn_is_unseen(run):
+            options = [Option(default, 0, False)]
+        else:
+            options = [option for option in run.options(default) if self._allowed(option)]
+        earlier, events = tuple(run.switches), tuple(run.accepted)
         for option in options:
             cost = self.level + option.cost
             unfair = self._unfair + option.unfair
-            state = None
-            if self.pruning == "trusted":
-                state = self._state_after(run, option.thread, unfair)
-            elif data is not None:
-                state = hash((run.key, data, option.thread.index, self._bound is None and unfair))
-            if option.thread is default and len(options) > 1:
-                self._latest = state or run.signature
+            state = self._state(run, option.thread, unfair)
             if state is not None and not self._is_new(state, cost):
                 self.pruned += 1
-                onward = onward and option.thread is not default
-                continue
-            if option.thread is not default:
+                if option.thread is default:
+                    run.chooser = None  # Another run covers what follows. This one just finishes.
+            elif option.thread is not default:
                 last = ((run.steps, option.thread.index),)
-                self._file(
-                    cost,
-                    _Plan(
-                        earlier, last, run.signature, unfair, state, self._held, tuple(run.accepted)
-                    ),
-                )
-        if not onward:
-            run.chooser = None  # Another run covers what follows. This one just finishes.
+                self._file(cost, _Plan(earlier, last, events, run.log, run.steps, unfair, state))
         return default
 
     def _offered(self, run: Run, event: Event) -> bool:
         """An event costs a preemption, and is unfair since it could happen again and again."""
-        me = run.current
         if (event != "delay" or self._early_timeouts) and self._affords(1, True):
-            events = (*run.accepted, (me.offers, me.index))
+            events = (*run.accepted, (run.current.offers, run.current.index))
             plan = _Plan(
-                tuple(run.switches), (), None, self._unfair + 1, None, {}, events, run.steps
+                tuple(run.switches), (), events, run.log, run.steps, self._unfair + 1, None
             )
             self._file(self.level + 1, plan)
         return False
-
-    def _data(self, run: Run) -> Hashable:
-        data = self._fingerprints.of(run)
-        if data is None:
-            return None
-        before, self._held = self._held, {}
-        for thread in self._fingerprints.holding:
-            past, choice = before.get(thread.index, (None, None))
-            self._held[thread.index] = thread.past, choice if past == thread.past else self._latest
-        return data, frozenset(self._held.items())
 
     def _allowed(self, option: Option) -> bool:
         if option.unfair and not self._early_timeouts and not option.thread.runnable():
@@ -191,7 +155,12 @@ class FewestPreemptions:
             return self._unfair + unfair <= MAX_UNFAIR
         return self.level + cost <= self._bound
 
-    def _state_after(self, run: Run, thread: ControlledThread, unfair: int) -> Hashable:
+    def _state(self, run: Run, thread: ControlledThread, unfair: int) -> Hashable:
+        """What stands for the state once `thread` has taken the next step, or None."""
+        if self.pruning == "off":
+            return None
+        if self.pruning == "observed":
+            return hash((run.key, thread.index, self._bound is None and unfair))
         past = run.past_after(thread)
         key = run.key - thread.past + past
         # Under a bound it matters who is running, as that thread goes on for free.

@@ -1,0 +1,18 @@
+"""Watching what threads read and write, and finding the accesses that race.
+
+lines      the modules between whose lines the user wants switches
+operands   reading an instruction's operands from its frame
+memory     variables, and which of them an operation touches
+calls      the same for calls of built-in code
+sites      the instructions of a function that may touch shared data
+scope      whose code is watched
+detector   happens-before in one run, and the accesses that it does not order
+monitor    getting called at those instructions, on each version of Python
+"""
+
+from repro.explorer._access.detector import Access, Conflict, Detector, Findings
+from repro.explorer._access.lines import Source, tags_for
+from repro.explorer._access.monitor import Monitor
+from repro.explorer._access.sites import Site
+
+__all__ = ["Access", "Conflict", "Detector", "Findings", "Monitor", "Site", "Source", "tags_for"]

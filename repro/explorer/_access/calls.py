@@ -1,0 +1,221 @@
+"""What a call reads and writes when the code that it runs is built in, and so cannot be watched."""
+
+import _queue
+import _thread
+import collections
+import contextvars
+import datetime
+import decimal
+import functools
+import io
+import operator
+import re
+import struct
+import sys
+import types
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+from repro.explorer._access.memory import (
+    ATOMS,
+    CONTAINERS,
+    READ,
+    RESIZE,
+    SEQUENCES,
+    WRITE,
+    Footprint,
+    Memory,
+    is_builtin,
+)
+
+_CACHED_FUNCTION = type(functools.cache(int))
+_BOUND = (types.BuiltinMethodType, types.MethodWrapperType)
+_UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
+
+# Objects whose methods change nothing that another thread can see, or that synchronize.
+_INERT: tuple[Any, ...] = (
+    *ATOMS,
+    *(tuple, frozenset, range, slice, type, property, BaseException, weakref.ref),
+    *(re.Pattern, re.Match, struct.Struct, decimal.Decimal, decimal.Context),
+    *(datetime.date, datetime.time, datetime.timedelta, datetime.tzinfo),
+    *(types.FunctionType, types.CodeType, types.FrameType, types.GetSetDescriptorType),
+    *(contextvars.ContextVar, contextvars.Context, _thread._local),
+    *(_thread.LockType, _thread.RLock, _queue.SimpleQueue),
+)
+_ATTRIBUTE_CALLS = {
+    **dict.fromkeys(("getattr", "hasattr", "__getattribute__"), READ),
+    **dict.fromkeys(("setattr", "delattr", "__setattr__", "__delattr__"), WRITE),
+}
+# Methods of a dict or set whose first argument is the one key that they touch.
+_KEYED = {
+    **dict.fromkeys(("get", "__getitem__", "__contains__"), READ),
+    **dict.fromkeys(("__setitem__", "setdefault", "add", "discard", "remove"), WRITE),
+    **dict.fromkeys(("pop", "__delitem__"), RESIZE),
+}
+_READ_ONLY = frozenset(
+    [
+        "copy",
+        "count",
+        "index",
+        "keys",
+        "values",
+        "items",
+        "union",
+        "intersection",
+        "difference",
+        "symmetric_difference",
+        "issubset",
+        "issuperset",
+        "isdisjoint",
+        "getvalue",
+        "getstate",
+        "tell",
+        "tolist",
+        "tobytes",
+        "decode",
+        "hex",
+        "find",
+        "startswith",
+        "endswith",
+        "digest",
+        "hexdigest",
+        "get",
+        "__getitem__",
+        "__contains__",
+        "__len__",
+        "__iter__",
+        "__reversed__",
+        "__eq__",
+        "__ne__",
+        "__repr__",
+        "__str__",
+        "__hash__",
+        "__copy__",
+        "__reduce__",
+        "__reduce_ex__",
+        "__sizeof__",
+    ]
+)
+# These keep or pass on their arguments, or look only at their types.
+_NOT_INSPECTING = frozenset(
+    [
+        "append",
+        "appendleft",
+        "insert",
+        "isinstance",
+        "issubclass",
+        "id",
+        "callable",
+        "type",
+        "super",
+        "partial",
+    ]
+)
+# Functions that change their first argument.
+_MUTATING = re.compile(r"_?heap|insort|setitem|delitem|i(add|concat|or|and|sub)$|pack_into")
+
+_SYSTEM_MODULES = ("posix", "nt", "io", "_io", "fcntl", "_socket", "_winapi", "msvcrt")
+_SYSTEM_OBJECTS = ("sqlite3", "socket", "_socket", "ssl", "_ssl")  # by the module of their class
+_SYSTEM_READS = re.compile(r"[lf]?stat|listdir|scandir|access|readlink|getcwd|_path_(is|exists)")
+_SYSTEM_CONSTANTS = re.compile(
+    r"get(pp?id|e?[ug]id|_terminal|host)|fspath|urandom|cpu_count|sched_|strerror|times|uname"
+    r"|sysconf|isatty|text_encoding|_path_(norm|split)|inet_|[hn]to[hn]|register_at_fork"
+)
+
+
+def call(memory: Memory, callee: Any, arguments: Sequence[Any]) -> Footprint:
+    kind = type(callee)
+    if kind is types.FunctionType:
+        return ()
+    if kind in _UNBOUND:
+        return _method(memory, callee.__name__, arguments[0], arguments[1:]) if arguments else ()
+    if kind in _BOUND:
+        owner = callee.__self__
+        if owner is None or type(owner) is types.ModuleType:
+            return _function(memory, callee.__module__, callee.__name__, arguments)
+        return _method(memory, callee.__name__, owner, arguments)
+    if kind is types.MethodType:
+        return call(memory, callee.__func__, (callee.__self__, *arguments))
+    if kind is functools.partial:
+        return call(memory, callee.func, (*callee.args, *arguments))
+    if kind is _CACHED_FUNCTION:
+        # The standard library caches only what is the same whoever computes it.
+        module = str(getattr(callee, "__module__", "")).partition(".")[0]
+        if module in sys.stdlib_module_names:
+            return ()
+        memory.calls_back = True
+        return memory.whole(callee, WRITE)
+    if issubclass(kind, type):
+        inspects = is_builtin(callee) or issubclass(callee, (*CONTAINERS, tuple))
+        return (
+            memory.inspect(arguments) if inspects and callee.__name__ not in _NOT_INSPECTING else ()
+        )
+    return memory.inspect(arguments) if kind is operator.itemgetter else ()
+
+
+def subscript(memory: Memory, holder: Any, key: object, mode: int) -> Footprint:
+    kind = type(holder)
+    if issubclass(kind, CONTAINERS):
+        if mode == READ and kind is collections.defaultdict and memory.may_lack(holder, key):
+            mode, memory.calls_back = WRITE, True
+        return memory.item(holder, key, mode)
+    if kind is types.MappingProxyType:
+        return memory.inspect((holder,))
+    if issubclass(kind, _INERT) or type(getattr(kind, "__getitem__", None)) not in _UNBOUND:
+        return ()
+    return memory.whole(holder, READ if mode == READ else WRITE)  # such as an array of NumPy's
+
+
+def _function(memory: Memory, module: str | None, name: str, arguments: Sequence[Any]) -> Footprint:
+    if module in _SYSTEM_MODULES:
+        if _SYSTEM_CONSTANTS.match(name):
+            return ()
+        return ((memory.system, READ if _SYSTEM_READS.match(name) else WRITE),)
+    if not arguments or name in _NOT_INSPECTING:
+        return ()
+    first = arguments[0]
+    if name in _ATTRIBUTE_CALLS:
+        return _method(memory, name, first, arguments[1:])
+    if name == "vars":
+        memory.expose_attributes(first)
+    elif name == "next":
+        return advance(memory, first)
+    elif name == "print":
+        streams = (each for each in (*arguments, sys.stdout) if issubclass(type(each), io.IOBase))
+        return [*memory.inspect(arguments), *_method(memory, "write", next(streams, None), ())]
+    elif issubclass(type(first), CONTAINERS) and _MUTATING.match(name):
+        return memory.rewrite(first)
+    return memory.inspect(arguments)
+
+
+def advance(memory: Memory, iterator: object) -> Footprint:
+    """Take an item from an iterator that other threads may have too."""
+    if type(getattr(type(iterator), "__next__", None)) is not types.WrapperDescriptorType:
+        return memory.inspect((iterator,))
+    return [*memory.whole(iterator, WRITE), *memory.inspect((iterator,))]
+
+
+def _method(memory: Memory, name: str, owner: Any, arguments: Sequence[Any]) -> Footprint:
+    kind = type(owner)
+    if name in _ATTRIBUTE_CALLS:
+        named = arguments and type(arguments[0]) is str
+        return memory.attribute(owner, arguments[0], _ATTRIBUTE_CALLS[name]) if named else ()
+    if issubclass(kind, CONTAINERS):
+        if name in _KEYED and arguments and not issubclass(kind, SEQUENCES):
+            return memory.item(owner, arguments[0], _KEYED[name])
+        if name in _READ_ONLY:
+            return memory.inspect((owner, *arguments))
+        return memory.rewrite(owner, () if name in _NOT_INSPECTING else arguments)
+    if issubclass(kind, _INERT) or hasattr(object, name):
+        return memory.inspect(arguments)
+    if name == "__next__":
+        return advance(memory, owner)
+    if kind is types.MappingProxyType:
+        return memory.inspect((owner,))
+    is_file = issubclass(kind, io.IOBase) and not issubclass(kind, io.StringIO | io.BytesIO)
+    if is_file or kind.__module__ in _SYSTEM_OBJECTS:
+        # The order of what is printed is not the program's own data.
+        streams = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
+        return () if any(owner is each for each in streams) else ((memory.system, WRITE),)
+    return [*memory.whole(owner, READ if name in _READ_ONLY else WRITE), *memory.inspect(arguments)]

@@ -1,0 +1,302 @@
+"""Finding the accesses of one run that race, with vector clocks.
+
+Two accesses conflict if they touch one variable and one of them writes. They race if no chain of
+steps orders them. Only a step before which the search may switch counts as ordering anything, so
+for every such chain the search also tries the opposite order.
+
+The sites of a race become switch points for later runs. An access at a switch point is a step on
+its variables, as an access to a volatile field is in Java. Once no run shows a race at any other
+site, threads affect each other only through steps. That is what makes it enough to switch only at
+steps, and sound to skip schedules that only reorder independent ones.
+"""
+
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import NamedTuple
+
+from repro.explorer._access.memory import (
+    CONFLICTS,
+    READ,
+    READ_ITEM,
+    Footprint,
+    Memory,
+    WrittenNames,
+)
+from repro.explorer._access.operands import read_slots
+from repro.explorer._access.scope import Owner, Scope
+from repro.explorer._access.sites import SOLE_REFERENCE, Site, Sites
+from repro.explorer._runtime import SLICE, ControlledThread, Op, Resource, Run
+
+# A thread that passes this many sites without a step may be spinning on a flag, so it gives way.
+# After so many such turns in a row it no longer does, and the session sees that it has stalled.
+SITES_PER_TURN, MAX_TURNS = 50_000, 100
+
+# By thread, the number of its accesses that are known to have happened. Never changed in place.
+Clock = dict[int, int]
+
+
+class Access(NamedTuple):
+    thread: int
+    number: int  # among its thread's accesses
+    clock: Clock  # of the other threads
+    site: Site
+    mode: int
+    past: int  # its thread's hash at the time
+    steps: int  # that the run had taken, or one more than it ever took if the access was only due
+
+    @property
+    def writes(self) -> bool:
+        return self.mode not in (READ, READ_ITEM)
+
+
+class Conflict(NamedTuple):
+    """Two accesses that nothing but the schedule has put in this order."""
+
+    first: Access
+    second: Access
+
+
+class Findings:
+    """What the runs of a session have shown about the program's data."""
+
+    def __init__(self) -> None:
+        self.points: set[int] = set()  # tags of the sites that take part in a race
+        self.written = WrittenNames()
+        # Grows whenever a run shows that it, or earlier ones, overlooked something.
+        self.revision = 0
+        self.lock_free = False  # a thread other than the first has run the library's lock-free code
+        self.error: Exception | None = None  # that kept some access from being seen
+
+    def add_point(self, site: Site) -> None:
+        if site.tag not in self.points:
+            self.points.add(site.tag)
+            self.revision += 1
+
+
+class Detector:
+    """Observes one run. `on_threads()` is called on its first thread when that starts a second.
+
+    With `learns`, races go into `findings`. Without, they only tell apart the hashes of runs that
+    differ in their order. With `explains`, every one is kept in `conflicts`.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        scope: Scope,
+        findings: Findings,
+        on_threads: Callable[[], None],
+        *,
+        learns: bool,
+        explains: bool,
+    ) -> None:
+        self.run = run
+        self.scope = scope
+        self.findings = findings
+        self.memory = Memory(findings.written, thorough=explains)
+        self.learns = learns
+        self.explains = explains
+        self.conflicts: list[Conflict] = []
+        self.trackers: list[Tracker] = []
+        self._on_threads = on_threads
+
+    def on_thread(self, thread: ControlledThread) -> None:
+        # Until there is a second thread, all that the first does happens before everything else.
+        if thread.index == 1:
+            self.trackers.append(Tracker(self, self.run.threads[0], {}))
+            self._on_threads()
+        if thread.index:
+            self.trackers.append(Tracker(self, thread, self.run.current.tracker.now()))
+
+    def on_step(self, thread: ControlledThread) -> None:
+        tracker: Tracker | None = thread.tracker
+        if tracker is None:
+            return
+        target = thread.target
+        if target is not thread or thread.op is not Op.ACCESS:
+            tracker.turns = 0
+        tracker.sites_left = SITES_PER_TURN
+        if thread.branch:
+            tracker.called_back = False
+        if isinstance(target, ControlledThread):
+            for other in self.run.threads if thread.op in (Op.SETTLE, Op.EXIT) else (target,):
+                if other.done:
+                    tracker.clock = _joined(tracker.clock, other.tracker.now())
+        elif thread.op is not Op.ACCESS:
+            earlier = target.clock if target.clock_of is self.run else {}
+            if thread.branch:
+                tracker.clock = _joined(tracker.clock, earlier)
+            target.clock, target.clock_of = _joined(tracker.now(), earlier), self.run
+
+    def conflicts_at_end(self) -> list[Conflict]:
+        """Call it once. An access that a thread stood before conflicts as if it had come next."""
+        for thread in self.run.live:
+            if isinstance(point := thread.target, _Point) and thread is not self.run.current:
+                thread.tracker.record(point.site, point.footprint, self.run.steps + 1)
+        return self.conflicts
+
+
+def _joined(clock: Clock, other: Clock) -> Clock:
+    later = {thread: count for thread, count in other.items() if count > clock.get(thread, 0)}
+    return clock | later if later else clock
+
+
+class _Point(Resource):
+    """What a step at a switch point acts on. Reads of one variable commute."""
+
+    def __init__(self, thread: int, site: Site, footprint: Footprint) -> None:
+        self._thread = thread
+        self.site = site
+        self.footprint = footprint
+        self.serial = site.tag
+
+    @property
+    def history(self) -> int:
+        return sum(
+            hash((other.past, other.mode))
+            for variable, mode in self.footprint
+            for other in variable.values()
+            if other.thread != self._thread and other.mode in CONFLICTS[mode]
+        )
+
+    @history.setter
+    def history(self, past: int) -> None:
+        """The access is recorded with its thread's hash, and so becomes part of the history."""
+
+
+class Tracker:
+    """Records the accesses of one thread. Its methods run inside tracing events."""
+
+    def __init__(self, detector: Detector, thread: ControlledThread, clock: Clock) -> None:
+        thread.tracker = self
+        self._detector = detector
+        self._memory = detector.memory
+        self._written = detector.findings.written.anywhere
+        self._thread = thread
+        self._run = thread.run
+        self.clock = clock
+        self._count = 0
+        self._unrecorded: set[str] = set()  # names that it read when no thread had written them
+        self.sites_left = SITES_PER_TURN
+        self.turns = 0  # that it has used up since its last real step
+        self.called_back = False  # by the library's lock-free code, since its last branch
+        # The frame and offset of an instruction that may call back, and what it accesses.
+        self._miss: tuple[int, int, Footprint] | None = None
+
+    def now(self) -> Clock:
+        return self.clock | {self._thread.index: self._count}
+
+    def visit(self, site: Site, frame: FrameType) -> None:
+        """`frame` is about to execute the instruction at `site`."""
+        self.sites_left -= 1
+        if not self.sites_left:
+            self._give_way()
+        if site.new:
+            made = read_slots(frame, site.new)
+            if sys.getrefcount(made[0]) <= SOLE_REFERENCE:
+                self._memory.forget(made[0])
+            del made
+        if site.effect is None:
+            return
+        is_point = site.tag in self._run.points
+        name = site.reads
+        if name is None or name in self._written or is_point or self._memory.thorough:
+            self._memory.cautious = is_point
+            footprint = site.effect(self._memory, site, frame)
+            if footprint or is_point:
+                self._access(site, frame, footprint)
+        else:
+            self._unrecorded.add(name)
+
+    def enter(self, sites: Sites, frame: FrameType) -> None:
+        """A call of `frame`'s function begins."""
+        site, scope = sites.entry, self._detector.scope
+        if site.new:
+            for made in read_slots(frame, site.new):
+                self._memory.forget(made)
+        caller, miss = frame.f_back, self._miss
+        if caller is None:
+            return
+        footprint: Footprint = ()
+        if miss is not None and miss[:2] == (id(caller), caller.f_lasti):
+            footprint = miss[2]  # The miss is behind it, and the store still to come.
+        elif (
+            sites.is_task
+            and scope.is_lock_free(caller.f_code)
+            and scope.owner(site.file) is Owner.PROGRAM
+        ):
+            # The library's claim of an item is no step. Unless one falls between two items, no
+            # other thread would ever get the second, and a race between them would go unseen.
+            if self.called_back and self._detector.learns:
+                self._detector.findings.add_point(site)
+            if site.tag in self._run.points and len(self._run.live) > 1:
+                self._run.step(self._thread, Op.ACCESS, _Point(self._thread.index, site, ()))
+            self.called_back = True
+            return
+        if footprint or site.tag in self._run.points:
+            self._access(site, frame, footprint)
+
+    def _give_way(self) -> None:
+        self.turns += 1
+        self.sites_left = SITES_PER_TURN
+        if self.turns <= MAX_TURNS and len(self._run.live) > 1:
+            while self._run.streak < SLICE:
+                self._run.polled_in_vain()
+            self._run.step(self._thread, Op.ACCESS, self._thread)
+
+    def _access(self, site: Site, frame: FrameType, footprint: Footprint) -> None:
+        run, me, scope = self._run, self._thread, self._detector.scope
+        self._miss = (id(frame), frame.f_lasti, footprint) if self._memory.calls_back else None
+        self._memory.calls_back = False
+        if scope.owner(site.file) is Owner.STANDARD and not scope.works_for_program(frame):
+            return
+        if self._memory.news:
+            self._check_news()
+        if site.tag in run.points and len(run.live) > 1:
+            if run.before_access is not None:
+                run.before_access(me)
+            run.step(me, Op.ACCESS, _Point(me.index, site, footprint), None, None, bool(footprint))
+        self.record(site, footprint, run.steps)
+
+    def _check_news(self) -> None:
+        """A name has been written for the first time. Was a read of it left out of the record?"""
+        news, others = self._memory.news, (t for t in self._detector.trackers if t is not self)
+        if None in news or any(not news.isdisjoint(other._unrecorded) for other in others):
+            self._detector.findings.revision += 1
+        news.clear()
+
+    def record(self, site: Site, footprint: Footprint, steps: int) -> None:
+        me = self._thread
+        index = me.index
+        self._count += 1
+        for variable, mode in footprint:
+            conflicting = CONFLICTS[mode]
+            for other in variable.values():
+                if (
+                    other.thread != index
+                    and other.mode in conflicting
+                    and other.number > self.clock.get(other.thread, 0)
+                ):
+                    self._race(other, site, mode, steps)
+            access = index, self._count, self.clock, site, mode, me.past, steps
+            variable[index, mode] = tuple.__new__(Access, access)  # quicker than Access(...)
+
+    def _race(self, other: Access, site: Site, mode: int, steps: int) -> None:
+        detector, run, me = self._detector, self._run, self._thread
+        if site.tag not in run.points or other.site.tag not in run.points:
+            # No step has put this order in the hash.
+            past = hash((me.past, other.past, other.site.tag))
+            run.key += past - me.past
+            me.past = past
+        if Owner.LIBRARY in map(detector.scope.owner, (site.file, other.site.file)):
+            return
+        if detector.learns:
+            detector.findings.add_point(site)
+            detector.findings.add_point(other.site)
+        if detector.explains:
+            access = Access(me.index, self._count, self.clock, site, mode, me.past, steps)
+            detector.conflicts.append(Conflict(other, access))
+        # Both will be steps, which orders what follows. Otherwise every field of an object that
+        # was published without a lock would seem to race too.
+        self.clock = _joined(self.clock, other.clock | {other.thread: other.number})

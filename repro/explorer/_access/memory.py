@@ -1,0 +1,216 @@
+"""The variables of one run, and which of them an operation on an object reads or writes.
+
+A variable is an attribute, a global, a cell, an item of a container, or a container as a whole.
+Nothing here keeps an object of the program alive, or calls a method that the program defined.
+"""
+
+import _thread
+import array
+import collections
+import gc
+import itertools
+import types
+import weakref
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
+
+# How an access uses a variable. The last three say, of a container as a whole, that one of its
+# items is read, replaced, or added or removed. Accesses to different items then do not conflict,
+# while each conflicts with an access to the whole, as in multiple-granularity locking.
+READ, WRITE, READ_ITEM, WRITE_ITEM, RESIZE = range(5)
+CONFLICTS = (
+    {WRITE, WRITE_ITEM, RESIZE},
+    {READ, WRITE, READ_ITEM, WRITE_ITEM, RESIZE},
+    {WRITE},
+    {READ, WRITE},
+    {READ, WRITE, RESIZE},  # The order in which keys were added to a dict can be seen.
+)
+
+# The latest access of each thread in each mode, by (thread, mode).
+Variable = dict[tuple[int, int], Any]
+Footprint = Sequence[tuple[Variable, int]]
+
+ATOMS = frozenset({str, bytes, int, float, bool, complex, type(None)})
+SEQUENCES = (list, collections.deque, bytearray, array.array)
+CONTAINERS = (dict, set, *SEQUENCES)
+_SAMPLES: tuple[Any, ...] = (
+    *([], set(), collections.deque(), bytearray(), array.array("b")),
+    *(
+        view
+        for mapping in ({0: 0}, collections.OrderedDict(a=0))
+        for view in (mapping.keys(), mapping.values(), mapping.items())
+    ),
+)
+_ZIPS = (zip, map, itertools.zip_longest)  # which keep their iterators in a tuple
+# Objects through which a container is read.
+_VIEWS = frozenset(
+    {*_ZIPS, enumerate, filter, reversed, itertools.chain, itertools.islice, types.MappingProxyType}
+    | {type(each) for each in _SAMPLES if not isinstance(each, CONTAINERS)}
+    | {type(iter(each)) for each in _SAMPLES}
+    | {type(reversed(each)) for each in _SAMPLES if not isinstance(each, set)}
+)
+_WHOLE = object()
+_UNKNOWN_KEY = object()
+_IMMUTABLE_TYPE = 1 << 8
+
+
+def is_builtin(kind: type) -> bool:
+    return bool(kind.__flags__ & _IMMUTABLE_TYPE)
+
+
+def _name_of(key: Any) -> Hashable:
+    """What stands for a key, if it can be told from others without calling its `__eq__`."""
+    kind: Any = type(key)
+    if kind in ATOMS:
+        return key  # type: ignore[no-any-return]
+    if kind is tuple:
+        parts = tuple(map(_name_of, key))
+        return _UNKNOWN_KEY if _UNKNOWN_KEY in parts else parts
+    return (_WHOLE, id(key)) if kind.__eq__ is object.__eq__ else _UNKNOWN_KEY
+
+
+class WrittenNames:
+    """The names that threads have written to, in any run. Reads of others need no record."""
+
+    def __init__(self) -> None:
+        self.anywhere: set[str] = set()
+        self.on_classes: set[str] = set()
+
+
+class Memory:
+    """The variables of one run, by the address of the object that holds them.
+
+    An address is used again once its object has died. A weak reference tells the two objects
+    apart. Lists, dicts and cells can have none, so `forget` is called where one is made. If such
+    a place is overlooked, the cost is a race that is not real, and so a needless switch point.
+    """
+
+    def __init__(self, written: WrittenNames, thorough: bool) -> None:
+        self.thorough = thorough  # Record reads whether or not their names have been written.
+        self._written = written
+        self._objects: dict[int, tuple[Any, dict[Hashable, Variable]]] = {}
+        self._namespaces: set[int] = set()  # dicts that hold an object's attributes
+        # Names that have just been written for the first time. None stands for one on a class.
+        self.news: set[str | None] = set()
+        # The latest operation may find an item missing, call Python code to make it, and store it.
+        self.calls_back = False
+        self.system: Variable = {}  # files, sockets and all else that the operating system keeps
+        # The footprint must stay true while other threads run, so it may not depend on contents.
+        self.cautious = False
+
+    def forget(self, holder: object) -> None:
+        if not type(holder).__weakrefoffset__:
+            self._objects.pop(id(holder), None)
+
+    def _variables(self, holder: object) -> dict[Hashable, Variable]:
+        kind = type(holder)
+        known = self._objects.get(id(holder))
+        weak = kind.__weakrefoffset__
+        if known is not None:
+            mark = known[0]
+            if mark is kind or (weak and type(mark) is weakref.ref and mark() is holder):
+                return known[1]
+        variables: dict[Hashable, Variable] = collections.defaultdict(dict)
+        self._objects[id(holder)] = weakref.ref(holder) if weak else kind, variables
+        self._namespaces.discard(id(holder))
+        return variables
+
+    def whole(self, holder: object, mode: int) -> Footprint:
+        return ((self._variables(holder)[_WHOLE], mode),)
+
+    def _note_write(self, name: str) -> None:
+        if name not in self._written.anywhere:
+            self._written.anywhere.add(name)
+            self.news.add(name)
+
+    def cell(self, cell: object, name: str, mode: int) -> Footprint:
+        if mode == WRITE:
+            self._note_write(name)
+        return self.whole(cell, mode)
+
+    def entry(self, namespace: object, name: str, mode: int) -> Footprint:
+        """A name in a module's globals, or among an object's own attributes."""
+        variables = self._variables(namespace)
+        if mode == READ:
+            return ((variables[name], READ),)
+        self._note_write(name)
+        return (variables[name], WRITE), (variables[_WHOLE], WRITE_ITEM)
+
+    def attribute(self, holder: Any, name: str, mode: int) -> Footprint:
+        kind = type(holder)
+        if kind in ATOMS or issubclass(kind, _thread._local):
+            return ()
+        if issubclass(kind, types.ModuleType):
+            return self.entry(object.__getattribute__(holder, "__dict__"), name, mode)
+        if issubclass(kind, type):
+            kind = holder
+            if mode == WRITE and name not in self._written.on_classes:
+                self._written.on_classes.add(name)
+                self.news.add(None)
+        elif is_builtin(kind) and not kind.__dictoffset__ and kind is not types.CellType:
+            return ()
+        own = self.whole(holder, mode) if kind is types.CellType else self.entry(holder, name, mode)
+        if mode == WRITE or not (self.thorough or name in self._written.on_classes):
+            return own
+        bases = (base for base in kind.__mro__ if not is_builtin(base))
+        return [*own, *((self._variables(base)[name], READ) for base in bases)]
+
+    def expose_attributes(self, holder: object) -> None:
+        """The program takes `holder.__dict__`, whose items are the same variables."""
+        found = (vars(base).get("__dict__") for base in type(holder).__mro__)
+        descriptor = next((each for each in found if each is not None), None)
+        builtin = type(descriptor) in (types.GetSetDescriptorType, types.MemberDescriptorType)
+        if builtin and not issubclass(type(holder), type | types.ModuleType):
+            namespace = object.__getattribute__(holder, "__dict__")
+            self._objects[id(namespace)] = dict, self._variables(holder)
+            self._namespaces.add(id(namespace))
+
+    def may_lack(self, mapping: Any, key: object) -> bool:
+        return self.cautious or type(key) not in ATOMS or not dict.__contains__(mapping, key)
+
+    def item(self, container: Any, key: object, mode: int) -> Footprint:
+        """`mode` is READ, WRITE, or RESIZE for an operation that may add or remove the item."""
+        kind = type(container)
+        name = _name_of(key)
+        if issubclass(kind, SEQUENCES):
+            if mode == RESIZE or type(key) is not int or key < 0:
+                name = _UNKNOWN_KEY
+        elif issubclass(kind, dict) and mode == WRITE and self.may_lack(container, key):
+            mode = RESIZE
+        if name is _UNKNOWN_KEY:
+            return self.whole(container, READ if mode == READ else WRITE)
+        variables = self._variables(container)
+        if mode == READ:
+            return (variables[name], READ), (variables[_WHOLE], READ_ITEM)
+        if type(name) is str:
+            self._note_write(name)  # The dict may hold globals or attributes.
+        return (variables[name], WRITE), (variables[_WHOLE], WRITE_ITEM if mode == WRITE else mode)
+
+    def rewrite(self, container: Any, sources: Iterable[Any] = ()) -> Footprint:
+        """Any of its items may change, and it may gain the keys of `sources`."""
+        footprint = [*self.whole(container, WRITE), *self.inspect(sources)]
+        if type(container) is dict and (
+            id(container) in self._namespaces or "__spec__" in container
+        ):
+            # Reading an attribute or a global does not count as reading from the whole.
+            for each in (container, *sources):
+                for name in list(each) if type(each) is dict else ():
+                    footprint += self.entry(container, name, WRITE) if type(name) is str else ()
+        return footprint
+
+    def inspect(self, values: Iterable[Any]) -> list[tuple[Variable, int]]:
+        """Built-in code looks at these values, and so reads any container among or behind them."""
+        footprint: list[tuple[Variable, int]] = []
+        for value in values:
+            kind = type(value)
+            if kind in ATOMS:
+                continue
+            if issubclass(kind, CONTAINERS):
+                footprint.append((self._variables(value)[_WHOLE], READ))
+            elif kind in _VIEWS:
+                parts = gc.get_referents(value)
+                if kind in _ZIPS:
+                    inner = (each for part in parts if type(part) is tuple for each in part)
+                    parts = [each for each in inner if type(each) in _VIEWS]
+                footprint += self.inspect(parts)
+        return footprint
