@@ -66,6 +66,8 @@ class Findings:
         # Grows whenever a run shows that it, or earlier ones, overlooked something.
         self.revision = 0
         self.lock_free = False  # a thread other than the first has run the library's lock-free code
+        # A thread has been joined or looked at, with nothing to say that it had been started.
+        self.start_races = False
         self.error: Exception | None = None  # that kept some access from being seen
 
     def add_point(self, site: Site) -> None:
@@ -99,6 +101,7 @@ class Detector:
         self.explains = explains
         self.conflicts: list[Conflict] = []
         self.trackers: list[Tracker] = []
+        self._starts: dict[ControlledThread, tuple[int, int]] = {}  # by whom, and at which count
         self._on_threads = on_threads
 
     def on_thread(self, thread: ControlledThread) -> None:
@@ -107,7 +110,10 @@ class Detector:
             self.trackers.append(Tracker(self, self.run.threads[0], {}))
             self._on_threads()
         if thread.index:
-            self.trackers.append(Tracker(self, thread, self.run.current.tracker.now()))
+            starter = self.run.current
+            starter.tracker.count += 1
+            self._starts[thread] = starter.index, starter.tracker.count
+            self.trackers.append(Tracker(self, thread, starter.tracker.now()))
 
     def on_step(self, thread: ControlledThread) -> None:
         tracker: Tracker | None = thread.tracker
@@ -120,6 +126,9 @@ class Detector:
         if thread.branch:
             tracker.called_back = False
         if isinstance(target, ControlledThread):
+            starter, count = self._starts.get(target, (0, 0))
+            if starter != thread.index and count > tracker.clock.get(starter, 0):
+                self.findings.start_races = True
             for other in self.run.threads if thread.op in (Op.SETTLE, Op.EXIT) else (target,):
                 if other.done:
                     tracker.clock = _joined(tracker.clock, other.tracker.now())
@@ -176,7 +185,7 @@ class Tracker:
         self._thread = thread
         self._run = thread.run
         self.clock = clock
-        self._count = 0
+        self.count = 0  # of its accesses, and of the threads that it has started
         self._unrecorded: set[str] = set()  # names that it read when no thread had written them
         self.sites_left = SITES_PER_TURN
         self.turns = 0  # that it has used up since its last real step
@@ -185,7 +194,7 @@ class Tracker:
         self._miss: tuple[int, int, Footprint] | None = None
 
     def now(self) -> Clock:
-        return self.clock | {self._thread.index: self._count}
+        return self.clock | {self._thread.index: self.count}
 
     def visit(self, site: Site, frame: FrameType) -> None:
         """`frame` is about to execute the instruction at `site`."""
@@ -269,7 +278,7 @@ class Tracker:
     def record(self, site: Site, footprint: Footprint, steps: int) -> None:
         me = self._thread
         index = me.index
-        self._count += 1
+        self.count += 1
         for variable, mode in footprint:
             conflicting = CONFLICTS[mode]
             for other in variable.values():
@@ -279,7 +288,7 @@ class Tracker:
                     and other.number > self.clock.get(other.thread, 0)
                 ):
                     self._race(other, site, mode, steps)
-            access = index, self._count, self.clock, site, mode, me.past, steps
+            access = index, self.count, self.clock, site, mode, me.past, steps
             variable[index, mode] = tuple.__new__(Access, access)  # quicker than Access(...)
 
     def _race(self, other: Access, site: Site, mode: int, steps: int) -> None:
@@ -295,7 +304,7 @@ class Tracker:
             detector.findings.add_point(site)
             detector.findings.add_point(other.site)
         if detector.explains:
-            access = Access(me.index, self._count, self.clock, site, mode, me.past, steps)
+            access = Access(me.index, self.count, self.clock, site, mode, me.past, steps)
             detector.conflicts.append(Conflict(other, access))
         # Both will be steps, which orders what follows. Otherwise every field of an object that
         # was published without a lock would seem to race too.

@@ -144,10 +144,12 @@ class Search(Progress):
                 yield from itertools.islice(ahead, SCOUT_RUNS)
 
     def _pruning(self) -> Pruning:
-        monitor = self._session.monitor
-        if self.settings.prune is False or monitor.lines is not None or monitor.findings.error:
+        monitor, findings = self._session.monitor, self._session.monitor.findings
+        if self.settings.prune is False or monitor.lines is not None:
             return "off"
-        if self.settings.prune or (self._finds_races and not monitor.findings.lock_free):
+        if findings.error is not None or findings.start_races:  # The hashes would not tell all.
+            return "off"
+        if self.settings.prune or (self._finds_races and not findings.lock_free):
             return "predicted"
         return "observed" if self.schedules >= UNPRUNED_RUNS else "off"
 

@@ -117,7 +117,7 @@ class FewestPreemptions:
             if not self._is_new(self._state(run, alone, self._unfair), self.level):
                 run.chooser = None
             return alone
-        if goes_on and _turn_is_unseen(run):
+        if goes_on and self._bound is not None and _turn_is_unseen(run):
             options = [Option(default, 0, False)]
         else:
             options = [option for option in run.options(default) if self._allowed(option)]
