@@ -53,7 +53,12 @@ def _pipeline() -> None:
 def _ours(program: Callable[[], None], schedules: int) -> int | None:
     # Between lines too, since the peer has no coarser setting.
     result = repro.explore(
-        program, strategy="random", max_schedules=schedules, timeout=None, lines=[__name__]
+        program,
+        strategy="random",
+        max_schedules=schedules,
+        timeout=None,
+        lines=[__name__],
+        races=False,
     )
     return result.schedules if result.schedule is None else None
 
@@ -88,7 +93,7 @@ def _rates(schedules: int, rounds: int) -> Iterator[Row]:
 def _exhaust(shape: tuple[int, ...], name: str) -> Row:
     target = workload_target(0, True, "fixed", 2, shape)
     began = time.perf_counter()
-    result = repro.explore(target.program, None, prune=target.race_free, timeout=None)
+    result = repro.explore(target.program, None, prune=target.race_free, timeout=None, races=False)
     seconds = time.perf_counter() - began
     if result.verdict != "exhausted":
         raise WrongResult(f"the search of fixed ended in {result.verdict}: {result.reason}")
@@ -113,6 +118,7 @@ def _hunt(strategy: str, seeds: int, budget: int) -> Row:
             max_schedules=budget,
             timeout=None,
             prune=target.race_free,
+            races=False,
         )
         if result.verdict == "deadlock":
             found.append((result.schedules, time.perf_counter() - began))

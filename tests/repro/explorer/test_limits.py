@@ -27,9 +27,9 @@ from tests.support import ROOT, script
 
 def test_a_spent_budget_is_inconclusive_and_an_exact_one_is_not():
     program = classics.lock_cycle_corrected
-    needed = repro.explore(program).schedules
-    assert repro.explore(program, max_schedules=needed).verdict == "exhausted"
-    short = repro.explore(program, max_schedules=needed - 1)
+    needed = repro.explore(program, prune=False).schedules
+    assert repro.explore(program, max_schedules=needed, prune=False).verdict == "exhausted"
+    short = repro.explore(program, max_schedules=needed - 1, prune=False)
     assert (short.verdict, short.schedules) == ("inconclusive", needed - 1)
     assert "all with up to 1 preemption are covered" in short.reason
     assert repro.explore(program, timeout=1e-9).verdict == "inconclusive"

@@ -13,7 +13,7 @@ SCHEDULES = int(os.environ.get("EXECUTOR_TEST_SCHEDULES", "6"))
 
 def exhaust(program, preemptions, *, early_timeouts=False):
     result = repro.explore(
-        program, preemptions, prune=False, early_timeouts=early_timeouts, timeout=None
+        program, preemptions, prune=False, early_timeouts=early_timeouts, timeout=None, races=False
     )
     assert result.verdict == "exhausted", result.explain()
     return result.schedules
@@ -21,7 +21,7 @@ def exhaust(program, preemptions, *, early_timeouts=False):
 
 def sample(program, count, **options):
     result = repro.explore(
-        program, max_schedules=count, early_timeouts=False, timeout=None, **options
+        program, max_schedules=count, early_timeouts=False, timeout=None, races=False, **options
     )
     # A sample is `inconclusive` both when all went well and when one schedule never ended.
     assert (result.schedule, result.schedules) == (None, count), result.explain()

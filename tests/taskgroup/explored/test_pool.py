@@ -17,7 +17,7 @@ LOCK_FREE = [imap, indexed, loop, parking, pool, reduce, cycles, scope, stream, 
 
 
 def explore(program, preemptions, lines=LOCK_FREE):
-    return repro.explore(program, preemptions, lines=lines, prune=False, timeout=None)
+    return repro.explore(program, preemptions, lines=lines, prune=False, timeout=None, races=False)
 
 
 def assert_exhausted(result):

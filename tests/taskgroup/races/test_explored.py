@@ -46,7 +46,7 @@ def explore(folder, source, **options):
         if namespace["result"]() != 2:
             raise ArithmeticError("lost update")
 
-    return repro.explore(program, lines=[str(path)], **options)
+    return repro.explore(program, lines=[str(path)], races=False, **options)
 
 
 def findings(source):
