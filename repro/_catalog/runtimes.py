@@ -57,11 +57,9 @@ RUNTIMES = {
     "buggy": Runtime("LLVM 13.0.0: decrement, then sync", True, partial(_port, "buggy")),
     "fixed": Runtime("LLVM 13.0.1: sync, then decrement", False, partial(_port, "fixed")),
     "worker-guard": Runtime(
-        "LLVM 17: a group opened on a worker is serial", False, partial(_port, "worker-guard")
+        "LLVM 17: a worker's groups are serial", False, partial(_port, "worker-guard")
     ),
-    "helping": Runtime(
-        "LLVM 23: a waiting worker runs any queued task", False, partial(_port, "helping")
-    ),
+    "helping": Runtime("LLVM 23: a waiting worker runs any task", False, partial(_port, "helping")),
     "context": Runtime("taskgroup.Context", False, _context),
     "stdlib": Runtime(
         "concurrent.futures.ThreadPoolExecutor.map",

@@ -1,6 +1,7 @@
 """The nested loops that the demo and the lesson run, with items that have names."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from repro._catalog import RUNTIMES, Loop, Shape
@@ -23,7 +24,7 @@ def thread_name(index: int) -> str:
 
 
 @dataclass(frozen=True)
-class Body:
+class LoopBody:
     """The body of the loop in item `path`. A queued task holds one, so it can be named."""
 
     loop: Loop
@@ -38,17 +39,24 @@ class Body:
         path = (*self.path, index)
         self.visit(path)
         if len(path) < len(self.shape):
-            Body(self.loop, self.shape, self.visit, path).run_loop()
+            LoopBody(self.loop, self.shape, self.visit, path).run_loop()
+
+
+def open_runtime(runtime: str, workers: int) -> AbstractContextManager[Loop]:
+    """The runtime with that many threads besides the caller, whom only a context counts."""
+    return RUNTIMES[runtime].open(workers + (runtime == "context"))
 
 
 def nested_loops(
-    runtime: str, visit: Callable[[Shape], object] = len, shape: Shape = SHAPE
+    runtime: str,
+    visit: Callable[[Shape], object] = len,
+    shape: Shape = SHAPE,
+    workers: int = WORKERS,
 ) -> Callable[[], None]:
-    """A program for the explorer, on the main thread and `WORKERS` more."""
+    """A program for the explorer. It calls `visit` with each item's indexes as the item starts."""
 
     def program() -> None:
-        # A context counts its caller as a worker, and the port does not.
-        with RUNTIMES[runtime].open(WORKERS + (runtime == "context")) as loop:
-            Body(loop, shape, visit).run_loop()
+        with open_runtime(runtime, workers) as loop:
+            LoopBody(loop, shape, visit).run_loop()
 
     return program

@@ -1,13 +1,14 @@
 """The demo's text. Colour only repeats what the words say, and every character is ASCII."""
 
 from collections.abc import Iterator
-from itertools import zip_longest
 
 from rich.text import Text
 
 from repro._catalog import RUNTIMES, format_shape
 from repro._demo import wording
+from repro._demo.comparison import SAMPLE_SIZE, compare_runtimes
 from repro._demo.program import SHAPE, WORKERS, item_name, thread_name
+from repro._demo.session import SharedSession
 from repro._demo.story import PREEMPTIONS, FoundHang, find_hang, prove_finishes, the_fix
 from repro._demo.timeline import UNEVEN, Timeline, run_timeline
 from repro._support import counted, listed
@@ -20,17 +21,24 @@ _HALF = 49
 
 def lines() -> Iterator[Text]:
     """The whole demo. Each part is run as it is reached."""
-    found = find_hang()
+    with SharedSession() as session:
+        yield from _parts(session)
+
+
+def _parts(session: SharedSession) -> Iterator[Text]:
+    found = find_hang(session)
     yield from introduction("1. The hang.")
     tried = counted(found.result.schedules, "thread schedule")
     yield Text(f"A search just ran {tried} on the real code (runtime buggy), and this one hangs:")
     yield from picture(found)
     yield from _fix(found)
-    yield from _cures()
+    yield from _cures(session)
+    yield from _comparison(session)
     yield Text()
     target = f"--runtime buggy --workers {WORKERS} --shape {format_shape(SHAPE)}"
     for purpose, command in (
         ("See every step:", f"replay {found.result.schedule} {target}"),
+        ("Search in full:", "explore --runtime helping --workload locked"),
         ("Hang for real:", "hang"),
         ("Cause it yourself:", "lesson --output lesson.html"),
     ):
@@ -107,21 +115,21 @@ def _fix(found: FoundHang) -> Iterator[Text]:
     )
 
 
-def _cures() -> Iterator[Text]:
+def _cures(session: SharedSession) -> Iterator[Text]:
     yield Text()
     yield _heading(
         "3. Two cures.",
         "That fix, or a pool whose waiters run the work they wait for. On the same loops:",
     )
-    for left, right in zip_longest(_cure("fixed"), _cure("context"), fillvalue=Text()):
+    for left, right in zip(_cure(session, "fixed"), _cure(session, "context"), strict=True):
         row = Text.assemble("  ", left, " " * max(1, _HALF - len(left)), right)
         row.rstrip()
         yield row
 
 
-def _cure(runtime: str) -> Iterator[Text]:
-    result = prove_finishes(runtime)
-    run = run_timeline(runtime)
+def _cure(session: SharedSession, runtime: str) -> Iterator[Text]:
+    result = prove_finishes(session, runtime)
+    run = run_timeline(session, runtime)
     yield Text.assemble((runtime, "bold"), f" ({RUNTIMES[runtime].summary})")
     bound = counted(PREEMPTIONS, "preemption")
     yield Text(f"all {result.schedules:,} schedules finish (up to {bound})", "green")
@@ -130,6 +138,26 @@ def _cure(runtime: str) -> Iterator[Text]:
         yield Text(f"  {thread_name(thread):<9}{_track(run, thread)}", _COLOURS[thread])
     style = "bold green" if run.inner_loops == "parallel" else "bold yellow"
     yield Text(f"inner loops {run.inner_loops}: {run.ticks} ticks", style)
+
+
+def _comparison(session: SharedSession) -> Iterator[Text]:
+    yield Text()
+    yield _heading(
+        "4. LLVM 23.", "A waiting worker runs any queued task, even one that wants a lock it holds."
+    )
+    yield Text(
+        f'  In locked loops each outer item holds one lock. Here "no" means: not in {SAMPLE_SIZE} '
+        "random schedules."
+    )
+    yield Text(f"  {'runtime':<14}{'hangs plain':<13}{'hangs locked':<14}inner loops", "dim")
+    for runtime, plain, locked, inner_loops in compare_runtimes(session):
+        yield Text.assemble(
+            (f"  {runtime:<14}", "bold"),
+            (f"{'yes' if plain else 'no':<13}", "red" if plain else "green"),
+            (f"{'yes' if locked else 'no':<14}", "red" if locked else "green"),
+            (f"{inner_loops:<13}", "green" if inner_loops == "parallel" else "yellow"),
+            (RUNTIMES[runtime].summary, "dim"),
+        )
 
 
 def _track(run: Timeline, thread: int) -> str:

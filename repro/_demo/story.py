@@ -5,19 +5,21 @@ import inspect
 import textwrap
 from typing import NamedTuple
 
-from repro._demo.moves import Move, follow, thread_order
+from repro._demo.moves import follow
+from repro._demo.port_game import PortGame, PortMove, thread_order
 from repro._demo.program import nested_loops
+from repro._demo.session import SharedSession
 from repro._demo.wording import brief
-from repro._explore import Result, explore
+from repro.explorer import Result, Settings
 from taskgroup.llvm import _PortView
 
-PREEMPTIONS = 1  # the bound of every search here: enough for the hang, and quick
+PREEMPTIONS = 1  # enough for this hang, and quick
 
 
 class FoundHang(NamedTuple):
     result: Result
-    moves: list[Move]
-    fixed: list[Move]  # on `fixed`, with the threads in the same order as far as they can be
+    moves: list[PortMove]
+    fixed: list[PortMove]  # on `fixed`, with the threads in the same order as far as they can be
 
     @property
     def parting(self) -> int:
@@ -26,17 +28,19 @@ class FoundHang(NamedTuple):
         return next(index for index, (one, other) in pairs if brief(one) != brief(other))
 
 
-def find_hang() -> FoundHang:
-    result = explore(nested_loops("buggy"), PREEMPTIONS, prune=True, timeout=None)
+def find_hang(session: SharedSession) -> FoundHang:
+    result = session.search(nested_loops("buggy"), Settings(PREEMPTIONS, prune=True, timeout=None))
     if result.verdict != "deadlock" or result.schedule is None:
         raise RuntimeError(f"the buggy guard did not hang: {result.reason}")
-    order = thread_order("buggy", result.schedule)
-    return FoundHang(result, follow("buggy", order), follow("fixed", order))
+    order = thread_order(session, "buggy", result.schedule)
+    buggy, fixed = (follow(session, PortGame(guard), order) for guard in ("buggy", "fixed"))
+    return FoundHang(result, buggy, fixed)
 
 
-def prove_finishes(runtime: str) -> Result:
+def prove_finishes(session: SharedSession, runtime: str) -> Result:
     # The port touches shared data only under locks, so pruning is sound there.
-    result = explore(nested_loops(runtime), PREEMPTIONS, prune=runtime != "context", timeout=None)
+    settings = Settings(PREEMPTIONS, prune=runtime != "context", timeout=None)
+    result = session.search(nested_loops(runtime), settings)
     if result.verdict != "exhausted":
         raise RuntimeError(f"{runtime} did not always finish: {result.reason}")
     return result

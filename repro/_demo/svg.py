@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from repro._demo.screen import introduction, picture
+from repro._demo.session import SharedSession
 from repro._demo.story import find_hang
 
 _CELL, _ROW, _MARGIN = 8.4, 20, 18
@@ -33,7 +34,9 @@ def _rule(phrase: str, x: float, bottom: int) -> str:
 
 
 def render() -> str:
-    lines = [*introduction("The hang."), Text(), *picture(find_hang())]
+    with SharedSession() as session:
+        found = find_hang(session)
+    lines = [*introduction("The hang."), Text(), *picture(found)]
     console = Console()
     texts = []
     for row, line in enumerate(lines, 1):

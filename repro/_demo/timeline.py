@@ -5,8 +5,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from repro._catalog import Shape
-from repro._demo.program import nested_loops
-from repro._explore import open_session
+from repro._demo.program import WORKERS, nested_loops
+from repro._demo.session import SharedSession
 from repro.explorer import Run
 
 UNEVEN = (2, 6)  # fewer outer items than threads, so only parallel inner loops can use them all
@@ -32,17 +32,19 @@ class Timeline(NamedTuple):
         return "parallel" if max(at_once.values()) > 1 else "serial"
 
 
-def run_timeline(runtime: str) -> Timeline:
+def run_timeline(
+    session: SharedSession, runtime: str, workers: int = WORKERS, shape: Shape = UNEVEN
+) -> Timeline:
     """One run with no preemption. The clock is virtual, so the machine's load plays no part."""
     slots: list[Slot] = []
 
     def visit(path: Shape) -> None:
-        if len(path) == len(UNEVEN):
+        if len(path) == len(shape):
             slots.append(Slot(run.current.index, round(run.now), path))
             time.sleep(1)
 
-    with open_session(nested_loops(runtime, visit, UNEVEN)) as session:
-        run = Run({})  # Not sooner: the session takes over every lock that `visit` can reach.
-        if session.execute(run) != "finished":
-            raise RuntimeError(f"{runtime} ended as {run.outcome!r}") from run.error
+    run = Run({})
+    session.run(nested_loops(runtime, visit, shape, workers), run)
+    if run.outcome != "finished":
+        raise RuntimeError(f"{runtime} ended as {run.outcome!r}")
     return Timeline(slots)

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from repro._demo.moves import Move
+from repro._demo.port_game import PortMove, PortState, PortThread
 from repro._demo.program import thread_name
-from repro._demo.states import PortState, PortThread
 from repro._support import listed
 
 
@@ -16,44 +15,44 @@ def _the(loop: str) -> str:
     return f"the {loop}" if loop.startswith("outer") else loop
 
 
-def goes_wrong(move: Move) -> bool:
+def goes_wrong(move: PortMove) -> bool:
     return move.after.wrong and not move.before.wrong
 
 
-def opens_serial(move: Move) -> bool:
+def opens_serial(move: PortMove) -> bool:
     opens = move.before.threads[move.thread].action == "open"
     return opens and move.after.threads[move.thread].groups[-1][1] is None
 
 
-def opens_on_worker(move: Move) -> bool:
+def opens_on_worker(move: PortMove) -> bool:
     """A worker opens a parallel loop, which is what the counter is there to prevent."""
     opens = move.before.threads[move.thread].action == "open"
     return opens and move.thread > 0 and not opens_serial(move)
 
 
-def brief(move: Move) -> str:
+def brief(move: PortMove) -> str:
     """A cell of the table: what the thread did."""
     return _words(move)[0]
 
 
-def sentence(move: Move) -> str:
+def sentence(move: PortMove) -> str:
     return f"{thread_name(move.thread).capitalize()} {_words(move)[1]}"
 
 
-def _words(move: Move) -> tuple[str, str]:
+def _words(move: PortMove) -> tuple[str, str]:
     was, now = move.before.threads[move.thread], move.after.threads[move.thread]
     name, counter = was.subject, move.after.counter
     if was.action == "open":
         found = f"opens {_the(name)}. The counter was {move.before.counter}, so it is"
         if opens_serial(move):
-            return f"opens {name}: serial", f"{found} serial: it runs {listed(move.ran)} itself."
+            return f"opens {name}: serial", f"{found} serial: it runs {listed(move.log)} itself."
         trap = " On a worker, that should never happen." if move.thread else ""
         return f"opens {name}: parallel", f"{found} parallel.{trap}"
     if was.action == "queue":
         pushes = f"pushes task {name} on the stack, and the latch counts it."
-        if not move.ran:
+        if not move.log:
             return f"queues {name}", pushes
-        last = move.ran[0]
+        last = move.log[0]
         return f"queues {name}, runs {last}", f"{pushes} It runs the last item, {last}, itself."
     if was.action == "decrement":
         leaves = f"leaves {_the(name)} and decrements the counter to {counter}."

@@ -15,11 +15,12 @@ from repro.explorer._access import Source, tags_for
 from repro.explorer._record import SourceFrame, Step, ThreadState, ThreadWait, Trace
 from repro.explorer._report import Result, chrome_trace, explain, place
 from repro.explorer._runtime import ControlledThread, Op, Run, Schedule, skip_rest, stack_of
-from repro.explorer._search import STRATEGIES, Search, Session, Settings, replay_in
+from repro.explorer._search import SAMPLERS, STRATEGIES, Search, Session, Settings, replay_in
 from repro.explorer._state import ManagedProgram
 from repro.explorer._sync import real_time
 
 __all__ = [
+    "SAMPLERS",
     "STRATEGIES",
     "ControlledThread",
     "ManagedProgram",

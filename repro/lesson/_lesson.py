@@ -3,17 +3,20 @@
 import inspect
 
 from repro._demo import (
+    LOCKED_SHAPE,
     PREEMPTIONS,
     SHAPE,
     UNEVEN,
     WORKERS,
+    SharedSession,
     find_hang,
     item_name,
     run_timeline,
     thread_name,
 )
-from repro._explore import explore
+from repro.explorer import Settings
 from repro.lesson import _ordinary
+from repro.lesson._locked import record_locked
 from repro.lesson._page import page
 from repro.lesson._port import record_port
 from repro.lesson._result import record_trace
@@ -22,11 +25,20 @@ _SAMPLE = 50  # the drop-in executor has too many schedules to try them all whil
 
 
 def _render_lesson() -> str:
-    found = find_hang()
-    ordinary = explore(_ordinary.hangs, PREEMPTIONS, timeout=None)
+    """The whole page. It takes a few seconds, as every state on it comes from a run."""
+    with SharedSession() as session:
+        words, data = _record(session)
+    return page("lesson", "The loop that waited for itself", words, data)
+
+
+def _record(session: SharedSession) -> tuple[dict[str, object], object]:
+    """The words that lesson.html leaves open, and the data that lesson.js draws."""
+    found = find_hang(session)
+    ordinary = session.search(_ordinary.hangs, Settings(PREEMPTIONS, timeout=None))
     if ordinary.verdict != "deadlock" or ordinary._trace is None:
         raise RuntimeError(f"the standard executor did not hang: {ordinary.reason}")
-    cured = explore(_ordinary.finishes, strategy="random", max_schedules=_SAMPLE, timeout=None)
+    sample = Settings(strategy="random", max_schedules=_SAMPLE, timeout=None)
+    cured = session.search(_ordinary.finishes, sample)
     if cured.verdict != "inconclusive" or cured.schedules != _SAMPLE:
         raise RuntimeError(f"the drop-in executor did not finish: {cured.reason}")
     before, after = (
@@ -43,6 +55,7 @@ def _render_lesson() -> str:
         "uneven_outer": UNEVEN[0],
         "uneven_inner": UNEVEN[1],
         "threads": WORKERS + 1,
+        "locked_inner": LOCKED_SHAPE[1],
         "removed": removed.strip(),
         "added": added.strip(),
         "cured": f"{cured.schedules:,}",
@@ -53,17 +66,18 @@ def _render_lesson() -> str:
             for outer in range(SHAPE[0])
         ],
         "port": [
-            record_port("buggy", found.moves, found.parting),
-            record_port("fixed", found.fixed, found.parting),
+            record_port(session, "buggy", found.moves, found.parting),
+            record_port(session, "fixed", found.fixed, found.parting),
         ],
-        "timelines": [_timeline("fixed"), _timeline("context")],
+        "timelines": [_timeline(session, "fixed"), _timeline(session, "context")],
+        "locked": [record_locked(session, "helping"), record_locked(session, "context")],
         "ordinary": recording.as_json(),
     }
-    return page("lesson", "The loop that waited for itself", words, data)
+    return words, data
 
 
-def _timeline(runtime: str) -> dict[str, object]:
-    run = run_timeline(runtime)
+def _timeline(session: SharedSession, runtime: str) -> dict[str, object]:
+    run = run_timeline(session, runtime)
     return {
         "name": runtime,
         "about": f"inner loops {run.inner_loops}: {run.ticks} ticks",

@@ -1,13 +1,11 @@
-"""The port's every state and move, for the lesson's player and its game."""
+"""The hang of LLVM 13.0.0 and its fix, for the lesson's player and its first game."""
 
-from collections import defaultdict, deque
-
-from repro._catalog import RUNTIMES
 from repro._demo import (
     WORKERS,
-    Graph,
-    Move,
+    PortGame,
+    PortMove,
     PortState,
+    SharedSession,
     brief,
     doing,
     every_move,
@@ -19,52 +17,53 @@ from repro._demo import (
     thread_name,
     why_stuck,
 )
+from repro.lesson._game import add_graph, game_as_json
 from repro.lesson._recording import Caption, Lane, Recording
 
+_WHY_SAFE = (
+    "The outer loop stays counted until its last task ends, so a worker never finds the counter "
+    "at 0. Its loops are serial, and it never waits."
+)
 
-def record_port(runtime: str, path: list[Move], parting: int) -> dict[str, object]:
-    graph = every_move(runtime)
-    numbers = {state: number for number, state in enumerate(graph)}
-    hints = _hints(graph)
+
+def record_port(
+    session: SharedSession, guard: str, path: list[PortMove], parting: int
+) -> dict[str, object]:
+    """`path` is the run to watch, and `parting` the index of its move that gets a star."""
     recording = Recording(
         [thread_name(thread) for thread in range(WORKERS + 1)],
         "The main thread is about to start the outer loop. The workers start at the first push.",
         "Parting",
     )
 
-    def edge(move: Move, marked: bool) -> tuple[int, int]:
-        alarming = goes_wrong(move) or opens_on_worker(move)
-        event = Caption(move.thread, brief(move), sentence(move), marked, alarming)
-        return recording.events[event], numbers[move.after]
+    def drawn(state: PortState) -> dict[str, object]:
+        return {
+            "lanes": [recording.lanes[lane] for lane in _lanes(state)],
+            "counter": state.counter,
+            "stack": state.stack,
+            "wrong": state.wrong,
+            "summary": _summary(state),
+        }
 
-    for state, moves in graph.items():
-        recording.states.append(
-            {
-                "lanes": [recording.lanes[lane] for lane in _lanes(state)],
-                "counter": state.counter,
-                "stack": state.stack,
-                "wrong": state.wrong,
-                "outcome": state.outcome,
-                "summary": _summary(state),
-                "moves": [edge(move, False) for move in moves.values()],
-                "hint": hints.get(state),
-            }
-        )
-    recording.path = [edge(move, index == parting) for index, move in enumerate(path)]
+    numbers = add_graph(recording, every_move(session, PortGame(guard)), drawn, _caption)
+    recording.path = [
+        (recording.events[_caption(move)._replace(marked=index == parting)], numbers[move.after])
+        for index, move in enumerate(path)
+    ]
     parted = path[parting]
     if parted.after.threads[parted.thread].status == "waiting":
         # The other run needs one more step to reach this wait. Rest, to keep like beside like.
         name = thread_name(parted.thread)
         rest = Caption(parted.thread, "(still waits)", f"Nothing moves: {name} is already waiting.")
         recording.path.insert(parting + 1, (recording.events[rest], numbers[parted.after]))
-    first, lines = leave_source(runtime)
+    first, lines = leave_source(guard)
     recording.sources = [{"file": "taskgroup/llvm/_guards.py", "first": first, "lines": lines}]
-    return {
-        **recording.as_json(),
-        "name": runtime,
-        "about": RUNTIMES[runtime].summary,
-        "hopeless": "" if hints else f"Of this game's {len(graph):,} states, none is a deadlock.",
-    }
+    return game_as_json(recording, guard, _WHY_SAFE)
+
+
+def _caption(move: PortMove) -> Caption:
+    alarming = goes_wrong(move) or opens_on_worker(move)
+    return Caption(move.thread, brief(move), sentence(move), alarming=alarming)
 
 
 def _lanes(state: PortState) -> list[Lane]:
@@ -91,20 +90,3 @@ def _summary(state: PortState) -> str:
     if state.outcome == "deadlock":
         return f"Deadlock. {why_stuck(state)} No thread can move again."
     return "Finished. Every item has run, and the outer loop has returned." if state.outcome else ""
-
-
-def _hints(graph: Graph) -> dict[PortState, tuple[int, int]]:
-    """For each state that can still hang: the thread to run, and the fewest moves it takes."""
-    leading_to = defaultdict(list)
-    for moves in graph.values():
-        for move in moves.values():
-            leading_to[move.after].append(move)
-    hints: dict[PortState, tuple[int, int]] = {}
-    frontier = deque((state, 0) for state in graph if state.outcome == "deadlock")
-    while frontier:
-        state, distance = frontier.popleft()
-        for move in leading_to[state]:
-            if move.before not in hints:
-                hints[move.before] = move.thread, distance + 1
-                frontier.append((move.before, distance + 1))
-    return hints

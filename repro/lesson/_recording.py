@@ -19,9 +19,13 @@ class Lane(NamedTuple):
     queued: bool = False  # it waits for a task that is still on the stack
     groups: tuple[tuple[str, int | None], ...] = ()  # with the latch's count, unless serial
     next: str = ""  # on its button in the game
+    holds: tuple[str, ...] = ()  # the names of its locks
+    items: tuple[tuple[str, bool], ...] = ()  # on its stack, lowest first; True if it has the lock
 
 
 class Caption(NamedTuple):
+    """One move in words."""
+
     thread: int
     text: str  # for the table
     sentence: str
@@ -41,15 +45,18 @@ class Numbering(Generic[T]):
 
 @dataclass
 class Recording:
+    """One drawing's data. A state and a move refer to lanes and captions by their numbers."""
+
     threads: list[str]
     opening: str  # said before the first move
-    mark: str  # what a marked event is
+    mark: str = ""  # what a marked event is
     lanes: Numbering[Lane] = field(default_factory=Numbering)
     events: Numbering[Caption] = field(default_factory=Numbering)
     # Each has "lanes", and may have "outcome" and "summary". The first is the start.
     states: list[dict[str, object]] = field(default_factory=list)
     path: list[tuple[int, int]] = field(default_factory=list)  # an event, and the state after it
     sources: list[dict[str, object]] = field(default_factory=list)  # file, first, lines
+    omitted: int = 0  # stretches of source that are not in `sources`
     skipped: int = 0  # steps before the first state
 
     def as_json(self) -> dict[str, object]:

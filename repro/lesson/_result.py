@@ -3,7 +3,7 @@
 import linecache
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
@@ -15,7 +15,8 @@ from repro.lesson._recording import Caption, Lane, Recording
 # These keep the page small. A hang's cause is nearly always in its last steps.
 _MAX_STEPS = 1000
 _MAX_CELLS = 50_000  # steps times threads
-_MAX_EXCERPTS = 12
+_MAX_EXCERPTS = 12  # of source; those that show where the run ended are all kept
+_MAX_EXCERPT_LINES = 200  # a longer stretch is split
 _CONTEXT = 4  # lines of source on each side of one where a thread stood
 
 _HERE = os.path.dirname(__file__)
@@ -62,12 +63,14 @@ def render_result(result: Result, title: str = "A schedule") -> str:
     if not isinstance(result, Result):
         raise TypeError(f"render_result needs a repro.Result, not {type(result).__name__}")
     report = result.explain().split("\n")
+    if len(report) > _MAX_STEPS:
+        report[_MAX_STEPS:] = [f"... {len(report) - _MAX_STEPS:,} more lines are left out"]
     words = {
         "verdict": result.verdict,
         "reason": one_line(result.reason, 2000),
         "schedule": one_line(f"Schedule {result.schedule}", 2000) if result.schedule else "",
         "open": "" if result._trace else "open",
-        "report": "\n".join(map(one_line, report[:_MAX_STEPS])),
+        "report": "\n".join(map(one_line, report)),
     }
     trace = result._trace
     data = record_trace(trace).as_json() if trace is not None and trace.threads else None
@@ -88,7 +91,6 @@ class _TraceReader:
         # A program that is all ours, such as a shape on a runtime, is shown by our own lines.
         threads = [*_at_the_end(trace), *(step.before for step in trace.steps)]
         self._has_users = any(_is_users(frame) for thread in threads for frame in thread.frames)
-        self._starved = trace.hang is not None and trace.hang.kind == "pool starvation"
         self._labels: dict[str, str] = {}
         self._seen: defaultdict[str, set[int]] = defaultdict(set)
 
@@ -129,8 +131,9 @@ class _TraceReader:
         return Caption(before.index, text, f"{name}{at}{' cuts in' * cuts_in}: {text}", cuts_in)
 
     def lane(self, thread: ThreadState, wait: ThreadWait | None) -> Lane:
+        holds = tuple(one_line(name, 60) for name in thread.holds)
         if thread.state == "finished":
-            return Lane("done", "finished")
+            return Lane("done", "finished", holds=holds)
         frame = self.place(thread).frame
         if wait is not None:
             status, doing = ("idle", "idle") if wait.idle else ("waiting", f"waits {wait.what}")
@@ -140,10 +143,11 @@ class _TraceReader:
             status, doing = "idle", "asleep"
         else:
             status, doing = "waiting", f"waits for {thread.target}" if thread.target else "waits"
-        on = wait.on if wait else ()
-        # A worker that any worker could help, itself among them, waits for a queued task.
-        queued = self._starved and thread.index in on
-        lane = Lane(status, one_line(doing, 120), waits=() if queued else on, queued=queued)
+        on = wait.on if wait else thread.waits_for
+        queued = wait is not None and wait.queued and thread.index in on
+        lane = Lane(
+            status, one_line(doing, 120), waits=() if queued else on, queued=queued, holds=holds
+        )
         if frame is None:
             return lane
         self._seen[frame.file].add(frame.line)
@@ -157,28 +161,43 @@ class _TraceReader:
             self._labels[file] = one_line(file) if name in self._labels.values() else name
         return self._labels[file]
 
-    def excerpts(self, last: Sequence[ThreadState]) -> list[dict[str, object]]:
-        """The source around each place seen. Where the `last` threads stand comes first."""
-        ends = [frame for thread in last if (frame := self.place(thread).frame)]
+    def excerpts(self, trace: Trace) -> tuple[list[dict[str, object]], int]:
+        """The source around each place seen, and how many stretches of it are left out.
+
+        Where the threads stand at the end comes first, with where they took their locks.
+        """
+        ends = [frame for thread in _at_the_end(trace) if (frame := self.place(thread).frame)]
+        for wait in trace.hang.waits if trace.hang else ():
+            ends += [frame for _, frame in wait.holds if frame.line in self._seen[frame.file]]
         final: list[dict[str, object]] = []
         earlier: list[dict[str, object]] = []
         for file, numbers in self._seen.items():
             lines = linecache.getlines(file)
-            spans: list[list[int]] = []
-            for number in sorted(number for number in numbers if 0 < number <= len(lines)):
-                if spans and number - spans[-1][1] <= 5 * _CONTEXT:
-                    spans[-1][1] = number
-                else:
-                    spans.append([number, number])
-            for low, high in spans:
+            for low, high in _stretches(number for number in numbers if 0 < number <= len(lines)):
                 first = max(1, low - _CONTEXT)
-                shown = [
-                    one_line(line.rstrip(), 160) for line in lines[first - 1 : high + _CONTEXT]
-                ]
+                shown = lines[first - 1 : high + _CONTEXT]
                 at_end = any(end.file == file and low <= end.line <= high for end in ends)
-                found = final if at_end else earlier
-                found.append({"file": self._label(file), "first": first, "lines": shown[:400]})
-        return (final + earlier)[:_MAX_EXCERPTS]
+                (final if at_end else earlier).append(
+                    {
+                        "file": self._label(file),
+                        "first": first,
+                        "lines": [one_line(line.rstrip(), 160) for line in shown],
+                    }
+                )
+        room = max(0, _MAX_EXCERPTS - len(final))
+        return final + earlier[:room], len(earlier[room:])
+
+
+def _stretches(numbers: Iterable[int]) -> list[tuple[int, int]]:
+    """The first and last of each run of line numbers that lie close together."""
+    found: list[tuple[int, int]] = []
+    for number in sorted(numbers):
+        low, high = found[-1] if found else (0, 0)
+        if found and number - high <= 5 * _CONTEXT and number - low < _MAX_EXCERPT_LINES:
+            found[-1] = low, number
+        else:
+            found.append((number, number))
+    return found
 
 
 def _at_the_end(trace: Trace) -> list[ThreadState]:
@@ -221,5 +240,5 @@ def record_trace(trace: Trace) -> Recording:
     else:
         summary = "Finished." if trace.outcome == "finished" else "The run was stopped here."
     recording.states[-1].update(outcome=trace.outcome, summary=one_line(summary, 600))
-    recording.sources = reader.excerpts(_at_the_end(trace))
+    recording.sources, recording.omitted = reader.excerpts(trace)
     return recording

@@ -5,9 +5,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from repro._demo import svg, wording
+from repro._catalog import RUNTIMES
+from repro._demo import SharedSession, svg, wording
 from repro._demo.story import find_hang, the_fix
 from repro._demo.timeline import run_timeline
+from repro._hang import can_hang
 from taskgroup.llvm import _guards
 from tests.support import ROOT, python
 
@@ -22,9 +24,9 @@ def output(tmp_path_factory):
     return done.stdout
 
 
-def test_fits_two_screens_and_is_plain_through_a_pipe(output):
+def test_is_short_and_is_plain_through_a_pipe(output):
     lines = output.splitlines()
-    assert len(lines) <= 48
+    assert len(lines) <= 61
     assert max(map(len, lines)) <= 100
     assert all(line.isascii() and line.isprintable() for line in lines)
 
@@ -43,20 +45,31 @@ def test_tells_the_whole_story(output):
     assert re.search(r"inner loops serial: 6 ticks +inner loops parallel: [45] ticks", output)
 
 
-def test_the_replay_command_that_it_prints_gives_the_deadlock(output):
+def test_the_table_has_each_runtime_and_agrees_with_the_rules(output):
+    rows = re.findall(r"^  (\S+) +(yes|no) +(yes|no) +(parallel|serial) ", output, re.MULTILINE)
+    assert [(name, plain == "yes", locked == "yes") for name, plain, locked, _ in rows] == [
+        (name, can_hang(name, 2, (3, 2), False), can_hang(name, 2, (3, 2), True))
+        for name in RUNTIMES
+    ]
+    assert [row[0] for row in rows if row[3] == "serial"] == ["buggy", "fixed", "worker-guard"]
+
+
+def test_the_replay_command_that_it_prints_is_the_released_one_and_gives_the_deadlock(output):
     (command,) = re.findall(r"taskgroup-repro (replay .*)", output)
+    assert command == "replay v1-23t2.27t1 --runtime buggy --workers 2 --shape 3x2"
     done = python("-m", "repro", *shlex.split(command), "--json")
     assert json.loads(done.stdout)["verdict"] == "deadlock"
 
 
 def test_the_story_comes_from_the_run(monkeypatch):
     monkeypatch.setattr(_guards.Buggy, "leave", _guards.Fixed.leave)
-    with pytest.raises(RuntimeError, match="did not hang"):
-        find_hang()
+    with SharedSession() as session, pytest.raises(RuntimeError, match="did not hang"):
+        find_hang(session)
 
 
 def test_the_runs_part_where_the_counter_first_goes_wrong():
-    found = find_hang()
+    with SharedSession() as session:
+        found = find_hang(session)
     assert found.parting == [wording.goes_wrong(move) for move in found.moves].index(True)
     assert found.moves[-1].after.outcome == "deadlock"
     assert found.fixed[-1].after.outcome == "finished"
@@ -70,7 +83,8 @@ def test_the_fix_moves_one_line():
 
 @pytest.mark.parametrize("runtime", ["fixed", "context"])
 def test_a_timeline_has_each_item_once_and_no_thread_in_two_places(runtime):
-    slots = run_timeline(runtime).slots
+    with SharedSession() as session:
+        slots = run_timeline(session, runtime).slots
     assert sorted(slot.path for slot in slots) == [(i, j) for i in range(2) for j in range(6)]
     assert len({(slot.thread, slot.tick) for slot in slots}) == len(slots)
 

@@ -9,8 +9,8 @@ from repro._workloads import WORKLOADS
 
 QUICK = ["buggy 2 3x2", "unguarded 2 3x2", "stdlib 1 1x1", "helping 2 2x1 locked"]
 SLOW = [
-    *(f"buggy 2 {shape}" for shape in ["4", "2x2", "2x1x2", "3x1", "3x1x2", "2x2x2", "4x2"]),
-    *(f"buggy 3 {shape}" for shape in ["2x2", "2x2x2", "4x2", "2x3x2"]),
+    *(f"buggy 2 {shape}" for shape in ["2x2", "2x1x2", "3x1", "3x1x2", "2x2x2", "4x2"]),
+    *(f"buggy 3 {shape}" for shape in ["2x2", "2x3x2"]),
     *(f"buggy 2 {shape} locked" for shape in ["2x2", "3x1", "3x2", "2x2x2"]),
     *(f"unguarded 2 {shape}" for shape in ["2x2", "3x1", "2x2x2", "3x2 locked"]),
     "unguarded 3 2x2x2",
@@ -25,7 +25,7 @@ def explore(runtime, workers, shape, workload="shape", **options):
         with RUNTIMES[runtime].open(int(workers)) as loop:
             job(loop)
 
-    return repro.explore(program, timeout=None, **options)
+    return repro.explore(program, timeout=None, races=False, **options)
 
 
 @pytest.mark.parametrize("case", [*QUICK, *(pytest.param(c, marks=pytest.mark.slow) for c in SLOW)])

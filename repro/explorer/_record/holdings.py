@@ -90,7 +90,8 @@ class Holdings:
         """The threads that hold the lock, or a permit of the semaphore, which `thread` needs."""
         lock = thread.target
         if not isinstance(lock, Lock | RLock):
-            return []
+            holder = lock.holder() if thread.op is Op.ACQUIRE else None  # such as a file's lock
+            return [holder] if holder else []
         if thread.op is Op.WAIT and not thread.ready.__self__.notified:  # type: ignore[union-attr]
             holds = [hold for hold in self.permits if hold.resource is lock]
             # Without `with`, taking the last permit and then waiting is how a producer pauses.

@@ -1,7 +1,9 @@
-// The lesson's game and timelines. The game only follows the recorded moves of the recorded states.
+// The lesson's games and timelines. A game only follows the recorded moves of the recorded states.
 
+// The first of `recordings` can be hung, and the second cannot. Each keeps the moves made on it.
 function game(root, recordings) {
-  let recording, view, moves, runButtons;
+  let recording, view, moves;
+  const played = new Map(recordings.map((each) => [each, []]));
   const stage = el("div", "pair");
   const log = el("div");
   const coach = el("p", "coach");
@@ -15,11 +17,12 @@ function game(root, recordings) {
     view.show(stateAfter(moves.length), moves.at(-1));
     runButtons.forEach((node, thread) => {
       const lane = recording.lanes[now().lanes[thread]];
-      node.replaceChildren(el("b", "", `Run ${recording.threads[thread]}`), lane.next);
+      node.querySelector(".next").textContent = lane.next;
       node.classList.remove("hinted");
       enable(node, Boolean(moveOf(thread)));
     });
     enable(undoButton, moves.length > 0);
+    passFocus([...runButtons, undoButton], [...runButtons, hintButton]);
     tell(progress(), !now().hint && (!recording.hopeless || now().outcome));
     const table = traceTable(recording, moves);
     log.replaceChildren(table.node);
@@ -33,6 +36,10 @@ function game(root, recordings) {
   }
   function undo() {
     moves.pop();
+    draw();
+  }
+  function restart() {
+    moves.length = 0;
     draw();
   }
   function tell(text, loud) {
@@ -49,6 +56,8 @@ function game(root, recordings) {
       const { text } = recording.events[moves.at(-back)[0]];
       return `It cannot hang after “${text}”. Undo ${plural(back)}.`;
     }
+    if (now().lock && now().wrong) return "That thread is stuck for good. Run the others until none can move.";
+    if (now().lock) return "Get B started on top of A, or A on top of B.";
     const waiting = lanes.filter((id) => recording.lanes[id].status === "waiting");
     return `Threads waiting: ${waiting.length} of ${lanes.length}`;
   }
@@ -59,10 +68,10 @@ function game(root, recordings) {
     tell(`Run ${recording.threads[thread]}. The hang is ${plural(distance)} away.`, true);
   }
   function choose(chosen) {
+    if (chosen === recording) return;
     recording = chosen;
-    moves = [];
+    moves = played.get(chosen);
     view = board(recording);
-    runButtons = recording.threads.map((_, i) => button("", () => run(i), colour(i)));
     tabs.forEach((tab, i) => tab.setAttribute("aria-pressed", String(recordings[i] === chosen)));
     stage.replaceChildren(
       panel(recording, coach, el("div", "moves", ...runButtons), view.picture, view.say),
@@ -72,9 +81,16 @@ function game(root, recordings) {
   }
 
   const tabs = recordings.map((each) => button(each.name, () => choose(each)));
-  const undoButton = button("Undo", undo);
-  const restart = button("Restart", () => choose(recording));
-  root.append(el("div", "controls", ...tabs, undoButton, button("Hint", hint), restart), stage);
+  const runButtons = recordings[0].threads.map((name, i) => {
+    const node = button(el("b", "", `Run ${name}`), () => run(i), colour(i), String(i + 1));
+    node.append(el("span", "next"));
+    return node;
+  });
+  const undoButton = button("Undo", undo, "", "U");
+  const hintButton = button("Hint", hint, "", "H");
+  root.classList.add("game");
+  root.append(el("div", "controls", ...tabs, undoButton, hintButton, button("Restart", restart)), stage);
+  showDrawingOnFocus(root);
   onKeys(root, { 1: () => run(0), 2: () => run(1), 3: () => run(2), u: undo, h: hint });
   choose(recordings[0]);
 }
@@ -107,6 +123,7 @@ function program(root, items) {
 program(document.getElementById("program"), data.items);
 player(document.getElementById("watch"), data.port);
 game(document.getElementById("game"), data.port);
+game(document.getElementById("locked"), data.locked);
 timelines(document.getElementById("timelines"), data.timelines);
 const ordinary = player(document.getElementById("ordinary"), [data.ordinary]);
 ordinary.seek(ordinary.last);

@@ -11,15 +11,43 @@ function el(tag, classes, ...children) {
   return node;
 }
 
-function button(label, action, classes) {
+// `key` is the name that aria-keyshortcuts has for the key that does the same.
+function button(label, action, classes, key) {
   const node = el("button", classes, label);
   node.type = "button";
-  node.addEventListener("click", () => node.getAttribute("aria-disabled") !== "true" && action());
+  if (key) {
+    const shown = el("kbd", "keys", { ArrowLeft: "←", ArrowRight: "→" }[key] || key);
+    shown.setAttribute("aria-hidden", "true");
+    node.setAttribute("aria-keyshortcuts", key);
+    node.append(shown);
+  }
+  node.addEventListener("click", () => isEnabled(node) && action());
   return node;
 }
 
 // Not `disabled`, which would take the keyboard's focus away.
 const enable = (node, on) => node.setAttribute("aria-disabled", String(!on));
+const isEnabled = (node) => node.getAttribute("aria-disabled") !== "true";
+
+// If the button with the focus has just been disabled, the first enabled one of `heirs` gets it.
+function passFocus(buttons, heirs) {
+  if (buttons.includes(document.activeElement) && !isEnabled(document.activeElement)) {
+    heirs.find(isEnabled).focus({ preventScroll: true });
+  }
+}
+
+// The browser scrolls just far enough to show a focused button, and not the drawing that it changes.
+function showDrawingOnFocus(root) {
+  root.addEventListener("focusin", ({ target }) => {
+    if (!target.matches("button:focus-visible, input:focus-visible")) return;
+    requestAnimationFrame(() => {
+      const { top } = root.getBoundingClientRect();
+      const below = root.querySelector(".panel").getBoundingClientRect().bottom + 8 - innerHeight;
+      if (below > 0 && top > 0) scrollBy(0, Math.min(below, top));
+    });
+  });
+}
+
 const colour = (thread) => `t${thread % 6}`;
 
 function scroller(classes, label, content, tag = "div") {
@@ -34,6 +62,13 @@ function scroller(classes, label, content, tag = "div") {
 function reveal(box, node) {
   const offset = node.getBoundingClientRect().top - box.getBoundingClientRect().top;
   box.scrollTop += offset - box.clientHeight / 2;
+}
+
+// With many threads on a narrow screen, `box` scrolls sideways to one thread's column.
+function revealColumn(box, node) {
+  const outer = box.getBoundingClientRect();
+  const { left, right } = node.getBoundingClientRect();
+  if (left < outer.left || right > outer.right) box.scrollLeft += (left + right - outer.left - outer.right) / 2;
 }
 
 // A key goes to the part of the page that has the focus or, if that is out of sight, to the one in
@@ -60,7 +95,9 @@ document.addEventListener("keydown", (event) => {
 });
 
 // In a narrow lane, let code wrap after a dot or a bracket rather than inside a name.
-const breakable = (code) => code.split(/(?<=[.(])(?!\))/).flatMap((part) => [part, el("wbr")]);
+const breakable = (code) => code.match(/.*?[.(](?!\))|.+/g).flatMap((part) => [part, el("wbr")]);
+
+const drawItem = ([name, hasLock]) => el("div", hasLock ? "held" : "latch", hasLock ? `${name} holds the lock` : name);
 
 function drawLane(name, lane, thread, moved) {
   return el(
@@ -70,6 +107,8 @@ function drawLane(name, lane, thread, moved) {
     el("div", "doing", lane.doing),
     lane.code && el("code", "", ...breakable(lane.code)),
     lane.code && el("div", "where", `${lane.file.split(/[\\/]/).pop()}:${lane.line}`),
+    ...lane.holds.map((lock) => el("div", "held", `holds ${lock}`)),
+    lane.items.length > 0 && el("div", "items", ...lane.items.map(drawItem)),
     ...lane.groups.map(([loop, count]) =>
       count === null
         ? el("div", "latch serial", `${loop}: serial`)
@@ -108,11 +147,17 @@ function drawArcs(lanes, names) {
 
 function drawShared(state, lanes) {
   const drops = el("div", "drops", ...lanes.map((lane, i) => el("div", lane.queued && `drop ${colour(i)}`)));
+  const chip = (text) => el("span", "chip", text);
+  if (state.lock) {
+    const items = el("div", "box", el("span", "", "not started"), ...state.unstarted.map(chip), !state.unstarted.length && "none");
+    const lock = el("div", `box lock${state.wrong ? " wrong" : ""}`, el("span", "", "the lock"), state.lock);
+    return [drops, el("div", "shared", items, lock)];
+  }
   if (!state.stack) {
     const queue = el("div", "box", el("span", "", "the pool's queue:"), "tasks that only a worker can run");
     return lanes.some((lane) => lane.queued) ? [drops, el("div", "shared", queue)] : [];
   }
-  const chips = state.stack.map((task) => el("span", "chip", task));
+  const chips = state.stack.map(chip);
   return [
     drops,
     el(
@@ -123,7 +168,7 @@ function drawShared(state, lanes) {
         "div",
         `box counter${state.wrong ? " wrong" : ""}`,
         el("span", "", "counter"),
-        el("span", "chip", state.counter),
+        chip(state.counter),
         state.wrong && "but tasks are unfinished",
       ),
     ),
@@ -148,6 +193,7 @@ function board(recording) {
   const say = el("p", "say");
   say.setAttribute("role", "status");
   const picture = el("div", "board");
+  const frame = el("div", "scroll", picture);
   const sources = recording.sources.map((source) =>
     scroller(`source${source.lines.length > 12 ? " long" : ""}`, source.file, "", "pre"),
   );
@@ -161,6 +207,7 @@ function board(recording) {
       el("div", "lanes", ...lanes.map((lane, i) => drawLane(names[i], lane, i, event?.thread === i))),
       ...drawShared(state, lanes),
     );
+    revealColumn(frame, picture.querySelectorAll(".lane")[event ? event.thread : 0]);
     recording.sources.forEach((source, i) => {
       sources[i].replaceChildren(...drawSource(source, lanes, names));
       const lines = sources[i].querySelectorAll(".here");
@@ -170,7 +217,7 @@ function board(recording) {
     say.className = `say ${state.outcome || (event?.marked || event?.alarming ? "marked" : "")}`;
     say.textContent = state.summary || (event ? event.sentence : recording.opening);
   }
-  return { say, sources, picture: el("div", "scroll", picture), show };
+  return { say, sources, picture: frame, show };
 }
 
 function traceTable(recording, moves, jump) {
@@ -192,6 +239,7 @@ function traceTable(recording, moves, jump) {
     if (!step) return void (node.scrollTop = 0);
     rows[step - 1].setAttribute("aria-current", "step");
     reveal(node, rows[step - 1]);
+    revealColumn(node, rows[step - 1].cells[recording.events[moves[step - 1][0]].thread + 1]);
   }
   return { node, select };
 }
@@ -224,8 +272,8 @@ function player(root, recordings) {
   position.setAttribute("aria-live", "off");
   const first = button("Start", () => seek(0));
   const end = button("End", () => seek(last));
-  const back = button("Back", () => seek(step - 1));
-  const forward = button("Step", () => seek(step + 1), "primary");
+  const back = button("Back", () => seek(step - 1), "", "ArrowLeft");
+  const forward = button("Step", () => seek(step + 1), "primary", "ArrowRight");
   const play = button("Play", () => (timer ? pause() : start()), "play");
   const { path, events, mark } = recordings[0];
   const marks = path.flatMap(([id], index) => (events[id].marked ? [index + 1] : []));
@@ -242,6 +290,7 @@ function player(root, recordings) {
     position.textContent = `step ${step + skipped} of ${last + skipped}`;
     for (const node of [first, back]) enable(node, step > 0);
     for (const node of [forward, end]) enable(node, step < last);
+    passFocus([first, back, forward, end], [slider]);
   }
   function seek(wanted) {
     pause();
@@ -274,7 +323,7 @@ function player(root, recordings) {
           panel(recording, ...recording.sources.flatMap((source, i) => [
             el("div", "where", source.file),
             board.sources[i],
-          ])),
+          ]), recording.omitted > 0 && el("p", "soft", `Stretches of source left out, from earlier steps: ${recording.omitted}`)),
           panel(recording, table.node),
         ]);
   root.classList.add("player", views.length > 1 ? "compare" : "single");
@@ -289,6 +338,7 @@ function player(root, recordings) {
     home: () => seek(0),
     end: () => seek(last),
   });
+  showDrawingOnFocus(root);
   draw(0);
   return { seek, last };
 }

@@ -1,85 +1,152 @@
-from operator import itemgetter
+import threading
 
 import pytest
 
+import repro
+from repro.lesson import render_result
+from tests.repro.lesson.browsers import Page, launch
 from tests.support import python
 
-
-def press(area, name):
-    area.get_by_role("button", name=name).click()
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 
-def arrows(area):
-    return sorted(arc.get_attribute("aria-label") for arc in area.locator(".arc").all())
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    driver = launch(request.param)
+    yield driver
+    driver.quit()
 
 
-def test_hints_lead_to_the_deadlock_and_undo_leads_back(visit, lesson):
-    game = visit(lesson).locator("#game")
-    game.scroll_into_view_if_needed()  # the keys need no focus
-    keys = game.page.keyboard
-    while not game.locator(".say.deadlock").count():
-        keys.press("h")
-        thread = game.locator(".hinted").get_attribute("class").split()[0]
-        keys.press(str(int(thread[1]) + 1))
-    assert game.locator(".lane.waiting").count() == 3
-    assert game.locator(".moves [aria-disabled=true]").count() == 3
-    assert arrows(game) == ["main waits for worker 1", "main waits for worker 2"]
-    assert game.locator(".drop").count() == 2
-    assert sorted(game.locator(".stack .chip").all_inner_texts()) == ["A1", "B1"]
-    assert "You hung it" in game.locator(".coach").inner_text()
-    keys.press("u")
-    assert game.locator(".lane.waiting").count() == 2
+@pytest.fixture
+def visit(browser):
+    pages = []
+
+    def visit(path, *size):
+        pages.append(Page(browser, path, *size))
+        return pages[-1]
+
+    yield visit
+    assert pages[-1].problems() == []
 
 
-@pytest.mark.slow
-def test_a_missed_chance_says_how_far_to_undo_and_fixed_cannot_hang(visit, lesson):
-    game = visit(lesson).locator("#game")
-    for name in ["Run main"] * 2 + ["Run worker 1"] * 2:  # A's loop opens too early
-        press(game, name)
-    assert game.locator(".coach").inner_text().endswith("loop A: serial”. Undo 1 move.")
-    press(game, "fixed")
-    press(game, "Hint")
-    assert "none is a deadlock" in game.locator(".coach").inner_text()
-    while (movable := game.locator(".moves [aria-disabled=false]")).count():
-        movable.last.dispatch_event("click")
-    assert game.locator(".say.finished").count() == 1
+def follow_hints(page, game):
+    page.run("document.querySelector(arguments[0]).scrollIntoView()", game)  # keys need no focus
+    while not page.all(f"{game} .say.deadlock"):
+        page.keys("h")
+        page.keys(*page.each(f"{game} .hinted kbd", "x.textContent"))
+    assert "You hung it" in page.text(f"{game} .coach")
+    assert len(page.all(f"{game} .moves [aria-disabled=true]")) == 3
 
 
-@pytest.mark.slow
+def play_to_the_end(page, game):
+    last = f"[...document.querySelectorAll('{game} .moves [aria-disabled=false]')].pop()"
+    page.run(f"while ({last}) {last}.click()")
+    assert page.all(f"{game} .say.finished")
+    return page.text(f"{game} .coach")
+
+
+def test_buggy_can_be_hung_and_fixed_says_why_it_cannot(visit, lesson):
+    page = visit(lesson)
+    follow_hints(page, "#game")
+    assert page.arrows("#game") == ["main waits for worker 1", "main waits for worker 2"]
+    assert len(page.all("#game .drop")) == 2
+    assert sorted(page.each("#game .stack .chip")) == ["A1", "B1"]
+    page.keys("u")
+    assert len(page.all("#game .lane.waiting")) == 2
+    page.press("#game", "Restart", "Run main", "Run main", "Run worker 1", "Run worker 1")
+    assert page.text("#game .coach").endswith("loop A: serial”. Undo 1 move.")
+    page.press("#game", "buggy")
+    assert len(page.all("#game tbody tr")) == 4, "the selected tab keeps its game"
+    page.press("#game", "fixed")
+    assert "never finds the counter at 0" in play_to_the_end(page, "#game")
+    page.press("#game", "buggy")
+    assert len(page.all("#game tbody tr")) == 4
+
+
+def test_helping_can_be_hung_and_context_cannot(visit, lesson):
+    page = visit(lesson)
+    follow_hints(page, "#locked")
+    assert page.each("#locked .lane.t1 .items div") == ["A holds the lock", "B"]
+    assert page.arrows("#locked") == ["main waits for worker 1", "worker 1 waits for worker 1"]
+    page.press("#locked", "context", "Run main", "Run main")
+    assert page.text("#locked .lock").endswith("held by main, in A")
+    assert "B never starts on top of A" in play_to_the_end(page, "#locked")
+
+
+@pytest.mark.parametrize("game", ["#game", "#locked"])
+def test_by_keyboard_the_drawing_is_in_view_and_the_focus_is_on_a_live_button(visit, lesson, game):
+    page = visit(lesson)
+    page.run(f"document.querySelector('{game}').previousElementSibling.tabIndex = -1")
+    page.run(f"document.querySelector('{game}').previousElementSibling.focus()")
+    page.run(f"scrollBy(0, document.querySelector('{game}').getBoundingClientRect().top - 660)")
+    page.keys(*["TAB"] * 6)
+    assert page.focused().startswith("Run main")
+    assert page.in_view(f"{game} .controls, {game} .panel:first-child")
+    assert page.each(f"{game} button kbd", "x.textContent") == ["U", "H", "1", "2", "3"]
+    while page.focused().startswith("Run main"):
+        page.keys("ENTER")
+    assert page.focused().startswith("Run worker 1")
+
+
 def test_watching_by_keyboard_and_by_playing(visit, lesson):
     page = visit(lesson)
-    watch = page.locator("#watch")
-    watch.get_by_role("button", name="Parting").press("Enter")
-    assert watch.locator(".say.marked").count() == 2
-    assert watch.locator(".counter .chip").all_inner_texts() == ["0", "1"]
-    page.keyboard.press("ArrowLeft")
-    assert watch.locator(".counter .chip").all_inner_texts() == ["1", "1"]
-    assert watch.locator(".lane.t0 code").all_inner_texts() == ["self.decrement()", "latch.sync()"]
-    while "opens loop A" not in watch.locator(".say").first.inner_text():
-        page.keyboard.press("ArrowRight")
-    buggy, fixed = watch.locator(".say").all_inner_texts()
+    page.press("#watch", "Parting")
+    assert len(page.all("#watch .say.marked")) == 2
+    assert page.each("#watch .counter .chip") == ["0", "1"]
+    page.keys("LEFT")
+    assert page.each("#watch .counter .chip") == ["1", "1"]
+    assert page.each("#watch .lane.t0 code") == ["self.decrement()", "latch.sync()"]
+    while "opens loop A" not in page.each("#watch .say")[0]:
+        page.keys("RIGHT")
+    buggy, fixed = page.each("#watch .say")
     assert "was 0, so it is parallel" in buggy
     assert "was 1, so it is serial" in fixed
-    page.clock.install()
-    press(watch, "Play")
-    page.clock.run_for(60_000)
-    says = [say.get_attribute("class") for say in watch.locator(".say").all()]
-    assert says == ["say deadlock", "say finished"]
-    assert watch.get_by_role("button", name="Play").count() == 1
-    assert page.locator("#timelines .track .item").count() == 24
-    assert page.locator("#timelines .panel").first.locator(".gap").count() == 6
-    assert "still queued" in page.locator("#ordinary .say.deadlock").inner_text()
+    page.run("""
+        window.setInterval = (call) => (window.tick = call);
+        window.clearInterval = () => (window.tick = null);
+        document.querySelector("#watch .play").click();
+        while (window.tick) window.tick();
+    """)
+    assert page.each("#watch .say", "x.className") == ["say deadlock", "say finished"]
+    assert page.text("#watch .play") == "Play"
+    page.press("#watch", "Start")
+    assert page.focused() == "range"
+    assert len(page.all("#timelines .track .item")) == 24
+    assert len(page.all("#timelines .panel:first-child .gap")) == 6
+    assert "still queued" in page.text("#ordinary .say.deadlock")
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("scheme", "bright"), [("light", True), ("dark", False)])
-def test_fits_a_phone_in_light_and_dark(visit, lesson, scheme, bright):
-    page = visit(lesson, width=320, scheme=scheme)
-    press(page.locator("#watch"), "End")
-    assert page.evaluate("document.documentElement.scrollWidth") <= 320
-    assert page.locator(".scroll").evaluate_all("a => a.every(x => x.scrollWidth <= x.clientWidth)")
-    red = page.evaluate("parseInt(getComputedStyle(document.body).backgroundColor.slice(4))")
-    assert (red > 128) == bright
+def test_fits_a_phone_in_light_and_dark(visit, lesson):
+    page = visit(lesson, 320, 640)
+    page.press("#watch", "End")
+    assert page.run("return document.documentElement.scrollWidth") <= 320
+    assert all(page.each(".scroll", "x.scrollWidth <= x.clientWidth"))
+    red = page.run("return parseInt(getComputedStyle(document.body).backgroundColor.slice(4))")
+    assert (red > 128) == (page.driver.name != "firefox")
+
+
+def test_on_a_phone_the_thread_that_moves_is_in_view_with_its_locks(visit, tmp_path):
+    def program():
+        forks = [threading.Semaphore(1) for _ in range(6)]
+        seated = threading.Barrier(6)
+
+        def dine(seat):
+            with forks[seat]:
+                seated.wait()
+                with forks[(seat + 1) % 6]:
+                    pass
+
+        for seat in range(6):
+            threading.Thread(target=dine, args=[seat], name="diner").start()
+
+    path = tmp_path / "diners.html"
+    path.write_text(render_result(repro.explore(program, races=False)), "utf-8")
+    page = visit(path, 360, 900)
+    assert "diner #6 waits for diner #1" in page.arrows()
+    for _ in range(8):
+        page.keys("LEFT")
+        assert page.in_view(".lane.moved b")
+    assert "holds Semaphore forks[0]" in page.each(".held")
 
 
 HOSTILE = r"""
@@ -105,29 +172,33 @@ def fails():
 """
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("function", ["program", "fails"])
-def test_a_users_source_and_thread_names_stay_text(visit, tmp_path, function):
-    source, output = tmp_path / "<i>own&.py", tmp_path / "own.html"
+@pytest.fixture(scope="module")
+def hostile(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hostile")
+    source = folder / "<i>own&.py"
     source.write_text(HOSTILE)
-    done = python("-m", "repro", "explore", f"{source}:{function}", "--html", output)
-    assert done.returncode == 1, done.stderr
-    page = visit(output, width=360)
+    for function in ("program", "fails"):
+        output = folder / f"{function}.html"
+        done = python("-m", "repro", "explore", f"{source}:{function}", "--html", output)
+        assert done.returncode == 1, done.stderr
+    return folder
+
+
+@pytest.mark.parametrize("function", ["program", "fails"])
+def test_a_users_source_and_thread_names_stay_text(visit, hostile, function):
+    page = visit(hostile / f"{function}.html", 360, 800)
     name = r"</script><img src=x onerror=alert(1)>\x1b\u202e\ud800"
-    assert page.locator("img, i, #injected").count() == 0
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    assert "<i>own&.py" in page.title()
+    assert not page.all("img, i, #injected")
+    assert page.run("return document.documentElement.scrollWidth") <= 360
+    assert "<i>own&.py" in page.driver.title
     if function == "fails":
-        assert "<img src=x onerror=alert(1)>" in page.locator(".verdict").inner_text()
-        assert "raised ValueError" in page.locator(".say.failure").inner_text()
-        assert "raise ValueError(NAME)" in page.locator(".source .here").inner_text()
+        assert "<img src=x onerror=alert(1)>" in page.text(".verdict")
+        assert "raised ValueError" in page.text(".say.failure")
+        assert "raise ValueError(NAME)" in page.text(".source .here")
         return
-    assert page.locator(".lane b").all_inner_texts() == ["main", name]
-    assert '<b id="injected">$data ${title} &amp;' in page.locator(".source").inner_text()
-    assert arrows(page) == [f"{name} waits for main", f"main waits for {name}"]
-    outer, inner = sorted(
-        (arc.bounding_box() for arc in page.locator(".arc").all()), key=itemgetter("x")
-    )
-    assert outer["height"] > inner["height"], "the two arrows of a ring must not merge"
-    press(page, "Preemption")
-    assert "cuts in" in page.locator(".say.marked").inner_text()
+    assert page.each(".lane b") == ["main", name]
+    assert '<b id="injected">$data ${title} &amp;' in page.text(".source")
+    assert page.arrows() == [f"{name} waits for main", f"main waits for {name}"]
+    assert len(set(page.each(".arc", "x.offsetHeight"))) == 2, "a cycle's arrows must not merge"
+    page.press("", "Preemption")
+    assert "cuts in" in page.text(".say.marked")

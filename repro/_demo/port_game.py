@@ -1,11 +1,18 @@
-"""The port's state in the demo's terms, read while the explorer holds its threads."""
+"""Nested loops on the port, move by move.
+
+A move is one thread's next operation on the counter, the stack or a latch, with all that it does
+until the one after.
+"""
 
 import linecache
 import os
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
-from repro._demo.program import WORKERS, item_name, loop_name
-from repro.explorer import ControlledThread, Op, Run, stack_of
+from repro._demo.moves import Move
+from repro._demo.program import WORKERS, item_name, loop_name, nested_loops
+from repro._demo.session import SharedSession
+from repro.explorer import ControlledThread, Op, Run, Schedule, stack_of
 from taskgroup.llvm import _PortView
 
 
@@ -57,7 +64,41 @@ class PortState(NamedTuple):
         return next((i for i, thread in enumerate(self.threads) if thread.task == task), None)
 
 
-def next_action(thread: ControlledThread) -> str:
+PortMove = Move[PortState]  # its log has the items that it started
+
+
+class PortGame:
+    def __init__(self, guard: str) -> None:
+        self.log: list[str] = []
+        self._loops = nested_loops(guard, lambda path: self.log.append(item_name(path)))
+
+    def program(self) -> None:
+        self._loops()
+
+    def is_in_mid_move(self, thread: ControlledThread, has_the_move: bool) -> bool:
+        # A thread that the move woke is also brought to the start of its own next one.
+        return _next_action(thread) in ("", "push")
+
+    def read_state(self, run: Run, last_steps: Mapping[int, int]) -> PortState:
+        return _read_state(run)
+
+
+def thread_order(session: SharedSession, guard: str, schedule: str) -> list[int]:
+    """The thread that makes each move, in a schedule that the explorer found."""
+    order: list[int] = []
+
+    def before_step(chosen: ControlledThread, default: ControlledThread) -> None:
+        # A task is queued when it is pushed; others may have moved since its latch was raised.
+        if _next_action(chosen) not in ("", "queue", "end"):
+            order.append(chosen.index)
+
+    run = Run(dict(Schedule.parse(schedule).switches))
+    run.before_step = before_step
+    session.run(nested_loops(guard), run)
+    return order
+
+
+def _next_action(thread: ControlledThread) -> str:
     """What the thread's next step begins, or "" if no other thread could tell that it happened."""
     if thread.op is not Op.ACQUIRE:
         return ""
@@ -68,12 +109,12 @@ def _task_name(task: Any) -> str:
     return item_name((*task.body.path, task.first_index))
 
 
-def read_state(run: Run) -> PortState:
+def _read_state(run: Run) -> PortState:
     port = _PortView()
     views = [port.thread(stack_of(thread.ident)) for thread in run.threads]
     tasks = port.queued + [view.task for view in views if view and view.task]
     threads = [
-        _thread(next_action(thread), view, tasks)
+        _thread(_next_action(thread), view, tasks)
         for thread, view in zip(run.threads, views, strict=True)
     ]
     threads += [PortThread("absent")] * (WORKERS + 1 - len(threads))
