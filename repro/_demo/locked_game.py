@@ -34,7 +34,7 @@ class LockedState(NamedTuple):
     holder: Shape | None  # the item that holds the lock
     unstarted: tuple[Shape, ...]  # the items of open loops that no thread has started
     finished: frozenset[Shape]
-    sleepers: tuple[int, ...]  # idle workers, oldest first; the order decides which is woken
+    free: tuple[int, ...]  # threads in no item, as they last ran; it decides which is woken next
 
     @property
     def ready(self) -> list[int]:
@@ -115,13 +115,15 @@ class LockedGame:
     def read_state(self, run: Run, last_steps: Mapping[int, int]) -> LockedState:
         threads = list(map(self._read_thread, run.threads))
         threads += [LockedThread("absent")] * (WORKERS + 1 - len(threads))
-        idle = [index for index, thread in enumerate(threads) if thread.status == "idle"]
+        free = [
+            index for index, thread in enumerate(threads) if thread.position and not thread.items
+        ]
         return LockedState(
             tuple(threads),
             self._holder,
             tuple(sorted(self._unstarted)),
             frozenset(self._finished),
-            tuple(sorted(idle, key=lambda index: last_steps.get(index, 0))),
+            tuple(sorted(free, key=lambda index: last_steps.get(index, 0))),
         )
 
     def _read_thread(self, thread: ControlledThread) -> LockedThread:

@@ -17,8 +17,11 @@ class SharedSession:
     """
 
     def __init__(self) -> None:
-        self._program: Program = bool
-        self._session = open_session(lambda: self._program(), version=1)
+        # Not an attribute read through `self`: a session takes over all that its program can reach,
+        # and must not reach itself.
+        programs: list[Program] = []
+        self._programs = programs
+        self._session = open_session(lambda: programs[-1](), version=1)
 
     def __enter__(self) -> Self:
         self._session.__enter__()
@@ -40,6 +43,6 @@ class SharedSession:
 
     def _begin(self, program: Program) -> None:
         """Forget what earlier searches learned or assumed."""
-        self._program = program
-        self._session.watched = set()
+        self._programs[:] = [program]
+        self._session.watched.clear()
         self._session.race_free = False

@@ -35,7 +35,7 @@ class Holdings:
     """Kept up to date between steps, by the one thread that runs."""
 
     def __init__(self) -> None:
-        self.locks: dict[Lock | RLock, Hold] = {}
+        self.locks: dict[Resource, Hold] = {}
         self.permits: list[Hold] = []
         self.runners: dict[Resource, ControlledThread] = {}  # by a future's lock
         # Locks and semaphores that one thread takes and another gives back. Nobody holds those.
@@ -51,11 +51,11 @@ class Holdings:
     ) -> None:
         """`me` stood at `before`, took a step on `target`, and is now in the frames `innermost`."""
         for lock, hold in list(self.locks.items()):
-            if lock.owner is not hold.thread:
+            if _owner(lock) is not hold.thread:
                 del self.locks[lock]
                 if hold.thread is not me:
                     self.signals.add(lock)
-        if isinstance(target, Lock | RLock) and target.owner is me:
+        if target is not None and _owner(target) is me:
             self.locks.setdefault(target, Hold(target, me, before))
         wanted = me.target
         parks = me.op is Op.ACQUIRE and isinstance(wanted, Lock) and wanted.owner is me
@@ -90,7 +90,7 @@ class Holdings:
         """The threads that hold the lock, or a permit of the semaphore, which `thread` needs."""
         lock = thread.target
         if not isinstance(lock, Lock | RLock):
-            holder = lock.holder() if thread.op is Op.ACQUIRE else None  # such as a file's lock
+            holder = _owner(lock) if thread.op is Op.ACQUIRE else None  # such as a file's lock
             return [holder] if holder else []
         if thread.op is Op.WAIT and not thread.ready.__self__.notified:  # type: ignore[union-attr]
             holds = [hold for hold in self.permits if hold.resource is lock]
@@ -112,6 +112,11 @@ class Holdings:
 
     def all(self) -> list[Hold]:
         return [*self.locks.values(), *self.permits]
+
+
+def _owner(lock: Resource) -> ControlledThread | None:
+    owner = lock.owner if isinstance(lock, Lock | RLock) else lock.holder()
+    return owner if isinstance(owner, ControlledThread) else None
 
 
 def _is_with_block(hold: Hold) -> bool:

@@ -54,7 +54,8 @@ class Names:
                 origin = _Origin(kind, code, frame.f_lasti, frame.f_lineno or 0, through, nth)
                 self._origins[resource] = origin
                 return
-            through = "" if method == "__init__" else method
+            # A capital marks a function that stands for a class, as in `multiprocessing.Lock`.
+            through = "" if method == "__init__" or method[:1].isupper() else method
             if owner.endswith("Waiter"):  # of `wait` or `as_completed`
                 kind = "Futures"
             elif method == "__init__" and not re.match("_|Thread", owner) and not passes_on:

@@ -5,6 +5,7 @@ calls none of the program's code.
 """
 
 import inspect
+import multiprocessing.synchronize
 import queue
 import threading
 from collections import deque
@@ -28,6 +29,7 @@ _WRAPPERS: dict[type, str] = {
     threading.Barrier: "_cond",
     queue.Queue: "mutex",
     Future: "_condition",
+    multiprocessing.synchronize.SemLock: "_semlock",
 }
 
 

@@ -30,7 +30,7 @@ def calls_since(
             frames[index],
             "runs a queued task, still holding the lock" if stack[index] in helping else "",
         )
-        for index in range(first, last)
+        for index in range(first + (frames[first] == hold.stack[first]), last)
     ]
     wanting = _with_arguments(stack[last])
     return (

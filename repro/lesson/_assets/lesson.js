@@ -56,7 +56,7 @@ function game(root, recordings) {
       const { text } = recording.events[moves.at(-back)[0]];
       return `It cannot hang after “${text}”. Undo ${plural(back)}.`;
     }
-    if (now().lock && now().wrong) return "That thread is stuck for good. Run the others until none can move.";
+    if (now().lock && now().wrong) return "That worker is stuck for good. Run the others.";
     if (now().lock) return "Get B started on top of A, or A on top of B.";
     const waiting = lanes.filter((id) => recording.lanes[id].status === "waiting");
     return `Threads waiting: ${waiting.length} of ${lanes.length}`;

@@ -270,8 +270,8 @@ function player(root, recordings) {
   slider.addEventListener("input", () => seek(Number(slider.value)));
   const position = el("output");
   position.setAttribute("aria-live", "off");
-  const first = button("Start", () => seek(0));
-  const end = button("End", () => seek(last));
+  const first = button("Start", () => seek(0), "", "Home");
+  const end = button("End", () => seek(last), "", "End");
   const back = button("Back", () => seek(step - 1), "", "ArrowLeft");
   const forward = button("Step", () => seek(step + 1), "primary", "ArrowRight");
   const play = button("Play", () => (timer ? pause() : start()), "play");

@@ -1,5 +1,6 @@
 """The names in a report, and what it says about who holds and who waits."""
 
+import multiprocessing
 import re
 import threading
 import time
@@ -98,6 +99,12 @@ def the_only_one():
     take(Account().lock, Table().forks[1])
 
 
+def between_processes():
+    one, more = multiprocessing.Lock(), {}
+    more["key"] = multiprocessing.RLock()
+    take(one, more["key"])
+
+
 def unreachable():
     take(*(Account().lock for _ in range(2)))
 
@@ -113,6 +120,7 @@ def unreachable():
         (objects, ["Lock bob.lock", "Lock alice.lock", "Lock slotted.lock"]),
         (tables, ["Lock made[1].forks[0]"]),
         (the_only_one, ["Lock Account.lock", "Lock Table.forks[1]"]),
+        (between_processes, ["Lock one", "RLock more['key']"]),
         (unreachable, ["Lock Account.lock #1", "Lock Account.lock #2"]),
     ],
 )

@@ -82,7 +82,8 @@ def test_by_keyboard_the_drawing_is_in_view_and_the_focus_is_on_a_live_button(vi
     page.keys(*["TAB"] * 6)
     assert page.focused().startswith("Run main")
     assert page.in_view(f"{game} .controls, {game} .panel:first-child")
-    assert page.each(f"{game} button kbd", "x.textContent") == ["U", "H", "1", "2", "3"]
+    shown = page.each(f"{game} button kbd", "x.checkVisibility() && x.textContent")
+    assert shown == ["U", "H", "1", "2", "3"]
     while page.focused().startswith("Run main"):
         page.keys("ENTER")
     assert page.focused().startswith("Run worker 1")
