@@ -146,7 +146,7 @@ def _in_library(thread: Thread, calls: list[tuple[str, str]]) -> tuple[State, st
 def _wants_task(thread: Thread, calls: list[tuple[str, str]]) -> bool:
     """Whether this is a worker in its loop's call to get the next task."""
     if calls[0][0] == "taskgroup._executor.worker":
-        return calls[0][1] in ("_worker", "_rest")
+        return calls[0][1] in ("_worker", "_rest", "_sleep_while_idle")
     if is_parked(thread):
         return calls[1:2] == [("taskgroup._core.pool", "_sleep")]
     if calls[0] in _WORK_LOOPS:
