@@ -9,7 +9,7 @@ import click
 from rich.text import Text
 
 from repro._commands import console, json_option, print_json
-from stress._bench import SUITES
+from stress._bench import OPTIONAL_SUITES, SUITES
 from stress._bench.harness import Row, WrongResult
 from taskgroup._base import usable_cpus
 
@@ -20,9 +20,9 @@ _FORMAT_VERSION = 1
 @click.option(
     "--suite",
     "suites",
-    type=click.Choice(SUITES),
+    type=click.Choice([*SUITES, *OPTIONAL_SUITES]),
     multiple=True,
-    help="Run only this suite. May be repeated.",
+    help="Run only this suite. May be repeated. bugs installs packages, and runs only if named.",
 )
 @click.option("--quick", is_flag=True, help="Tiny inputs: shows that it runs, not how fast.")
 @click.option("--check", is_flag=True, help="Exit with status 1 if a target is missed.")
