@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from repro._catalog import MAX_ITEMS, Loop, Shape, run_shape
+from repro._catalog import MAX_ITEMS, Loop, Shape, allow_nesting, run_shape
 from repro._support import InputError
 
 # `job(loop)` runs the workload once. It raises AssertionError if the result is wrong or an item
@@ -28,6 +28,7 @@ class Workload:
         """Build the input, on this thread. Equal arguments give equal jobs in any process."""
         if file is not None and not self.reads_file:
             raise InputError("--input needs --workload verify or --workload compile")
+        allow_nesting(shape)
         return self._make(shape, seed, None if file is None else os.fspath(file))
 
 

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import sys
 from collections import Counter
 from collections.abc import Callable
 
@@ -13,6 +14,8 @@ Shape = tuple[int, ...]
 
 MAX_DEPTH = 100
 MAX_ITEMS = 1_000_000
+# A level takes up to 20 Python frames, with a runtime's own and a campaign's wrappers.
+_FRAMES_PER_LEVEL = 30
 
 
 def parse_shape(text: str) -> Shape:
@@ -24,6 +27,13 @@ def parse_shape(text: str) -> Shape:
     if len(shape) > MAX_DEPTH or math.prod(shape) > MAX_ITEMS:
         raise InputError(f"the shape is over the limit of {MAX_DEPTH} levels, {MAX_ITEMS:,} items")
     return shape
+
+
+def allow_nesting(shape: Shape) -> None:
+    """Raise the interpreter's recursion limit, if one thread could not hold every level."""
+    needed = 300 + _FRAMES_PER_LEVEL * len(shape)
+    if sys.getrecursionlimit() < needed:
+        sys.setrecursionlimit(needed)
 
 
 def format_shape(shape: Shape) -> str:
