@@ -17,6 +17,7 @@ class Leftovers:
 
     def __init__(self) -> None:
         self._seen: dict[int, tuple[DumpFrame, ...]] = {}  # the other threads, at each earlier hang
+        self.has_recorded = False
 
     def look(self, frame: FrameType | None) -> Diagnosis:
         return Diagnosis([with_statements(from_probe(take(frame)))])
@@ -24,6 +25,7 @@ class Leftovers:
     def record(self, frame: FrameType | None) -> Diagnosis:
         """Diagnose a new hang. An earlier one's threads count only if this one waits for them."""
         dump = with_statements(from_probe(take(frame)))
+        self.has_recorded = True
         old = [t for t in dump.threads if self._seen.get(t.id) == t.frames]
         kept = [t for t in dump.threads if t not in old or status_of(t).state is not State.WAITING]
         while needed := [t for t in dump.threads if t not in kept and _is_awaited(t, kept)]:

@@ -14,7 +14,7 @@ PRELUDE = """
 import atexit, signal, threading, time
 from concurrent.futures import ThreadPoolExecutor
 import pytest
-from stress._diagnosis.leftovers import Leftovers
+from stress._diagnosis import Leftovers
 
 atexit.register(print, "exit handlers ran")
 
@@ -136,7 +136,7 @@ ONE_WORKER = """
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "options", [["--timeout-method=thread"], ["--color=yes"], ["--tb=short", "-s"]], ids=" ".join
+    "options", [["--timeout-method=thread"], ["--color=yes"], ["--tb=native", "-s"]], ids=" ".join
 )
 def test_each_method_is_diagnosed_and_its_log_can_be_read_again(options, tmp_path):
     done, _ = run_pytest(tmp_path, ONE_WORKER, *PLUGIN, *options, timeout=2)
@@ -146,3 +146,54 @@ def test_each_method_is_diagnosed_and_its_log_can_be_read_again(options, tmp_pat
     assert (report["cause"], report["certainty"]) == ("pool-starvation", "inferred")
     functions = [thread["at"]["function"] for thread in report["threads"]]
     assert functions == ["<lambda>", "test_hangs"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["thread", "signal"])
+def test_under_xdist_the_report_has_the_diagnosis(tmp_path, method):
+    source = """
+        def test_hangs():
+            threading.Event().wait()
+    """
+    options = ["-p", "xdist.plugin", "-n1", "--max-worker-restart=0", f"--timeout-method={method}"]
+    done, problems = run_pytest(tmp_path, source, *PLUGIN, *options, timeout=1)
+    assert done.returncode == 1
+    # It would be `running` if the thread that reads from the controller counted as work.
+    assert "blocked (inferred)" in problems["test_hangs"]
+    assert "blocked (inferred)" in done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["threading.Event().wait", "lambda: time.sleep(1000)"])
+def test_a_passing_test_that_leaks_a_thread_is_named_and_pytest_ends(tmp_path, target):
+    source = f"""
+        from stress._plugin import exit
+        exit._GRACE_SECONDS = 0.1
+
+        def test_tidy():
+            pass
+
+        def test_leaks():
+            threading.Thread(target={target}, name="leaked").start()
+    """
+    # A thread that may yet finish is given as long as a test is.
+    timeout = 2 if "sleep" in target else 0
+    done, _ = run_pytest(tmp_path, source, *PLUGIN, timeout=timeout)
+    assert (done.returncode, "2 passed" in done.stdout) == (1, True)
+    assert "leaked was started by test_it.py::test_leaks" in done.stderr
+    assert "exit-join" in done.stderr
+    assert "exit handlers ran" in done.stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("folder", "flags"), [("tests/stress", []), ("stress", ["-P"])])
+def test_a_project_may_have_a_stress_package_and_a_repro_script(tmp_path, folder, flags):
+    package = tmp_path / folder
+    package.mkdir(parents=True)
+    (package / "__init__.py").write_text("LOAD = 3")
+    (package / "conftest.py").write_text("from stress import LOAD")
+    (package / "test_load.py").write_text("from . import LOAD\ndef test_it(): assert LOAD == 3")
+    (tmp_path / "repro.py").write_text("raise SystemExit('the script ran')")
+    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    done = python(*flags, "-m", "pytest", *PLUGIN, cwd=tmp_path, env=env)
+    assert "1 passed" in done.stdout, done.stdout + done.stderr

@@ -90,7 +90,8 @@ _KERNEL_NAME_LENGTH = 15
 
 # The start of a frame, which may be all that is left of it.
 FRAME_START = re.compile(
-    rf"\bFile:?(?: ?{_QUOTE}|\s*$| \S+:\d)|(?<![\w#])#\d+ +(?:0x|[A-Za-z_(~<?])|\w \([^\s()]*[/.][^\s()]"
+    rf"\bFile:?(?: ?{_QUOTE}|\s*$| \S+:\d)"
+    r"|(?<![\w#])#\d+ +(?:0x|[A-Za-z_(~<?])|\w \([^\s()]*[/.][^\s()]"
 )
 FILE_PIECE = re.compile(rf"\bFile:?(?: ?{_QUOTE}|\s*$)|{_QUOTE}, line \d")
 # pystack's C frames, and the C function that py-bt shows above the Python ones.

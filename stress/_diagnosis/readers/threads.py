@@ -15,7 +15,9 @@ from stress._diagnosis.readers.stacks import Stack, starts_program
 _TOOLS = ["py-spy", "pystack", "pytest-timeout", "py-bt", "faulthandler", "traceback", "gdb"]
 _INTERRUPTS = ("KeyboardInterrupt", "SystemExit", "Failed: Timeout")
 _PRINTS_STACKS = re.compile(r"(?:print|format|extract|dump)_(?:stack|traceback)|_current_frames")
-_PRINTERS = re.compile(r"(?:^|[/\\])(?:traceback|pytest_timeout|pytest_plugin|outcomes)\.py$")
+_PRINTERS = re.compile(
+    r"(?:^|[/\\])(?:traceback|pytest_timeout|pytest_plugin|_plugin.timeouts|outcomes)\.py$"
+)
 _BLOCKING_LINE = re.compile(r"\.acquire\(|[hH]andle\.join\(|_lock\.__enter__\(")
 _THREAD_FRAME = re.compile(r"_bootstrap(?:_inner)?$|^start_thread$|^_*clone3?$|thread_proxy|_M_run")
 _NAME = re.compile(
