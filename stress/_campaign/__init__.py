@@ -13,20 +13,20 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from stress._campaign.plans import CommandPlan, Passthrough, Plan, WorkloadPlan
     from stress._campaign.report import (
+        ReportFiles,
         check_file,
         load_report,
         progress,
         show_groups,
         show_report,
-        to_junit,
-        write_file,
     )
-    from stress._campaign.results import CampaignReport
+    from stress._campaign.results import CampaignReport, CampaignResult
     from stress._campaign.run import (
         EvidenceFolder,
         Jobs,
         StopSignals,
         connect,
+        new_report,
         run_campaigns,
         run_locally,
         run_on_cluster,
@@ -34,24 +34,25 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CampaignReport",
+    "CampaignResult",
     "CommandPlan",
     "EvidenceFolder",
     "Jobs",
     "Passthrough",
     "Plan",
+    "ReportFiles",
     "StopSignals",
     "WorkloadPlan",
     "check_file",
     "connect",
     "load_report",
+    "new_report",
     "progress",
     "run_campaigns",
     "run_locally",
     "run_on_cluster",
     "show_groups",
     "show_report",
-    "to_junit",
-    "write_file",
 ]
 
 

@@ -1,7 +1,6 @@
 """`taskgroup-stress run`, `exec` and `report`."""
 
 import contextlib
-import json
 import math
 import os
 import signal
@@ -19,24 +18,25 @@ from repro._support import InputError, printable
 from repro._workloads import WORKLOADS
 from stress._campaign import (
     CampaignReport,
+    CampaignResult,
     CommandPlan,
     EvidenceFolder,
     Jobs,
     Passthrough,
     Plan,
+    ReportFiles,
     StopSignals,
     WorkloadPlan,
     check_file,
     connect,
     load_report,
+    new_report,
     progress,
     run_campaigns,
     run_locally,
     run_on_cluster,
     show_groups,
     show_report,
-    to_junit,
-    write_file,
 )
 
 _PATH = click.Path(path_type=Path, readable=False)
@@ -184,7 +184,7 @@ def exec_(command: tuple[str, ...], **given: Any) -> int:
     """Repeat any command, and diagnose each hang.
 
     Exit status 1 on any hang or failure. With one run this is a watchdog: the command's input,
-    output and exit status pass through.
+    output and exit status pass through, and so do SIGTERM and SIGHUP.
     """
     options = _CampaignOptions(**given)
     runs = options.runs_or(1)
@@ -210,7 +210,7 @@ def report(file: Path, junit: Path | None, as_json: bool) -> int:
     """Show a campaign's stored JSON report. The exit status is the campaign's own."""
     _check_files({"FILE": file}, {"--junit": junit})
     found = load_report(file)
-    written = junit is None or write_file(junit, to_junit(found), _warn)
+    written = ReportFiles(None, junit, _warn).finish(found)
     _print(found, as_json)
     return _status(found) if written else 2
 
@@ -228,28 +228,30 @@ def _campaign(
     outputs = {"--report": options.report, "--junit": options.junit}
     evidence = EvidenceFolder(options.evidence, _warn)  # First: it may hold the reports.
     _check_files({"--input": Path(source) if source else None}, outputs)
+    found = new_report(plans, options.seed, runs)
+    files = ReportFiles(options.report, options.junit, _warn)
     # From here a signal only sets a flag, so that the reports are written whenever it comes.
     with _jobs(options) as jobs, StopSignals() as signals:
-        with _progress(runs, watchdog) as show:
-            found = run_campaigns(
+        files.begin(found)
+        with _progress(runs, watchdog) as draw:
+
+            def show(campaign: CampaignResult) -> None:
+                draw(campaign)
+                files.checkpoint(found)
+
+            run_campaigns(
+                found,
                 plans,
                 jobs,
                 signals,
-                seed=options.seed,
-                runs=runs,
                 until_hang=options.until_hang,
                 evidence=evidence,
                 show=show,
             )
         if found.error and not any(campaign.runs for campaign in found.campaigns):
+            files.restore()
             raise InputError(found.error)
-        # The files come before the terminal, which may have gone.
-        written = True
-        if options.report:
-            document = json.dumps(found.to_json(), indent=2) + "\n"
-            written &= write_file(options.report, document, _warn)
-        if options.junit:
-            written &= write_file(options.junit, to_junit(found), _warn)
+        written = files.finish(found)  # Before the terminal, which may have gone.
         campaign = found.campaigns[0]
         own_status = campaign.groups[0].status if watchdog and campaign.groups else None
         if watchdog and own_status is None:

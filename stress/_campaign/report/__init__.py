@@ -1,17 +1,15 @@
 """Showing a campaign's results, writing them to files, and opening them again."""
 
-from stress._campaign.report.files import check_file, write_file
-from stress._campaign.report.junit import to_junit
+from stress._campaign.report.files import ReportFiles, check_file
 from stress._campaign.report.live import progress
 from stress._campaign.report.stored import load_report
 from stress._campaign.report.text import show_groups, show_report
 
 __all__ = [
+    "ReportFiles",
     "check_file",
     "load_report",
     "progress",
     "show_groups",
     "show_report",
-    "to_junit",
-    "write_file",
 ]

@@ -16,7 +16,8 @@ def to_junit(report: CampaignReport) -> str:
         element.set("tests", str(len(element.findall(".//testcase"))))
         element.set("failures", str(len(element.findall(".//failure"))))
         element.set("errors", str(len(element.findall(".//error"))))
-        element.set("skipped", str(len(element.findall(".//skipped"))))
+    for suite in root:  # The schema has no such attribute for the root.
+        suite.set("skipped", str(len(suite.findall(".//skipped"))))
     ET.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ET.tostring(root, encoding="unicode")}\n'
 

@@ -83,7 +83,8 @@ def show_report(report: CampaignReport, console: Console) -> None:
     if report.stopped == "hang":
         console.print("Stopped at the first hang, so the rate is only a rough guide.")
     elif report.stopped:
-        console.print(printable(f"Stopped early by {report.stopped}: these are the runs so far."))
+        why = f"an error ({report.error})" if report.error else report.stopped
+        console.print(printable(f"Stopped early by {why}: these are the runs so far."))
 
 
 def _table(report: CampaignReport) -> Table:

@@ -5,7 +5,7 @@ counts what comes back. A `supervisor` is a process that makes one run at a time
 decides whether it hangs (`detector`), and ends every process beneath it (`processes`).
 """
 
-from stress._campaign.run.campaign import Jobs, run_campaigns
+from stress._campaign.run.campaign import Jobs, new_report, run_campaigns
 from stress._campaign.run.cluster import connect, run_on_cluster
 from stress._campaign.run.evidence_folder import EvidenceFolder
 from stress._campaign.run.local import run_locally
@@ -16,6 +16,7 @@ __all__ = [
     "Jobs",
     "StopSignals",
     "connect",
+    "new_report",
     "run_campaigns",
     "run_locally",
     "run_on_cluster",

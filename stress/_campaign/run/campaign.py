@@ -20,25 +20,29 @@ Jobs = Callable[[Plan, Seeds, StopSignals], Generator[RunOutcome, None, None]]
 _EVIDENCE_PER_GROUP = 20
 
 
+def new_report(plans: Sequence[Plan], seed: int, runs: int | None) -> CampaignReport:
+    """The report of campaigns that have made no run yet."""
+    campaigns = [CampaignResult(title=plan.title, settings=plan.settings()) for plan in plans]
+    python = f"{platform.python_version()}{'t' if 't' in sys.abiflags else ''}"
+    return CampaignReport(seed=seed, planned=runs, python=python, campaigns=campaigns)
+
+
 def run_campaigns(
+    report: CampaignReport,
     plans: Sequence[Plan],
     jobs: Jobs,
     signals: StopSignals,
     *,
-    seed: int,
-    runs: int | None,
     until_hang: bool,
     evidence: EvidenceFolder,
     show: Callable[[CampaignResult], object],
-) -> CampaignReport:
-    """Give each plan in turn the same seeds. A signal or an error ends it with what it has."""
-    campaigns = [CampaignResult(title=plan.title, settings=plan.settings()) for plan in plans]
-    python = f"{platform.python_version()}{'t' if 't' in sys.abiflags else ''}"
-    report = CampaignReport(seed=seed, planned=runs, python=python, campaigns=campaigns)
-    for plan, campaign in zip(plans, campaigns, strict=True):
+) -> None:
+    """Give each plan in turn the same seeds, and count in `report` until a signal or an error."""
+    for plan, campaign in zip(plans, report.campaigns, strict=True):
+        seeds = Seeds(report.seed, report.planned)
         started = time.monotonic()
         try:
-            with contextlib.closing(jobs(plan, Seeds(seed, runs), signals)) as results:
+            with contextlib.closing(jobs(plan, seeds, signals)) as results:
                 for result in results:
                     _count(result, plan, campaign, evidence)
                     campaign.seconds = round(time.monotonic() - started, 3)
@@ -52,7 +56,6 @@ def run_campaigns(
             report.stopped, report.error = signals.stop.name, None
         if report.stopped not in (None, "hang"):
             break
-    return report
 
 
 def _count(

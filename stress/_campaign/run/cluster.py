@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import time
 import uuid
 from collections.abc import Generator, Iterator
@@ -16,6 +17,14 @@ from stress._campaign.run.signals import StopSignals
 # Seconds: of work in a batch, which has to pay for starting its processes; to reach the scheduler;
 # for a first worker to join; and for stopped tasks to return their results.
 _BATCH, _CONNECT, _FIRST_WORKER, _STOP = 5.0, 10.0, 120.0, 10.0
+# What Dask's nanny sets for its worker. A fixed hash order or a single thread can hide a hang.
+_NANNY_DEFAULTS = {
+    "PYTHONHASHSEED": "6640",
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MALLOC_TRIM_THRESHOLD_": "65536",
+}
 
 
 @contextlib.contextmanager
@@ -106,6 +115,10 @@ def _check_workers(client: Any, signals: StopSignals) -> None:
             )
 
 
+def _environment() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if _NANNY_DEFAULTS.get(name) != value}
+
+
 def _run_batch(plan: Plan, seeds: range, stop_name: str) -> tuple[list[RunOutcome], float]:
     """On a worker. Results count only once returned, so a task that Dask runs again counts once."""
     import distributed
@@ -115,7 +128,7 @@ def _run_batch(plan: Plan, seeds: range, stop_name: str) -> tuple[list[RunOutcom
     stop = distributed.Event(stop_name)
     results: list[RunOutcome] = []
     started = asked = time.monotonic()
-    with contextlib.closing(Supervisor(plan)) as supervisor:
+    with contextlib.closing(Supervisor(plan, _environment())) as supervisor:
         supervisor.start(seeds)
         while True:
             if supervisor.poll(0.25):

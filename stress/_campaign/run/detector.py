@@ -4,21 +4,22 @@ Time alone makes nothing a hang, and output is no sign of health: a stuck progra
 prints too. A run is a hang when the state of its threads says that it cannot go on.
 """
 
-import time
 from dataclasses import dataclass, replace
+from time import monotonic
 
 from stress._campaign.plans import Kind
 from stress._campaign.run import activity
 from stress._campaign.run.processes import ProcessTree
-from stress._diagnosis import Diagnosis, all_blocked, examine
+from stress._diagnosis import Diagnosis, StuckSet, examine
 
 # A tree that uses less than this share of one CPU is worth a closer look.
 _QUIET = 0.1
 # Seconds between looks at a busy tree, where a spinning thread may hide a deadlock.
 _BUSY_GAP = 5.0
 # Seconds for which a deadlock is left to whatever may be meant to end it: a test that expects it
-# of a child, a main thread that is still free, or an alarm.
+# of a child, or an alarm; and a thread of the same process that is still free.
 _SUPERVISED = 15.0
+_BESIDE_LIVE_THREADS = 10.0
 # A longer gap between two polls means that we were suspended, and probably the run was too.
 _LONGEST_STEP = 10.0
 
@@ -49,7 +50,7 @@ class HangDetector:
     ) -> None:
         self._tree, self._probes = tree, probes
         self._thresholds, self._timeout = thresholds, timeout
-        self._polled = time.monotonic()
+        self._polled = monotonic()
         self._age = 0.0  # The clock for all that follows.
         self.progress()
 
@@ -57,11 +58,12 @@ class HangDetector:
         """The run is known to have moved."""
         self._moved = self._looked = self._sampled = self._age
         self._cpu: dict[int, float] | None = None
-        self._blocked, self._stuck, self._cycle = _Streak(), _Streak(), _Streak()
+        self._blocked = _Streak()
+        self._stuck: dict[StuckSet, float] = {}  # When each was first seen.
 
     def poll(self) -> Detection | None:
         """Why the run must end, if it must. Blocks for as long as a look at its threads takes."""
-        now = time.monotonic()
+        now = monotonic()
         self._age += min(now - self._polled, _LONGEST_STEP)
         self._polled = now
         still = self._age - self._moved
@@ -100,27 +102,32 @@ class HangDetector:
         # Where C code is stuck with the GIL, the probe burns CPU in asking for it.
         quiet = quiet or bool(activity.blocked_threads(list(self._cpu)))
         if not quiet:
-            self._blocked, self._cycle = _Streak(), _Streak()
+            self._blocked = _Streak()
         return quiet
 
     def _is_deadlocked(self, pids: list[int]) -> bool:
         # The kernel sees programs of any language; the probe sees where the kernel will not tell.
-        blocked = activity.blocked_threads(pids) or (all_blocked(pids, self._probes) and pids)
+        blocked: object = activity.blocked_threads(pids)
         if blocked and not self._thresholds.blocked:
             return True
         seen = examine(pids, self._probes, py_spy=False)
-        if blocked and seen.stuck_threads:
+        blocked = blocked or (seen.all_blocked and pids)
+        if blocked and any(stuck.proved for stuck in seen.stuck_sets):
             return True
         # Anything less may yet be ended: by a signal, or by a thread or process that goes on.
-        short, long = self._thresholds.blocked, _SUPERVISED
-        alarm, alone = any(dump.alarm for dump in seen.dumps), len(pids) == 1
-        stuck = seen.main_is_stuck and seen.pid
-        lasted = [  # A list, since every streak must be updated at every check.
-            self._blocked.lasted(blocked, self._age, long if alarm else short),
-            self._stuck.lasted(stuck, self._age, short if alone else long),
-            self._cycle.lasted(seen.cycle_that_bars_exit, self._age, long),
-        ]
-        return any(lasted)
+        alarm = any(dump.alarm for dump in seen.dumps)
+        grace = _SUPERVISED if alarm else self._thresholds.blocked
+        self._stuck = {stuck: self._stuck.get(stuck, self._age) for stuck in seen.stuck_sets}
+        return self._blocked.lasted(blocked, self._age, grace) or any(
+            self._age - since >= self._grace(stuck, alarm, alone=len(pids) == 1)
+            for stuck, since in self._stuck.items()
+        )
+
+    def _grace(self, stuck: StuckSet, alarm: bool, *, alone: bool) -> float:
+        """For how long a stuck set is left to be ended by the threads and processes that go on."""
+        if alone and stuck.proved and stuck.blocks_main:
+            return self._thresholds.blocked
+        return _SUPERVISED if alarm or not alone else _BESIDE_LIVE_THREADS
 
     def _diagnose(self) -> Diagnosis:
         pids = self._pids()

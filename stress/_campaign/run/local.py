@@ -2,16 +2,18 @@
 
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Mapping
 from multiprocessing.connection import Connection
 
 import psutil
 
 from repro._support import InputError
-from stress._campaign.plans import CommandPlan, Plan, RunOutcome
+from stress._campaign.plans import CommandPlan, Incident, Plan, RunOutcome
+from stress._campaign.run.forwarding import FORWARDED, ForwardedSignal, GroupSignalSensor
 from stress._campaign.run.processes import adopt_orphans, kill_orphans, module_command
 from stress._campaign.run.seeds import Seeds
 from stress._campaign.run.signals import StopSignals
@@ -23,7 +25,7 @@ _BATCH = 0.5
 class Supervisor:
     """Our end of a supervisor process. `close` ends it and all beneath it."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, env: Mapping[str, str] | None = None) -> None:
         passthrough = isinstance(plan, CommandPlan) and plan.passthrough is not None
         ours, theirs = socket.socketpair()
         with ours, theirs:
@@ -32,6 +34,7 @@ class Supervisor:
             theirs.set_inheritable(passthrough)
             self._process = subprocess.Popen(
                 [*module_command("stress._campaign.run.supervisor"), str(theirs.fileno())],
+                env=env,
                 stdin=None if passthrough else subprocess.DEVNULL,
                 stdout=None if passthrough else subprocess.DEVNULL,
                 close_fds=not passthrough,
@@ -40,13 +43,13 @@ class Supervisor:
             )
             self._connection = Connection(os.dup(ours.fileno()))
         self.fd = self._connection.fileno()
-        self._send(plan)
+        self.send(plan)
 
     def start(self, seeds: range) -> None:
         self.seeds, self.started = seeds, time.monotonic()
-        self._send(seeds)
+        self.send(seeds)
 
-    def _send(self, message: object) -> None:
+    def send(self, message: Plan | range | ForwardedSignal) -> None:
         with contextlib.suppress(ConnectionError):  # `receive` will say so.
             self._connection.send(message)
 
@@ -93,9 +96,10 @@ def run_locally(
             except OSError as error:
                 raise InputError(f"cannot start job {len(supervisors) + 1}: {error}") from None
             supervisors[-1].start(batch)
-        yield from _collect(
-            {supervisor.fd: supervisor for supervisor in supervisors}, seeds, signals
-        )
+        results = _collect({each.fd: each for each in supervisors}, seeds, signals)
+        if isinstance(plan, CommandPlan) and plan.passthrough and supervisors:
+            results = _forward_signals(results, supervisors[0], signals)
+        yield from results
     finally:
         for supervisor in supervisors:  # All first, so that they clear up side by side.
             supervisor.disconnect()
@@ -103,6 +107,25 @@ def run_locally(
             supervisor.close()
         if any(supervisor.was_killed for supervisor in supervisors):
             kill_orphans(spared)
+
+
+def _forward_signals(
+    results: Iterator[RunOutcome], supervisor: Supervisor, signals: StopSignals
+) -> Iterator[RunOutcome]:
+    """Follow a watchdog's one run, which decides for itself when to end on SIGTERM or SIGHUP."""
+    forwarded: set[int] = set()
+    with contextlib.closing(GroupSignalSensor()) as sensor:
+        signals.deferred = FORWARDED
+        for result in results:
+            while signals.pending:
+                forwarded.add(number := signals.pending.pop(0))
+                supervisor.send(sensor.describe(number))
+            if isinstance(result, Incident) and result.status and result.status - 128 in forwarded:
+                signals.stop = signal.Signals(
+                    result.status - 128
+                )  # It was stopped, and did not fail.
+                return
+            yield result
 
 
 def _collect(

@@ -65,15 +65,15 @@ class ProcessTree:
         self._known = set(filter(self._is_alive, found))
         return sorted(self._known, key=lambda each: (each.pid != self.root.pid, each.pid))
 
-    def end(self, *, wait: float = 0.0) -> None:
-        """End every process: by itself within `wait` seconds, else by SIGTERM, else by SIGKILL."""
+    def end(self, *, wait: float = 0.0, grace: float = _GRACE) -> None:
+        """End every process: by SIGTERM after `wait` seconds, and SIGKILL `grace` seconds later."""
         start = time.monotonic() + wait
         asked: set[psutil.Process] = set()
         kills = 0  # Rounds, not seconds: we may be suspended ourselves, and must not skip them.
         # A process can fork between the listing and the signal, so list until none is left.
         while self._may_have_members() and kills < _KILLS:
             late = time.monotonic() - start
-            kills += late > _GRACE
+            kills += late > grace
             for process in self.members():
                 with contextlib.suppress(psutil.Error):
                     if kills:

@@ -14,12 +14,14 @@ from repro._support import InputError
 from stress._campaign import workload
 from stress._campaign.plans import CommandPlan, Incident, RunOutcome, WorkloadPlan
 from stress._campaign.run.detector import Detection, HangDetector, Thresholds
+from stress._campaign.run.forwarding import ForwardedSignal
 from stress._campaign.run.output import OutputTail
 from stress._campaign.run.processes import ProcessTree, module_command
 from stress._probe import environment
 
 # `wait(files, seconds)` returns when a file is readable or a child ends. It raises to stop the run.
-WaitForFiles = Callable[[list[int], float], object]
+# It gives a signal to pass on to the command, if one came.
+WaitForFiles = Callable[[list[int], float], ForwardedSignal | None]
 
 _POLL = 0.02
 # Nothing outside our own child can wake it, so there all threads blocked is a hang at once.
@@ -29,6 +31,8 @@ _COMMAND = Thresholds(first_check=0.4, blocked=3.0)
 _LINGER = 0.25
 # Seconds for a command to act on a Ctrl-C that it got along with us, as pytest does with a summary.
 _AFTER_SIGNAL = 1.5
+# Seconds for the rest of a command's processes to drain, once a forwarded signal has ended it.
+_DRAIN = 10.0
 
 
 def run_command(plan: CommandPlan, seed: int, scratch: Path, wait: WaitForFiles) -> RunOutcome:
@@ -58,15 +62,22 @@ def run_command(plan: CommandPlan, seed: int, scratch: Path, wait: WaitForFiles)
         if tail:
             os.close(tail.fd)
     tree = ProcessTree(process)
-    detection = None
+    detection, forwarded = None, None
     linger = _AFTER_SIGNAL if through else 0.0
     try:
         detector = HangDetector(tree, str(scratch), _COMMAND, plan.timeout)
         while detection is None and process.poll() is None:
-            wait([], _POLL)
+            if received := wait([], _POLL):
+                forwarded = received
+                _pass_on(received, process, plan)
             detection = detector.poll() if process.poll() is None else None
         status = process.poll()  # If it ended while we looked, it was no hang.
         linger = 0.0 if status is None else _LINGER
+        if through and status and status < 0 and not forwarded:
+            forwarded = wait([], _LINGER)  # A signal for the group reaches the command before us.
+        if forwarded and status is not None:
+            # A shell dies of the signal at once, and leaves the program that it started.
+            tree.end(wait=_DRAIN if forwarded.to_group else 0.0, grace=_DRAIN)
     finally:
         tree.end(wait=linger)
     if status == 0:
@@ -76,6 +87,15 @@ def run_command(plan: CommandPlan, seed: int, scratch: Path, wait: WaitForFiles)
         return _exited(status, seed, output)
     assert detection is not None
     return _ended(detection, seed, output, plan.keep_locals)
+
+
+def _pass_on(
+    received: ForwardedSignal, process: "subprocess.Popen[bytes]", plan: CommandPlan
+) -> None:
+    with contextlib.suppress(OSError):  # It has ended, or has become another user's.
+        in_group = plan.passthrough and os.getpgid(process.pid) == plan.passthrough.group
+        if not (received.to_group and in_group):
+            process.send_signal(received.number)
 
 
 class WorkloadRunner:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import selectors
 import signal
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from types import FrameType
 from typing import Self
 
@@ -19,6 +19,9 @@ class StopSignals:
 
     def __init__(self) -> None:
         self.stop: signal.Signals | None = None
+        # The names of the signals that do not stop us, and those of them that have come.
+        self.deferred: Collection[str] = ()
+        self.pending: list[int] = []
         self._undo = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -38,7 +41,9 @@ class StopSignals:
         self._undo.close()
 
     def _note(self, number: int, frame: FrameType | None) -> None:
-        if number != signal.SIGCHLD and self.stop is None:
+        if signal.Signals(number).name in self.deferred:
+            self.pending.append(number)
+        elif number != signal.SIGCHLD and self.stop is None:
             self.stop = signal.Signals(number)
 
     def wait(self, files: Iterable[int], seconds: float | None) -> set[int]:

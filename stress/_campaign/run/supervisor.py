@@ -4,7 +4,7 @@ It is a process so that it can adopt orphans and know whose they are, and so tha
 owner: however the owner ends, even by SIGKILL, the connection closes and the supervisor clears up.
 
 It is sent a plan, and then ranges of seeds. To each range it answers with results, and then None;
-or with an InputError, if the plan cannot be run.
+or with an InputError, if the plan cannot be run. During a run it may be sent a signal to pass on.
 """
 
 import contextlib
@@ -16,6 +16,7 @@ from pathlib import Path
 
 from repro._support import InputError
 from stress._campaign.plans import CommandPlan, Plan
+from stress._campaign.run.forwarding import FORWARDED, ForwardedSignal
 from stress._campaign.run.processes import adopt_orphans
 from stress._campaign.run.runners import WorkloadRunner, run_command
 from stress._campaign.run.signals import StopSignals
@@ -39,17 +40,23 @@ def main() -> None:
 
 
 def _serve(owner: Connection, signals: StopSignals, plan: Plan, scratch: Path) -> None:
-    def wait(files: list[int], seconds: float) -> None:
-        # The owner sends nothing during a range, so anything to read means that it has gone.
-        if owner.fileno() in signals.wait([owner.fileno(), *files], seconds) or signals.stop:
+    def wait(files: list[int], seconds: float) -> ForwardedSignal | None:
+        ready = signals.wait([owner.fileno(), *files], seconds)
+        if signals.stop:
             raise EOFError
+        # This raises EOFError too if the owner has gone.
+        return owner.recv() if owner.fileno() in ready else None
 
+    if isinstance(plan, CommandPlan) and plan.passthrough:
+        signals.deferred = FORWARDED  # A service manager sends these to every process.
     runner = None if isinstance(plan, CommandPlan) else WorkloadRunner(plan, scratch, wait)
     try:
         while not signals.stop:
             if not signals.wait([owner.fileno()], None):
                 continue
-            seeds: range = owner.recv()
+            seeds: range | ForwardedSignal = owner.recv()
+            if not isinstance(seeds, range):
+                continue  # The command had just ended.
             if isinstance(plan, CommandPlan):
                 for seed in seeds:
                     owner.send(run_command(plan, seed, scratch, wait))

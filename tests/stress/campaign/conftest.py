@@ -8,6 +8,7 @@ import time
 import psutil
 import pytest
 
+from stress._cli import main
 from tests.support import python
 
 STARVES = """
@@ -16,6 +17,18 @@ STARVES = """
     def starve():
         pool = ThreadPoolExecutor(1)
         pool.submit(lambda: pool.submit(int).result()).result()
+"""
+THREADS = """
+    import itertools, os, signal, subprocess, sys, threading, time
+    from concurrent.futures import Future
+
+    def background(step):
+        threading.Thread(target=lambda: [step() for _ in itertools.count()], daemon=True).start()
+
+    def heartbeat():
+        beaten = threading.Event()
+        background(lambda: (print("alive"), beaten.set(), time.sleep(0.05)))
+        beaten.wait(40)  # With no timeout, this wait could be taken for the hang.
 """
 
 
@@ -32,7 +45,7 @@ def wait_for(condition):
     deadline = time.monotonic() + 40
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.01)
+        time.sleep(0.03)
 
 
 class Stress:
@@ -77,6 +90,20 @@ class Stress:
             for process in psutil.process_iter(["environ"])
             if (process.info["environ"] or {}).get("TMPDIR") == str(self.temp)
         ]
+
+
+@pytest.fixture
+def in_process(tmp_path, monkeypatch, capsys):
+    """Runs `taskgroup-stress` in this process, for a command line that starts no run."""
+
+    def run(*args):
+        monkeypatch.setattr(sys, "argv", ["taskgroup-stress", *map(str, args)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return subprocess.CompletedProcess(args, ended.value.code, *capsys.readouterr())
+
+    monkeypatch.chdir(tmp_path)
+    return run
 
 
 @pytest.fixture

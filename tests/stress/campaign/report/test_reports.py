@@ -21,6 +21,7 @@ from tests.support import assert_refused
 SAMPLE = Path(__file__).with_name("report-v1.json")
 
 
+@pytest.mark.slow
 def test_large_binary_output_is_cut_and_escaped(stress):
     source = r"import os; [os.write(1, b'\xff\0\x1b]0;<&[red]' * 2**16) for _ in range(9)]; exit(3)"
     options = ["--runs", 2, "--report", "r.json", "--junit", "r.xml"]
@@ -49,9 +50,9 @@ def test_any_text_is_safe_in_xml_and_on_a_terminal(words):
     assert not {*"\x00\x07\x1b\x9b\r"} & {*screen.file.getvalue().encode().decode()}
 
 
-def test_a_bad_path_is_refused_before_the_first_run(stress):
+def test_a_bad_path_is_refused_before_the_first_run(stress, in_process):
     (stress.folder / "old.json").write_text("old")
-    done = stress("exec", "--report", "old.json", "--junit", "no/r.xml", "touch", "ran")
+    done = in_process("exec", "--report", "old.json", "--junit", "no/r.xml", "touch", "ran")
     assert_refused(done, "--junit", "no/r.xml")
     assert (stress.folder / "old.json").read_text() == "old"
     assert not (stress.folder / "ran").exists()
@@ -64,6 +65,7 @@ def test_a_folder_is_no_report_and_a_file_is_no_evidence_folder(tmp_path):
         EvidenceFolder(SAMPLE, print)
 
 
+@pytest.mark.slow
 def test_a_path_that_goes_bad_meanwhile_loses_nothing(stress):
     (stress.folder / "out").mkdir()
     done = stress("exec", "--report", "out/r.json", "rmdir", "out")
@@ -72,8 +74,8 @@ def test_a_path_that_goes_bad_meanwhile_loses_nothing(stress):
     assert json.loads(spare.read_text())["runs"] == 1
 
 
-def test_a_version_1_report_opens(stress):
-    done = stress("report", SAMPLE, "--junit", "r.xml")
+def test_a_version_1_report_opens(stress, in_process):
+    done = in_process("report", SAMPLE, "--junit", "r.xml")
     assert done.returncode == 1
     assert "stdlib: 2 hangs: pool-starvation (proved); seeds 0, 1" in done.stdout
     suites = ET.parse(stress.folder / "r.xml").getroot()
@@ -89,6 +91,7 @@ def test_a_version_1_report_opens(stress):
     ("change", "message"),
     [
         ({"version": 2}, "version 2.*upgrade"),
+        ({"campaigns": [{"title": "t", "settings": {}, "runs": 1, "hangs": 1}]}, "do not add up"),
         ({"format": "other"}, "not a campaign"),
         ({"format": "taskgroup-evidence"}, "taskgroup-stress diagnose"),
         ({"campaigns": [{"title": 1}]}, "damaged: campaigns.0..title"),
@@ -113,3 +116,19 @@ def test_progress_shows_on_a_terminal_and_in_a_log(monkeypatch, terminal):
         show(campaign)
     assert "fixed: 1,200/5,000 runs, 0 hangs, 0 failures" in screen.file.getvalue()
     assert ("\x1b" in screen.file.getvalue()) == terminal
+
+
+def test_until_a_campaign_finishes_its_files_say_so_and_hold_the_runs_so_far(tmp_path, monkeypatch):
+    path = tmp_path / "r.json"
+    path.write_text("a report of success")
+    campaign = CampaignResult(title="t", settings={})
+    report = CampaignReport(seed=0, planned=9, python="3", campaigns=[campaign])
+    written = files.ReportFiles(path, None, print)
+    written.begin(report)
+    assert "killed" in load_report(path).error
+    campaign.runs = 5
+    monkeypatch.setattr(files, "_CHECKPOINT_SECONDS", 0)
+    written.checkpoint(report)
+    assert (load_report(path).stopped, load_report(path).campaigns[0].runs) == ("error", 5)
+    assert written.finish(report)
+    assert load_report(path) == report

@@ -18,7 +18,7 @@ import sys
 from distributed import LocalCluster
 
 with LocalCluster(
-    n_workers=2, threads_per_worker=1, processes=False, protocol="tcp://", host="127.0.0.1",
+    n_workers=1, threads_per_worker=2, processes=True, protocol="tcp://", host="127.0.0.1",
     dashboard_address=None, worker_dashboard_address=None,
     scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
 ) as cluster:
@@ -32,7 +32,11 @@ def address(tmp_path_factory):
     pytest.importorskip("distributed", reason="needs the dask extra")
     with subprocess.Popen(
         [sys.executable, "-c", CLUSTER],
-        env={**os.environ, "TMPDIR": str(tmp_path_factory.mktemp("cluster"))},
+        env={
+            **{k: v for k, v in os.environ.items() if k != "OMP_NUM_THREADS"},
+            "MKL_NUM_THREADS": "3",
+            "TMPDIR": str(tmp_path_factory.mktemp("cluster")),
+        },
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -42,9 +46,9 @@ def address(tmp_path_factory):
         yield found
 
 
-def test_without_the_extra_it_says_what_to_install(stress):
-    stress.customize("import sys; sys.modules['distributed'] = None")
-    assert_refused(stress("run", "--dask", "tcp://127.0.0.1:1"), "pip install distributed")
+def test_without_the_extra_it_says_what_to_install(in_process, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert_refused(in_process("run", "--dask", "tcp://127.0.0.1:1"), "pip install distributed")
 
 
 @pytest.mark.slow
@@ -84,3 +88,10 @@ def test_errors_are_one_line(stress, address):
         closed.bind(("127.0.0.1", 0))
         nowhere = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         assert_refused(stress("run", "--dask", nowhere), nowhere)
+
+
+@pytest.mark.slow
+def test_runs_do_not_get_the_variables_that_dasks_nanny_sets(stress, address):
+    script = 'echo "[$PYTHONHASHSEED$OMP_NUM_THREADS] $MKL_NUM_THREADS"; false'
+    (group,) = groups(stress.json("exec", "--dask", address, "sh", "-c", script, status=1))
+    assert group["output"] == "[] 3\n"

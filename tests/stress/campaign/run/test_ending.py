@@ -3,6 +3,8 @@
 import json
 import os
 import signal
+import subprocess
+import xml.etree.ElementTree as ET
 
 import pytest
 
@@ -32,9 +34,9 @@ SEED_2_STAYS = """
 """
 
 
-@pytest.mark.parametrize("stubborn", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_a_grandchild_that_escapes_is_ended(stress, stubborn):
-    assert stress("exec", "--", *program(ESCAPES, f"escape({stubborn})")).returncode == 0
+@pytest.mark.slow
+def test_a_grandchild_that_escapes_and_ignores_sigterm_is_ended(stress):
+    assert stress("exec", "--", *program(ESCAPES, "escape(stubborn=True)")).returncode == 0
 
 
 @pytest.mark.parametrize(
@@ -51,16 +53,8 @@ def test_a_signal_keeps_the_results_so_far(stress, number):
     report = json.loads(out)
     assert (report["runs"], report["failures"], report["stopped"]) == (1, 0, number.name)
     assert json.loads((stress.folder / "r.json").read_text()) == report
-    assert "<skipped" in (stress.folder / "r.xml").read_text()
-    assert list(stress.temp.iterdir()) == []
-
-
-def test_even_sigkill_leaves_nothing(stress):
-    process = stress.start("exec", "--seed", 2, "--", *program(ESCAPES, SEED_2_STAYS))
-    wait_for((stress.folder / "stays").exists)
-    os.killpg(process.pid, signal.SIGKILL)
-    process.communicate()
-    wait_for(lambda: not stress.processes())
+    suites = ET.parse(stress.folder / "r.xml").getroot()
+    assert (suites.get("skipped"), suites[0].get("skipped")) == (None, "1")
     assert list(stress.temp.iterdir()) == []
 
 
@@ -105,3 +99,56 @@ def test_a_job_that_is_ended_from_outside_is_an_error_that_keeps_the_results(str
     done = stress("exec", "--runs", 9, "--json", "sh", "-c", script)
     assert (done.returncode, json.loads(done.stdout)["runs"]) == (2, 2)
     assert "ended unexpectedly" in done.stderr
+
+
+@pytest.mark.slow
+def test_even_sigkill_leaves_no_process_and_no_earlier_report(stress, in_process):
+    files = ["--report", "r.json", "--junit", "r.xml"]
+    assert stress("exec", *files, "true").returncode == 0
+    process = stress.start("exec", *files, "--seed", 2, "--", *program(ESCAPES, SEED_2_STAYS))
+    wait_for((stress.folder / "stays").exists)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    wait_for(lambda: not stress.processes())
+    assert list(stress.temp.iterdir()) == []
+    shown = in_process("report", "r.json")
+    assert (shown.returncode, "it was killed" in shown.stdout) == (2, True)
+    assert ET.parse(stress.folder / "r.xml").getroot().get("errors") == "1"
+
+
+# Reports each signal, and ends only when its input does.
+DRAINS = """
+    import os, signal, sys
+    signals = [signal.SIGTERM, signal.SIGHUP]
+    signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+    print("ready")
+    print(signal.Signals(signal.sigwait(signals)).name)
+    print(signal.Signals(signal.sigwait(signals)).name)
+    sys.stdin.read()
+    sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize("send", [os.kill, pytest.param(os.killpg, marks=pytest.mark.slow)])
+def test_the_watchdog_passes_each_signal_on_once_and_lets_the_command_drain(stress, send):
+    process = stress.start("exec", "--", *program(DRAINS), stdin=subprocess.PIPE)
+    assert process.stdout.readline() == b"ready\n"
+    send(process.pid, signal.SIGTERM)
+    assert process.stdout.readline() == b"SIGTERM\n"
+    os.kill(process.pid, signal.SIGHUP)  # This comes after any second SIGTERM would have.
+    assert process.stdout.readline() == b"SIGHUP\n"
+    assert (process.communicate(), process.returncode) == ((b"", b""), 3)
+
+
+@pytest.mark.slow
+def test_a_command_that_dies_of_the_signal_was_stopped_and_its_children_drain(stress):
+    child = "trap 'read line; echo drained $line; exit' TERM; echo ready; sleep 1000 & wait"
+    script = 'sh -c "$0"; true'
+    process = stress.start(
+        "exec", "--report", "r.json", "sh", "-c", script, child, stdin=subprocess.PIPE
+    )
+    assert process.stdout.readline() == b"ready\n"
+    process.terminate()
+    assert (process.communicate(b"all\n")[0], process.returncode) == (b"drained all\n", 143)
+    report = json.loads((stress.folder / "r.json").read_text())
+    assert (report["failures"], report["stopped"]) == (0, "SIGTERM")

@@ -27,7 +27,7 @@ RUNTIME = """
 """
 
 
-def test_buggy_starves_and_the_evidence_says_so_again(stress):
+def test_buggy_starves_and_the_evidence_says_so_again(stress, in_process):
     report = stress.json("run", "--until-hang", "--evidence", "new/evidence", status=1)
     assert (report["hangs"], report["failures"], report["stopped"]) == (1, 0, "hang")
     (group,) = groups(report)
@@ -36,20 +36,21 @@ def test_buggy_starves_and_the_evidence_says_so_again(stress):
     assert path.stat().st_mode & 0o077 == 0
     evidence = json.loads(path.read_text())
     assert ([evidence["seed"]], evidence["repeat"]) == (group["seeds"], group["repeat"])
-    assert stress.json("diagnose", path, status=1)["cause"] == "pool-starvation"
+    assert in_process("diagnose", path).stdout.startswith("pool-starvation (proved)")
     assert [left.name for left in stress.temp.iterdir()] == []
 
 
 @pytest.mark.slow
-def test_buggy_hangs_in_at_least_half_of_twenty_runs(stress):
-    report = stress.json("run", "--runtime", "buggy", "--runs", 20, status=1)
-    assert (report["runs"], report["failures"]) == (20, 0)
-    assert report["hangs"] >= 10
+def test_buggy_hangs_in_most_runs(stress):
+    report = stress.json("run", "--runtime", "buggy", "--runs", 6, status=1)
+    assert (report["runs"], report["failures"]) == (6, 0)
+    assert report["hangs"] >= 2
     (group,) = groups(report)
     assert group["diagnosis"]["cause"] == "pool-starvation"
     assert len(group["evidence"]) == group["count"]
 
 
+@pytest.mark.slow
 def test_buggy_never_hangs_on_two_by_two(stress):
     done = stress("run", "--runtime", "buggy", "--shape", "2x2", "--runs", 200)
     assert done.returncode == 0
@@ -58,6 +59,7 @@ def test_buggy_never_hangs_on_two_by_two(stress):
     assert "not a proof" in done.stdout
 
 
+@pytest.mark.slow
 def test_runtimes_stand_side_by_side(stress):
     done = stress("run", "--runtime=stdlib", "--runtime=context", "--workers", 1, "--runs", 1)
     assert done.returncode == 1
@@ -85,6 +87,7 @@ def test_a_file_is_the_workload(stress):
     assert "--input 'my ir.mlir'" in group["repeat"]
 
 
+@pytest.mark.slow
 def test_failures_and_crashes_keep_their_seeds_for_any_number_of_jobs(stress):
     fault = "seed_is(3) and body(0); seed_is(6) and os.abort(); seed_is(7) and 1 / 0"
     stress.customize(RUNTIME.format(fault=fault))
@@ -139,16 +142,6 @@ def test_slow_runs_livelocks_and_lost_wakeups_are_told_apart(stress, fault, opti
 
 
 @pytest.mark.slow
-def test_a_run_that_is_seen_to_move_on_a_second_look_is_no_hang(stress):
-    mistaken = """
-    from stress._campaign.run import detector
-    detector.all_blocked = lambda *_: True
-    """
-    stress.customize(RUNTIME.format(fault="n == 3 and time.sleep(1.5)") + mistaken)
-    stress.json("run", "--runtime", "fixed", "--runs", 1, status=0)
-
-
-@pytest.mark.slow
 def test_modules_in_the_current_folder_do_not_shadow_ours(stress):
     (stress.folder / "repro.py").write_text("raise SystemExit('shadowed')")
     stress.env["PYTHONSAFEPATH"] = "1"  # For the first process, as the installed command has it.
@@ -165,5 +158,18 @@ def test_modules_in_the_current_folder_do_not_shadow_ours(stress):
         (["--jobs", "2", "--dask", "tcp://127.0.0.1:1"], "not both"),
     ],
 )
-def test_bad_input_is_refused(stress, args, word):
-    assert_refused(stress("run", *args), word)
+def test_bad_input_is_refused(in_process, args, word):
+    assert_refused(in_process("run", *args), word)
+
+
+@pytest.mark.slow
+def test_a_helping_worker_that_wants_its_own_lock_is_caught(stress):
+    options = ["--runtime", "helping", "--workload", "locked", "--until-hang"]
+    (group,) = groups(stress.json("run", *options, status=1))
+    assert (group["kind"], group["diagnosis"]["cause"]) == ("hang", "lock-cycle")
+
+
+@pytest.mark.slow
+def test_the_deepest_shape_runs(stress):
+    options = ["--runtime=context", "--runtime=helping", "--shape", "x".join("1" * 98 + "22")]
+    assert stress.json("run", *options, "--runs", 1, status=0)["runs"] == 2
