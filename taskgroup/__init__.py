@@ -12,11 +12,13 @@ from taskgroup._base import CancelledError, DeadlockError, ParallelSafetyWarning
 from taskgroup._core import (
     Context,
     OrderedHandler,
+    PerThread,
     Statistics,
     cancelled,
     emit,
     ordered_diagnostics,
     set_default_context,
+    sleep,
 )
 from taskgroup._groups import Task, TaskGroup, run_async
 from taskgroup._loops import (
@@ -36,6 +38,7 @@ __all__ = [
     "Finding",
     "OrderedHandler",
     "ParallelSafetyWarning",
+    "PerThread",
     "PoolRescue",
     "ResultIterator",
     "Statistics",
@@ -54,6 +57,7 @@ __all__ = [
     "rescue_pools",
     "run_async",
     "set_default_context",
+    "sleep",
 ]
 
 if _typing.TYPE_CHECKING:

@@ -10,10 +10,10 @@ from tests.support import ROOT, python, script
 
 # Released names. Add to this list; never take from it.
 EXPORTS = """
-CancelledError Context DeadlockError Finding OrderedHandler ParallelSafetyWarning PoolRescue
-ResultIterator Statistics Task TaskGroup
-ThreadPoolExecutor blocking cancelled emit find_races ordered_diagnostics parallel_for parallel_imap
-parallel_map parallel_reduce rescue_pools run_async set_default_context
+CancelledError Context DeadlockError Finding OrderedHandler ParallelSafetyWarning PerThread
+PoolRescue ResultIterator Statistics Task TaskGroup ThreadPoolExecutor blocking cancelled emit
+find_races ordered_diagnostics parallel_for parallel_imap parallel_map parallel_reduce
+rescue_pools run_async set_default_context sleep
 """
 
 

@@ -16,6 +16,7 @@ OURS = "taskgroup"
 PLAIN = "plain loop"
 PORT = "fixed port"
 HAVE_JOBLIB = importlib.util.find_spec("joblib") is not None
+HAVE_FASTITER = importlib.util.find_spec("fastiter") is not None
 
 
 def _plain(fn: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
@@ -52,4 +53,15 @@ def contenders(workers: int) -> Iterator[dict[str, Map]]:
 
             parallel = stack.enter_context(joblib.Parallel(workers, backend="threading"))
             maps["joblib"] = lambda fn, items: parallel(map(joblib.delayed(fn), items))
+        if HAVE_FASTITER:
+            maps["fastiter"] = lambda fn, items: fastiter_over(items, workers).map(fn).collect()
         yield maps
+
+
+def fastiter_over(items: Sequence[Any], workers: int) -> Any:
+    """A fastiter iterator. Its pool is global, and is replaced only when the size changes."""
+    import fastiter
+
+    if fastiter.get_num_threads() != workers:
+        fastiter.set_num_threads(workers)
+    return fastiter.into_par_iter(items)

@@ -9,8 +9,8 @@ from taskgroup._base.errors import (
     describe,
     is_second_interrupt,
 )
-from taskgroup._base.limits import need_stack, refusal_of
-from taskgroup._base.parking import WakeSignal, locked, new_wake_signal, park, wake
+from taskgroup._base.limits import need_stack, new_thread, refusal_of
+from taskgroup._base.parking import WakeSignal, locked, new_wake_signal, park, park_for, wake
 
 __all__ = [
     "CancelledError",
@@ -22,8 +22,10 @@ __all__ = [
     "is_second_interrupt",
     "locked",
     "need_stack",
+    "new_thread",
     "new_wake_signal",
     "park",
+    "park_for",
     "refusal_of",
     "usable_cpus",
     "wake",

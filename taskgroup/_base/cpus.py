@@ -2,17 +2,18 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterator
 
 
 def usable_cpus() -> int:
-    """The CPUs in the affinity mask, or fewer if a cgroup's quota pays for fewer."""
-    if hasattr(os, "process_cpu_count"):  # 3.13+; it also honours PYTHON_CPU_COUNT
-        count = os.process_cpu_count()
-    elif hasattr(os, "sched_getaffinity"):
-        count = len(os.sched_getaffinity(0))
-    else:
-        count = os.cpu_count()
+    """The count that the user has set, else the CPUs that affinity and cgroup quotas allow."""
+    asked = sys._xoptions.get("cpu_count")
+    if asked is None and not sys.flags.ignore_environment:
+        asked = os.environ.get("PYTHON_CPU_COUNT")
+    if isinstance(asked, str) and asked.isdecimal() and int(asked) > 0:
+        return int(asked)
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min([count or 1, *cgroup_quotas()])
 
 
@@ -23,11 +24,13 @@ def cgroup_quotas(root: str = "/sys/fs/cgroup", own: str = "/proc/self/cgroup") 
         if not controllers:  # version 2
             mount, files = root, ["cpu.max"]
         elif "cpu" in controllers.split(","):
-            mount, files = f"{root}/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+            mount, files = _cpu_mount(root), ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
         else:
             continue
-        # In a container the path is often the host's, and only the top of the mount exists.
-        parts = [part for part in path.split("/") if part]
+        # A container is told its path on the host, but its mount starts somewhere along that path.
+        parts = [part for part in path.split("/") if part not in ("", "..")]
+        while parts and not os.path.isdir(os.path.join(mount, *parts)):
+            del parts[0]
         for depth in range(len(parts) + 1):
             text = " ".join(_read(os.path.join(mount, *parts[:depth], name)) for name in files)
             try:
@@ -36,6 +39,15 @@ def cgroup_quotas(root: str = "/sys/fs/cgroup", own: str = "/proc/self/cgroup") 
                 continue
             if quota > 0 and period > 0:
                 yield math.ceil(quota / period)
+
+
+def _cpu_mount(root: str) -> str:
+    """Version 1 names a mount after all of its controllers, in any order, as in `cpu,cpuacct`."""
+    try:
+        names = sorted(name for name in os.listdir(root) if "cpu" in name.split(","))
+    except OSError:
+        names = []
+    return os.path.join(root, *names[:1])
 
 
 def _read(path: str) -> str:

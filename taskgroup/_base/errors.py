@@ -17,6 +17,9 @@ class CancelledError(concurrent.futures.CancelledError):
             raise
     """
 
+    # What failed inside the work before it was cancelled, for the group above it to raise.
+    _failures: Sequence[BaseException] = ()
+
 
 class DeadlockError(RuntimeError):
     """Tasks wait for each other in a cycle, so no schedule could finish them.

@@ -1,7 +1,16 @@
 """The system's limits on threads and on the stack, met where the error can be handled."""
 
 import sys
+import threading
 from collections.abc import Callable
+
+
+def new_thread(name: str, target: Callable[..., object], *args: object) -> threading.Thread:
+    """A daemon thread, or an ordinary one in a subinterpreter, which refuses daemons."""
+    try:
+        return threading.Thread(None, target, name, args, daemon=True)
+    except RuntimeError:
+        return threading.Thread(None, target, name, args, daemon=False)
 
 
 def refusal_of(start: Callable[[], object]) -> Exception | None:

@@ -10,12 +10,13 @@ Waking is one call into C and may be repeated, so an interrupted waker just wake
 
 import os
 import threading
+import time
 from _thread import LockType as WakeSignal
 from _thread import RLock
 from collections.abc import Callable
 from typing import TypeVar, TypeVarTuple
 
-__all__ = ["WakeSignal", "locked", "new_wake_signal", "park", "wake"]
+__all__ = ["WakeSignal", "locked", "new_wake_signal", "park", "park_for", "wake"]
 
 R = TypeVar("R")
 Ts = TypeVarTuple("Ts")
@@ -41,6 +42,18 @@ def park(signal: WakeSignal) -> None:
         return
     while not signal.acquire(timeout=_SIGNAL_CHECK_SECONDS):
         pass
+
+
+def park_for(signal: WakeSignal, seconds: float) -> bool:
+    """Like `park`, but for no longer than `seconds`. Returns whether it was woken."""
+    on_main = threading.get_ident() == _main_ident
+    most = _SIGNAL_CHECK_SECONDS if on_main else threading.TIMEOUT_MAX
+    end = time.monotonic() + seconds
+    while seconds > most:
+        if signal.acquire(timeout=most):
+            return True
+        seconds = end - time.monotonic()
+    return signal.acquire(timeout=max(seconds, 0))
 
 
 def wake(signal: WakeSignal) -> None:

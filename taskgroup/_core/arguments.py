@@ -4,7 +4,6 @@ import functools
 import math
 import numbers
 import operator
-import time
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -42,22 +41,11 @@ def check_count(name: str, value: Any) -> int:
     return count
 
 
-def check_errors(errors: object) -> None:
-    if errors not in ("raise", "collect", "return"):
-        raise ValueError(f"errors must be 'raise', 'collect' or 'return', not {errors!r}")
-
-
-def check_progress(progress: object) -> None:
-    if not callable(getattr(progress, "update", None)):
-        raise TypeError(
-            "progress must have an update(n) method, as a tqdm bar has; "
-            f"{type(progress).__name__} has none"
-        )
-
-
-def deadline_after(timeout: object) -> float:
-    if isinstance(timeout, bool) or not isinstance(timeout, numbers.Real):
-        raise TypeError(f"timeout must be seconds or None, not {type(timeout).__name__}")
-    if math.isnan(timeout):
-        raise ValueError("timeout must be seconds or None, not NaN")
-    return time.monotonic() + float(timeout)
+def check_seconds(name: str, value: Any) -> float:
+    if type(value) not in (int, float) and (
+        isinstance(value, bool) or not isinstance(value, numbers.Real)
+    ):
+        raise TypeError(f"{name} must be seconds, as a number, not {type(value).__name__}")
+    if math.isnan(value):
+        raise ValueError(f"{name} must be seconds, as a number, not NaN")
+    return value  # type: ignore[no-any-return]

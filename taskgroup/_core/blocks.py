@@ -1,18 +1,47 @@
 """What a `with` block makes current for the code inside it."""
 
-from contextvars import ContextVar
+import sys
+from contextvars import ContextVar, Token
+from types import FrameType
 from typing import Generic, TypeVar
-
-from taskgroup._core.scope import ScopeFrame
 
 T = TypeVar("T")
 
+_GENERATOR_FLAGS = 0x20 | 0x200  # inspect.CO_GENERATOR, inspect.CO_ASYNC_GENERATOR
+_ENTERING = {"__enter__", "__aenter__", "enter_context", "enter_async_context"}
+
+# A token can be reset only in the `contextvars.Context` that made it. That tells the thread or
+# asyncio task that entered a block from those that were given a copy of its variables.
+_probe: ContextVar[None] = ContextVar("taskgroup.probe")
+
 
 class Block(Generic[T]):
-    def __init__(self, value: T, frame: ScopeFrame | None, outer: "Block[T] | None") -> None:
+    """One open `with` block, and the value that it makes current."""
+
+    __slots__ = ("generator", "token", "value", "work")
+
+    def __init__(self, value: T, work: object, generator: FrameType | None) -> None:
         self.value: T | None = value  # None once the block has ended
-        self.frame = frame
-        self.outer = outer
+        self.work = work  # the scope frame that it was entered in
+        self.generator = generator  # the generator whose body it is in, if any
+        self.token: Token[None] | None = None if generator is None else _probe.set(None)
+
+    def is_suspended(self) -> bool:
+        """Whether the caller is the consumer of a generator that has yielded inside this block."""
+        generator, token = self.generator, self.token
+        if token is None:
+            return False
+        frame: FrameType | None = sys._getframe()
+        while frame is not None:
+            if frame is generator:
+                return False
+            frame = frame.f_back
+        try:
+            _probe.reset(token)
+        except (ValueError, RuntimeError):
+            return False
+        self.token = _probe.set(None)
+        return True
 
 
 class Blocks(Generic[T]):
@@ -20,26 +49,51 @@ class Blocks(Generic[T]):
 
     They live in a context variable, so asyncio tasks each have their own. A copy of the variable
     can outlive its block, in a task or a thread, so a block is marked as ended and not just unset.
+    A generator shares its consumer's variables, so its blocks count only while it runs.
     """
 
     def __init__(self, name: str) -> None:
-        self._innermost: ContextVar[Block[T] | None] = ContextVar(name, default=None)
+        self._open: ContextVar[tuple[Block[T], ...]] = ContextVar(name, default=())
+        self.innermost_first = self._open.get
 
-    def enter(self, value: T, frame: ScopeFrame | None) -> Block[T]:
-        block = Block(value, frame, self._innermost.get())
-        self._innermost.set(block)
+    def enter(self, value: T, work: object) -> Block[T]:
+        """Open a block. Call this directly from `__enter__`, or from a context manager's body."""
+        block = Block(value, work, _generator_around(sys._getframe(1)))
+        blocks = [block, *(each for each in self._open.get() or () if each.value is not None)]
+        # When a suspended generator resumes, it runs inside this block, so its own stay nearer.
+        blocks.sort(key=lambda each: each is block or not each.is_suspended())
+        self._open.set(tuple(blocks))
         return block
 
     def exit(self, block: Block[T]) -> None:
-        block.value = block.frame = None
-        if self._innermost.get() is block:
-            self._innermost.set(block.outer)
+        block.value = block.work = block.generator = block.token = None
+        blocks = self._open.get() or ()
+        if blocks and blocks[0] is block:
+            self._open.set(blocks[1:])
 
-    def nearest(self, frame: ScopeFrame | None) -> T | None:
-        """The innermost open block's value, unless the work in `frame` is nearer still."""
-        block = self._innermost.get()
-        while block is not None:
-            if (value := block.value) is not None:
-                return value if block.frame is frame else None
-            block = block.outer
+    def nearest(self, work: object) -> T | None:
+        """The innermost open block's value, unless the running item or task is nearer still."""
+        for block in self._open.get() or ():
+            value = block.value
+            if value is not None and (block.token is None or not block.is_suspended()):
+                return value if block.work is work else None
         return None
+
+
+def _generator_around(frame: FrameType | None) -> FrameType | None:
+    """The generator whose `with` statement has led to `frame`, if that is in one.
+
+    A generator behind `contextmanager` or a test's fixture does not count, since it yields in order
+    that other code may run inside its block.
+    """
+    generator = None
+    while frame is not None:
+        code = frame.f_code
+        if code.co_name in _ENTERING:
+            generator = None
+        elif code.co_flags & _GENERATOR_FLAGS:
+            generator = generator or frame
+        else:
+            return None if "fixture" in code.co_qualname else generator
+        frame = frame.f_back
+    return generator

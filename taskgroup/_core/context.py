@@ -4,7 +4,6 @@ import concurrent.futures
 import itertools
 import os
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from types import TracebackType
 from typing import Self
@@ -12,37 +11,51 @@ from typing import Self
 from taskgroup._base import is_second_interrupt, usable_cpus
 from taskgroup._core.arguments import check_count
 from taskgroup._core.blocks import Block, Blocks
-from taskgroup._core.pool import Pool
-from taskgroup._core.scope import Scope, this_thread
+from taskgroup._core.pool import Pool, listed
+from taskgroup._core.thread_state import this_thread
 
 blocks: Blocks["Context"] = Blocks("taskgroup.context")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Statistics:
-    """A snapshot of a context. Later releases may add fields."""
+    """A snapshot of a context, from `Context.statistics()`. Later releases may add fields.
 
-    workers: int  # its size, which counts the caller
-    threads: int  # threads that it has started or borrowed, and still holds
-    idle: int  # those of them that have nothing to do
-    active: int  # loops and groups that have begun and not ended
-    loops: int  # loops begun, in all
-    groups: int  # groups begun, in all
-    tasks: int  # tasks spawned, in all
+    workers: its size, which counts the caller.
+    threads: the threads that it has started or borrowed, and still holds.
+    idle:    those of them that have nothing to do.
+    active:  the loops and groups that have begun and not ended.
+    loops, groups, tasks: how many of each have begun, in all.
+
+        assert context.statistics().active == 0
+    """
+
+    workers: int
+    threads: int
+    idle: int
+    active: int
+    loops: int
+    groups: int
+    tasks: int
 
 
 class Context:
     """A pool of threads on which loops and groups nest to any depth without starving it.
 
-    `workers` counts the caller: at most `workers - 1` threads start, as work calls for them. The
-    default is TASKGROUP_WORKERS, else the number of usable CPUs; choose more for I/O.
+    workers:     how many threads run a loop's items, counting the caller. So at most `workers - 1`
+                 start, as work calls for them. The default is TASKGROUP_WORKERS, else the number
+                 of usable CPUs but at least 2. Choose more for I/O.
+    executor:    a `concurrent.futures` pool to borrow threads from while there is work. The context
+                 starts none of its own and never shuts the pool down. The default size is then
+                 that pool's, plus the caller.
+    check_races: put each loop's body through `find_races`, as TASKGROUP_CHECK_RACES=1 does.
+    name:        names its threads `NAME-worker-1` and so on. Borrowed threads keep their names.
 
-    With `executor`, the context borrows that pool's threads while there is work, starts none of its
-    own, and never shuts it down. The default size is then that pool's, plus the caller.
+    In a `with` block it is the current context, and it is closed at the block's end. Raises
+    TypeError or ValueError for a bad argument.
 
-    With `check_races`, or TASKGROUP_CHECK_RACES=1, each loop's body goes through `find_races`.
-
-    In a `with` block it is the current context, and it is closed at the block's end.
+        with Context(32, name="fetch"):
+            pages = parallel_map(fetch, urls)
     """
 
     def __init__(
@@ -51,14 +64,18 @@ class Context:
         *,
         executor: concurrent.futures.Executor | None = None,
         check_races: bool = False,
+        name: str | None = None,
     ) -> None:
+        if name is not None and not isinstance(name, str):
+            raise TypeError(f"name must be a string or None, not {type(name).__name__}")
         if executor is not None:
             _check_executor(executor)
         size = _default_size(executor) if workers is None else check_count("workers", workers)
         asked = os.environ.get("TASKGROUP_CHECK_RACES", "").strip().lower()
         self._check_races = check_races or asked not in ("", "0", "false", "no", "off")
         self._blocks: list[Block[Context]] = []
-        self._pool = Pool(size, executor)
+        self._pool = Pool(size, executor, name or "taskgroup")
+        self._pool.abandon_with(self)
 
     def statistics(self) -> Statistics:
         """What the context is doing now, and has done so far. It does not wait for any work."""
@@ -86,9 +103,8 @@ class Context:
         if sys.is_finalizing():
             pool.forget_workers()
         try:
-            for work in pool.open.copy():
-                if isinstance(work, Scope):
-                    work.context_closed()
+            for work in listed(pool.open):
+                work.context_closed()
             pool.close(wait=wait)
         except BaseException:
             pool.close(wait=False)  # Ctrl-C may have come before every worker was told
@@ -96,7 +112,7 @@ class Context:
 
     def __enter__(self) -> Self:
         self._check_open()
-        self._blocks.append(blocks.enter(self, this_thread.frame))
+        self._blocks.append(blocks.enter(self, this_thread().frame))
         return self
 
     def __exit__(
@@ -108,17 +124,13 @@ class Context:
         blocks.exit(self._blocks.pop())
         self._close(wait=not (is_second_interrupt(error) or self._runs_here()))
 
-    def __del__(self, _is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        # Not if the arguments were refused, nor at exit, where other finalizers may still use it.
-        if hasattr(self, "_pool") and not _is_finalizing():
-            self._pool.abandon()
-
     def __repr__(self) -> str:
         return f"<taskgroup.Context workers={self._pool.size}{' closed' * self._pool.closed}>"
 
     def _runs_here(self) -> bool:
         """Whether the calling thread is inside work of this context."""
-        scope = this_thread.frame.scope if this_thread.frame is not None else None
+        frame = this_thread().frame
+        scope = None if frame is None else frame.scope
         while scope is not None and scope.context is not self:
             scope = scope.parent
         return scope is not None
@@ -132,7 +144,8 @@ class Context:
 
 
 def _peek(counter: "itertools.count[int]") -> int:
-    return int(repr(counter).removeprefix("count(").removesuffix(")"))  # it has no other window
+    """Read a counter without advancing it, which only its repr allows."""
+    return int(repr(counter).removeprefix("count(").removesuffix(")"))
 
 
 def _default_size(executor: concurrent.futures.Executor | None) -> int:
@@ -141,7 +154,8 @@ def _default_size(executor: concurrent.futures.Executor | None) -> int:
             raise ValueError(f"TASKGROUP_WORKERS must be a whole number from 1 up, not {text!r}")
         return int(text)
     lent = getattr(executor, "_max_workers", None)  # executors have no public name for their size
-    return lent + 1 if isinstance(lent, int) else usable_cpus()
+    # Even on one CPU there is a worker, or a task would not start until its block waits for it.
+    return lent + 1 if isinstance(lent, int) else max(2, usable_cpus())
 
 
 def _check_executor(executor: object) -> None:

@@ -12,7 +12,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from taskgroup._core.blocks import Blocks
-from taskgroup._core.scope import UNBOUNDED, Scope, this_thread
+from taskgroup._core.scope import UNBOUNDED, Scope
+from taskgroup._core.thread_state import this_thread
 
 _collectors: Blocks[list[Any]] = Blocks("taskgroup.diagnostics")
 
@@ -25,9 +26,12 @@ class _Logged(NamedTuple):
 def emit(diagnostic: object) -> None:
     """Send any object to the nearest `ordered_diagnostics` block, or else to standard error.
 
-    Inside an item it is held until the loop ends, and dropped if a lower item fails.
+    Inside an item it is held until the loop ends, and dropped if a lower item fails. It
+    returns nothing and never blocks.
+
+        parallel_for(lambda path: emit(f"{path}: {check(path)}"), paths)  # in the order of paths
     """
-    sink = this_thread.sink
+    sink = this_thread().sink()
     if type(diagnostic) is not _Logged and (found := _collectors.nearest(sink)) is not None:
         found.append(diagnostic)
     elif sink is not None:
@@ -40,9 +44,16 @@ def emit(diagnostic: object) -> None:
 
 @contextmanager
 def ordered_diagnostics() -> Iterator[list[Any]]:
-    """Collect what is emitted inside the block, at any depth, in the plain loop's order."""
+    """Collect what is emitted inside the block, at any depth, in the plain loop's order.
+
+    The block gets the list. A loop's diagnostics are added when that loop ends, even if it raises.
+
+        with ordered_diagnostics() as found:
+            parallel_for(emit, "abc")
+        assert found == ["a", "b", "c"]
+    """
     found: list[Any] = []
-    block = _collectors.enter(found, this_thread.sink)
+    block = _collectors.enter(found, this_thread().sink())
     try:
         yield found
     finally:
@@ -66,7 +77,10 @@ class OrderedHandler(logging.Handler):
     """A logging handler that passes records on to `target` in the plain loop's order.
 
     A record from an item is held until the outermost loop or group ends, or until `parallel_imap`
-    yields that item's result. Any other record goes through at once.
+    yields that item's result. Any other record goes through at once. `target` formats them, and
+    its level applies. Raises TypeError unless it is a `logging.Handler`.
+
+        logging.basicConfig(handlers=[OrderedHandler(logging.StreamHandler())])
     """
 
     def __init__(self, target: logging.Handler) -> None:
@@ -78,7 +92,7 @@ class OrderedHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno < self._target.level:
             return
-        if this_thread.sink is not None and record.args:
+        if this_thread().sink() is not None and record.args:
             # The arguments may have changed by the time that the record is formatted.
             record = copy.copy(record)
             try:

@@ -1,26 +1,44 @@
-"""Notes on exceptions: where one came from, and which others it stands in for."""
+"""Notes on exceptions: where one came from, and which others it stands in for.
+
+Their number and length are capped. Every item of a vast loop may fail, even with one and the same
+exception, and a report of that must neither take long nor bury the traceback.
+"""
 
 import traceback
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
+
+MOST_LISTED = 20  # of the other failures
+_MOST_NOTES = 50
+_MOST_LINES = 30
+_OVERFLOW = "further notes are left out"
 
 
 def note(error: BaseException, text: str) -> None:
-    with suppress(Exception):  # an exception can be frozen, and is still the one to raise
-        if text not in getattr(error, "__notes__", ()):
+    """Add a note to `error`, unless it has that one already or too many."""
+    try:
+        notes: Sequence[str] = getattr(error, "__notes__", ())
+        if len(notes) >= _MOST_NOTES:
+            if notes[-1] != _OVERFLOW:
+                error.add_note(_OVERFLOW)
+        elif text not in notes:
             error.add_note(text)
+    except Exception:  # an exception can be frozen, and is still the one to raise
+        pass
 
 
-def note_others(error: BaseException, others: Iterable[tuple[str, BaseException]]) -> None:
-    """Record on `error` the named failures that are not raised themselves."""
-    texts = [
-        f"{name} also failed{_place(other)}: {_summary(other)}"
-        for name, other in others
-        if other is not error
-    ]
-    with suppress(Exception):
-        for text in texts:
-            error.add_note(text)
+def note_others(
+    error: BaseException, others: Sequence[tuple[str, BaseException]], total: int = 0
+) -> None:
+    """Record on `error` the named failures that are not raised themselves.
+
+    A caller with many may pass only the first `MOST_LISTED`, and their `total` number.
+    """
+    for name, other in others[:MOST_LISTED]:
+        if other is not error:
+            note(error, f"{name} also failed{_place(other)}: " + "\n  ".join(_summary(other)))
+    if (unlisted := max(total, len(others)) - MOST_LISTED) > 0:
+        note(error, f"and {unlisted:,} more failed")
 
 
 def _place(error: BaseException) -> str:
@@ -28,9 +46,15 @@ def _place(error: BaseException) -> str:
     return f" at {frames[-1][0].f_code.co_filename}:{frames[-1][1]}" if frames else ""
 
 
-def _summary(error: BaseException) -> str:
-    lines = "".join(traceback.format_exception_only(error)).splitlines()
-    if isinstance(error, BaseExceptionGroup):
-        for member in error.exceptions:
-            lines += _summary(member).splitlines()
-    return "\n  ".join(lines)
+def _summary(error: BaseException) -> list[str]:
+    lines: list[str] = []
+    pending = [error]
+    while pending and len(lines) <= _MOST_LINES:
+        error = pending.pop()
+        text = type(error).__name__
+        with suppress(Exception):
+            text = "".join(traceback.format_exception_only(error))
+        lines += text.splitlines()
+        if isinstance(error, BaseExceptionGroup):
+            pending += reversed(error.exceptions[:_MOST_LINES])
+    return lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], "..."]

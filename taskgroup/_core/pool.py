@@ -6,28 +6,55 @@ refused, late or busy delays nothing for good. docs/internals/pool.md has the wh
 
 import contextvars
 import itertools
-import os
 import sys
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
-from typing import Protocol
+from typing import Any, Protocol
 
-from taskgroup._base import WakeSignal, locked, new_wake_signal, park, refusal_of, wake
+from taskgroup._base import (
+    WakeSignal,
+    locked,
+    new_thread,
+    new_wake_signal,
+    park,
+    park_for,
+    refusal_of,
+    wake,
+)
+from taskgroup._core.forks import registry
 
+WATCH_SECONDS = 1e-3
 _SECONDS_AFTER_REFUSAL = 1.0
+_IDLE_SECONDS = 0.05  # for a thread that is no daemon, and so holds up its interpreter's exit
 
 
 class Work(Protocol):
+    """What the pool knows of a scope."""
+
     def has_work(self) -> bool:
         """Whether a thread that joined now might find something to run."""
 
     def help(self) -> None:
         """Run what there is. Whatever this raises, the work's owner has been told."""
 
-    def after_fork(self) -> None: ...
+    def offer(self) -> None: ...
+
+    def check_pace(self) -> None: ...
+
+    def context_closed(self) -> None: ...
+
+
+# A `parallel_imap` is listed by a weak reference, so that it can be collected while it is open.
+Listing = dict[Work | weakref.ref[Any], None]
+
+
+def listed(listing: Listing) -> list[Work]:
+    found = (key() if type(key) is weakref.ref else key for key in listing.copy())
+    return [work for work in found if work is not None]  # type: ignore[misc]
 
 
 class _Worker:
@@ -38,43 +65,72 @@ class _Worker:
 
 
 class Pool:
-    def __init__(self, size: int, executor: Executor | None) -> None:
-        self.size = size  # counts the caller, so there are at most size - 1 workers
+    """The threads of one context, and the lists in which they find work."""
+
+    def __init__(self, size: int, executor: Executor | None, name: str) -> None:
+        self.size = size  # counts the caller
+        self.most_workers = size - 1
+        self.name = name
         self.closed = False  # only ever turns true
         self.forks = 0  # how many forks lie between this process and the pool's first
         self._forgotten = False  # set by the last thread, once it is the only one
+        self._owner: object = None
         # For statistics. `next` is atomic.
         self.loops, self.groups, self.tasks = (itertools.count() for _ in range(3))
         self._reset(executor)
-        _pools.add(self)
+        registry.add(self)
 
     def _reset(self, executor: Executor | None) -> None:
         self._executor = executor
         # Held for a few steps at a time, never across a wait or the user's code. Re-entrant, as a
         # signal handler or a finalizer may run a loop between those steps.
         self.lock = threading.RLock()
+        self.holds_lock: Callable[[], bool] = self.lock._is_owned  # type: ignore[attr-defined]
         self.workers: dict[_Worker, None] = {}  # changed under `lock`
         self._starting: _Worker | None = None  # asked for, not yet arrived; changed under `lock`
         self._retry_at = 0.0
-        # No lock guards these three. Each change is one atomic operation, and readers take copies.
-        self.open: dict[Work, None] = {}  # oldest first, so outer work is found before inner
+        # No lock guards the rest. Each change is one atomic operation, and readers take copies.
+        self.open: Listing = {}  # every scope that has begun and not ended
+        self.ready: Listing = {}  # those that may have work, oldest first, so outer before inner
+        # Those whose owner runs quick items alone and wakes nobody. An idle thread checks their
+        # pace every WATCH_SECONDS, so that the others hear of it if an item is slow after all.
+        self.watched: Listing = {}
+        self._watch_permit = [None]  # one watching worker is enough
         self.idle: list[WakeSignal] = []  # each worker adds and removes its own
-        self.standby: dict[
-            WakeSignal, None
-        ] = {}  # callers that sleep only while a worker is to spare
+        # Callers that leave their items to the workers, and so sleep only while one is to spare.
+        self.standby: dict[WakeSignal, None] = {}
 
-    def find(self) -> Work | None:
-        for work in self.open.copy():
-            if work.has_work():
+    def find(self, wanted: Callable[[Any], bool] | None = None) -> Work | None:
+        """The oldest `wanted` scope that has work. It unlists those that have none."""
+        ready = self.ready
+        if not ready:
+            return None
+        with suppress(RuntimeError, StopIteration):  # another thread has changed the dict
+            # The first usually serves, which saves a copy that grows with the depth of nesting.
+            oldest = next(iter(ready))
+            if (work := self._with_work(oldest)) and (wanted is None or wanted(work)):
+                return work
+        for key in ready.copy():
+            if (work := self._with_work(key)) and (wanted is None or wanted(work)):
                 return work
         return None
 
-    def interrupted(self) -> bool:
-        """Whether this is a signal handler or a finalizer, on a thread that holds `lock`.
-
-        Its work must not be listed in `open`: a worker that joined it might need the lock.
-        """
-        return self.lock._is_owned()  # type: ignore[attr-defined, no-any-return]
+    def _with_work(self, key: Any) -> Work | None:
+        work: Work | None = key() if type(key) is weakref.ref else key
+        if work is None:
+            self.ready.pop(key, None)
+            return None
+        if work.has_work():
+            return work
+        try:
+            self.ready.pop(key, None)
+            if not work.has_work():
+                return None
+            work.offer()  # it got more just before it was unlisted, and others may have missed it
+        except BaseException:
+            work.offer()
+            raise
+        return work
 
     def has_spare(self) -> bool:
         """Whether some worker has nothing to do, and is sure to come if it is woken."""
@@ -88,22 +144,28 @@ class Pool:
                 return wake(self.idle[-1])
             except IndexError:  # it has just woken
                 pass
-        if len(self.workers) < self.size - 1 and self._starting is None:
+        if len(self.workers) < self.most_workers and self._starting is None:
             self._add_worker()
 
-    def wake_next(self, more: bool = False) -> None:
-        """Called between claiming a first item and running it, which may take for ever.
-
-        `more` says that the caller has seen more work, and saves the search for some.
-        """
-        if (self.idle or len(self.workers) < self.size - 1) and (more or self.find() is not None):
+    def wake_next(self) -> None:
+        """Called between claiming a first item and running it, which may take for ever."""
+        if (self.idle or len(self.workers) < self.most_workers) and (
+            (self.watched and self._watch_permit) or self.find() is not None
+        ):
             self.wake()
-        if self.standby and not self.has_spare():
-            self._wake_standby()
+        if self.standby:
+            self.wake_standby()
 
-    def _wake_standby(self) -> None:
-        for signal in self.standby.copy():
-            wake(signal)
+    def wake_standby(self) -> None:
+        if not self.has_spare():
+            for signal in self.standby.copy():
+                wake(signal)
+
+    def watch(self, signal: WakeSignal) -> None:
+        """Sleep on `signal` for a moment, and then check the pace of the watched scopes."""
+        park_for(signal, WATCH_SECONDS)
+        for work in listed(self.watched):
+            work.check_pace()
 
     def _add_worker(self) -> None:
         # A thread that is started while the interpreter shuts down never reports back.
@@ -123,29 +185,29 @@ class Pool:
         if self._executor is not None:
             self._executor.submit(self._serve, worker)
             return
-        worker.thread = threading.Thread(None, self._serve, name, (worker,), daemon=True)
+        worker.thread = new_thread(name, self._serve, worker)
         # In an empty context, or the thread could inherit this caller's variables for life.
         contextvars.Context().run(worker.thread.start)
 
     def _reserve(self, worker: _Worker) -> str | None:
         """Count on a worker that is about to be asked for, and name it, if it is needed."""
-        if self.closed or self._starting or len(self.workers) >= self.size - 1:
+        if self.closed or self._starting or len(self.workers) >= self.most_workers:
             return None
         self._starting = worker
         self.workers[worker] = None
-        return f"taskgroup-worker-{len(self.workers)}"
+        return f"{self.name}-worker-{len(self.workers)}"
 
     def _cancel_reservation(self, worker: _Worker) -> None:
-        """Stop counting on a worker, unless it has arrived. If it still comes, it turns back."""
+        """Stop counting on a worker, unless it has arrived. If it still comes, it returns."""
 
-        def strike_off() -> None:
+        def remove() -> None:
             if self._starting is worker:
                 self.workers.pop(worker, None)
                 self._starting = None
                 wake(worker.gone)
 
-        locked(self.lock, strike_off)
-        self._wake_standby()
+        locked(self.lock, remove)
+        self.wake_standby()
 
     def _serve(self, worker: _Worker) -> None:
         with self.lock:
@@ -154,21 +216,18 @@ class Pool:
             self._starting = None
         forks = self.forks
         try:
-            while self.forks == forks:  # in a forked child this thread is no longer a worker
-                if self._help():
-                    continue
-                if self.closed or worker.thread is None:
-                    break
-                self._sleep()
+            # In a forked child this thread is no longer a worker.
+            while self.forks == forks and (self._help() or self._sleep(worker.thread)):
+                pass
         finally:
             with self.lock:
                 self.workers.pop(worker, None)
             wake(worker.gone)
         if self.forks != forks:
             # This was the child's first thread. The child ends with its last, so leave it none.
-            for pool in list(_pools):
+            for pool in registry.pools():
                 pool.abandon()
-        # Work that came while a borrowed thread was leaving saw a full pool, and asked for nobody.
+        # Work that came while this thread was leaving saw a full pool, and asked for nobody.
         self.wake_next()
 
     def _help(self) -> bool:
@@ -179,17 +238,52 @@ class Pool:
             work.help()
         return True
 
-    def _sleep(self) -> None:
+    def _sleep(self, thread: threading.Thread | None) -> bool:
+        """Wait until there may be work. Returns False if the worker should leave instead."""
+        stays = thread is not None and not self.closed
+        if not stays and not self.watched:
+            return False
         signal = new_wake_signal()
         self.idle.append(signal)
-        if not self.closed and self.find() is None:
+        if self.find() is not None:
+            stays = True
+        elif self.watched and self._take_watch_permit():
+            self.watch(signal)
+            self._watch_permit.append(None)
+            stays = True
+        elif thread is None or self.closed:
+            stays = False
+        elif thread.daemon:
             park(signal)
-        # Before looking for work: a wake-up that this signal took meanwhile is then answered too.
+        else:
+            stays = park_for(signal, _IDLE_SECONDS)
+        # Before it looks for work, so that the look also answers any wake-up that came meanwhile.
         self.idle.remove(signal)
+        return stays
+
+    def _take_watch_permit(self) -> bool:
+        try:
+            self._watch_permit.pop()
+        except IndexError:
+            return False
+        return True
+
+    def abandon_with(self, owner: object) -> None:
+        """Let the workers go when `owner` is dropped.
+
+        This is no `__del__`, which would run for a closed context too, and swallow any Ctrl-C.
+        """
+
+        def dropped(_: object, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+            if not is_finalizing():  # at exit, other finalizers may still use the context
+                self.abandon()
+
+        self._owner = weakref.ref(owner, dropped)
 
     def abandon(self) -> None:
         """Let each worker go once it finds nothing to do. It takes no lock, for a finalizer."""
         self.closed = True
+        self._owner = None
         for signal in self.idle.copy():
             wake(signal)
 
@@ -222,19 +316,5 @@ class Pool:
 
     def after_fork(self) -> None:
         """Forget the parent's threads, and a borrowed pool, whose threads are gone as well."""
-        for work in self.open:
-            work.after_fork()
         self.forks += 1
         self._reset(None)
-
-
-_pools: weakref.WeakSet[Pool] = weakref.WeakSet()
-
-
-def _after_fork() -> None:
-    for pool in _pools:
-        pool.after_fork()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)

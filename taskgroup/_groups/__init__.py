@@ -2,6 +2,6 @@
 
 from taskgroup._groups.asynchronous import run_async
 from taskgroup._groups.group import TaskGroup
-from taskgroup._groups.tasks import Task
+from taskgroup._groups.task import Task
 
 __all__ = ["Task", "TaskGroup", "run_async"]

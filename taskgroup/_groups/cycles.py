@@ -25,6 +25,9 @@ class Waiter(Protocol):
     def _awaits(self) -> "dict[object, Waiter]":
         """The tasks that this one is waiting for, under a key for each wait."""
 
+    def _newly_awaited(self) -> None:
+        """Called when a new wait has come to depend on this task, directly or through others."""
+
 
 @contextmanager
 def waiting(waiter: Waiter, target: Waiter) -> Iterator[None]:
@@ -37,32 +40,37 @@ def waiting(waiter: Waiter, target: Waiter) -> Iterator[None]:
     try:
         for record in records:
             record[token] = target
-        if path := _path(target, set(held_up)):
+        reached = _reachable(target)
+        if (end := next((task for task in held_up if task in reached), None)) is not None:
+            path = [end]
+            while (previous := reached[path[-1]]) is not None:
+                path.append(previous)
+            path.reverse()
             # The path ends at a task around the waiter, which waits for those inside it in turn.
             inside = held_up[: held_up.index(path[-1])]
             cycle = [path[-1], *reversed(inside), *path[:-1]]
             raise cycle_error([task._name() for task in cycle])
+        for task in reached:
+            task._newly_awaited()
         yield
     finally:
         for record in records:
             record.pop(token, None)
 
 
-def _path(start: Waiter, goals: set[Waiter]) -> list[Waiter]:
-    """A chain of waits from `start` to one of `goals`, or an empty list."""
-    came_from: dict[Waiter, Waiter | None] = {start: None}
-    frontier = [start]
+def waits_for(waiter: Waiter, target: Waiter) -> bool:
+    """Whether `waiter` cannot finish before `target`, by the waits that are recorded."""
+    return target in _reachable(waiter)
+
+
+def _reachable(start: Waiter) -> dict[Waiter, Waiter | None]:
+    """The unfinished tasks that a chain of waits leads to, each with the one before it."""
+    came_from: dict[Waiter, Waiter | None] = {} if start._done else {start: None}
+    frontier = list(came_from)
     while frontier:
         task = frontier.pop()
-        if task._done:
-            continue
-        if task in goals:
-            path = [task]
-            while (previous := came_from[path[-1]]) is not None:
-                path.append(previous)
-            return path[::-1]
         for awaited in task._awaits().copy().values():
-            if awaited not in came_from:
+            if awaited not in came_from and not awaited._done:
                 came_from[awaited] = task
                 frontier.append(awaited)
-    return []
+    return came_from

@@ -2,12 +2,12 @@
 
 Each item not yet started lies in one of three places:
 
-- a *span*, a stretch of indexes that nobody has touched, at first all past the first block;
-- a *block*, cut from a span, whose counter hands single items to any thread, in input order. So a
+- a *span*, a stretch of indexes that nobody has touched, at first all past the first batch;
+- a *batch*, cut from a span, whose counter hands single items to any thread, in input order. So a
   few slow items that sit together still spread out;
-- a *stride*, cut from a span by a thread that has found the items quick, and run as a plain `for`
-  loop, since a claim would cost more than such an item. Another thread can halt a stride at any
-  moment and take back its rest as a span, so a slow item in it holds up no other.
+- a *chunk*, cut from a span by a thread that has found the items quick, and run by that thread
+  alone. Another thread can halt a chunk at any moment and take back its rest as a span, so a slow
+  item in it holds up no other.
 
 No lock guards them: each step is one atomic operation. Between two places a stretch shows in none.
 The thread that moves it is inside the loop, does not leave while it sees any item, and tells the
@@ -16,72 +16,65 @@ others before it runs one.
 
 import itertools
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence, Sized
+from typing import Any
 
-from taskgroup._core import ScopeFrame
-from taskgroup._loops.loop import Loop, Plan, Store
+from taskgroup._core import Scope, ScopeFrame
+from taskgroup._loops.chunks import Chunk
+from taskgroup._loops.loop import MISSING, QUICK_ITEM_SECONDS, Loop
+from taskgroup._loops.plan import Plan, Zipped
 
-_BLOCK = 256  # offsets this small are shared int objects, so a claim allocates nothing
-_STRIDE = 4096
+_BATCH = 256  # offsets this small are shared int objects, so a claim allocates nothing
+_CHUNK = 4096
 _ROOM = 65_536  # for results, made this much at a time: the loop may be vast, and end early
-_QUICK_ITEM_SECONDS = 2e-6
 
 # Its first index, its items, and the counter that hands out offsets.
-_Block = tuple[int, Sequence[Any], Iterator[int]]
-
-
-class _Stride(NamedTuple):
-    end: int
-    items: list[Any]  # emptied to halt it
-    done: list[Any]  # an entry for each item that has ended
-    split: dict[None, int]  # the index from which its items are not its runner's; set once
+_Batch = tuple[int, Sequence[Any], Iterator[int]]
 
 
 class IndexedLoop(Loop):
-    __slots__ = ("blocks", "given", "items", "results", "size", "spans", "strides")
+    """A loop whose items all exist from the start."""
+
+    __slots__ = ("batches", "chunks", "given", "items", "size", "spans")
+
+    drive = Scope.help
 
     def __init__(
         self,
         plan: Plan,
-        given: Any,
-        items: Sequence[Any],  # `given` itself, or a copy
-        store: Store | None,
-        results: list[Any] | None = None,  # an empty list to fill, quicker than a `store`
+        given: Sized,
+        items: Sequence[Any] | Zipped,  # `given` itself, or a copy
+        results: Any,
+        keeps: bool,
     ) -> None:
-        Loop.__init__(self, plan, store)
+        Loop.__init__(self, plan, results, keeps)
         self.given, self.items = given, items
         self.size = size = len(items)
-        # All three by first index. To pop a span or a stride is to own it.
-        self.spans: dict[int, int] = {_BLOCK: size} if size > _BLOCK else {}
-        self.blocks: dict[int, _Block] = {}
-        self.strides: dict[int, _Stride] = {}
-        self.results = results  # no two threads write one place
-        if results is not None:
-            results += [None] * (size if size < _ROOM else _ROOM)
-        if size:
-            self.blocks[0] = (0, items[:_BLOCK], itertools.count())
+        # All three by first index. To pop a span or a chunk is to own it.
+        self.spans: dict[int, int] = {_BATCH: size} if size > _BATCH else {}
+        self.batches: dict[int, _Batch] = (
+            {0: (0, items[:_BATCH], itertools.count())} if size else {}
+        )
+        self.chunks: dict[int, Chunk] = {}
+        if type(results) is list:
+            results += [MISSING if keeps else None] * (size if size < _ROOM else _ROOM)
 
     def unclaimed(self) -> bool:
-        return bool(self.spans or self.blocks or self.strides)
+        return bool(self.spans or self.batches or self.chunks)
 
     def work(self, frame: ScopeFrame, only: None) -> None:
-        plain = self.store is None and self.progress is None
-        quick = False
-        if self.size <= _BLOCK:  # the usual case, in few steps
-            if block := self.blocks.get(0):
-                self._share_block(frame, block, plain)
+        if self.permits is not None and not self.take_permit():
             return
-        while self.spans or self.blocks or self.strides:
-            began = time.monotonic()
+        run = self.own_variables().run
+        quick = 0  # how many items this thread has just run, if they were quick
+        while self.spans or self.batches or self.chunks:
             if quick and self.spans:
-                count = self._stride(frame)
-            elif block := self._next_block():
-                count = self._share_block(frame, block, plain)
-            else:
-                continue
-            if plain and self.deadline is None:  # a stride never looks at the clock
-                quick = time.monotonic() - began < count * _QUICK_ITEM_SECONDS
+                # A failure ends a chunk, so where many items fail the chunks stay short.
+                quick = run(self._run_chunk, frame, min(16 * quick, _CHUNK))
+            elif batch := self._next_batch():
+                quick = run(self._share_batch, frame, batch)
+        if self.permits is not None:
+            self.return_permit()
 
     def _cut(self, most: int) -> tuple[int, list[Any]]:
         """Take up to `most` items from the lowest span; none if another thread came first."""
@@ -91,116 +84,108 @@ class IndexedLoop(Loop):
             self.spans[start + most] = end
         items = self.items[start : max(start, min(start + most, end))]
         results = self.results
-        while results is not None and items and len(results) < start + len(items):
-            results.extend([None] * _ROOM)
+        while type(results) is list and items and len(results) < start + len(items):
+            results.extend([MISSING if self.keeps else None] * _ROOM)
         return start, items if type(items) is list else list(items)
 
-    def _next_block(self) -> _Block | None:
-        if self.blocks and (blocks := self.blocks.copy()):
-            return blocks[min(blocks)]
-        if self.strides:
+    def _next_batch(self) -> _Batch | None:
+        if self.batches and (batches := self.batches.copy()):
+            return batches[min(batches)]
+        if self.chunks:
             self._take_back()
-        start, items = self._cut(_BLOCK)
+        start, items = self._cut(_BATCH)
         if not items:
             return None
-        block = self.blocks[start] = (start, items, itertools.count())
-        return block
+        batch = self.batches[start] = (start, items, itertools.count())
+        return batch
 
-    def _share_block(self, frame: ScopeFrame, block: _Block, plain: bool) -> int:
-        """Run a block's items, one claim at a time. Returns how many were left on arrival."""
-        fn, tree, results = self.fn, self.tree, self.results
-        start, items, claims = block
+    def _share_batch(self, frame: ScopeFrame, batch: _Batch) -> int:
+        """Run a batch's items, one claim at a time. Returns how many, if they were quick."""
+        body, tree, results, keeps = self.body, self.tree, self.results, self.keeps
+        plain = (
+            not self.deadlines and self.progress is None and (type(results) is list or not keeps)
+        )
+        start, items, claims = batch
         frame.base, size = start, len(items)
-        seen = left = stop = -1
+        seen, stop, ran, seconds = -1, -1, 0, 0.0
         for offset in claims:
             if tree.epoch != seen:  # always so at the first claim, and under a deadline
-                if left < 0:
-                    left = size - offset if offset < size else 0
-                    if left <= 1:
-                        self.blocks.pop(start, None)
-                    if left:
-                        self.offer_rest(left > 1 and self.permits is None)
-                if self.deadline is None:
+                if not ran:
+                    if offset + 1 >= size:
+                        self.batches.pop(start, None)
+                    if offset < size:
+                        self.offer_rest()
+                    if plain:
+                        seconds = -time.perf_counter()
+                if not self.deadlines:
                     seen = tree.epoch  # before the cutoff, or a change between them is missed
-                stop = min(size, self.cutoff() + 1 - start) if seen else size
+                stop = min(size, self.cutoff() + 1 - start)
             if offset >= stop:
                 break
             frame.offset = offset
+            ran += 1
             try:
-                if results is not None:
-                    results[start + offset] = fn(items[offset])
-                elif plain:
-                    fn(items[offset])
+                if not plain:
+                    seconds += self.run_item(start + offset, items[offset])
+                    if self.failures:
+                        seen = -1
+                elif keeps:
+                    results[start + offset] = body(items[offset])
                 else:
-                    self.run_item(start + offset, items[offset])
+                    body(items[offset])
             except BaseException as error:
-                self.fail(start + offset, error)
-        self.blocks.pop(start, None)
-        return left
+                self.record_error(start + offset, error)
+                seen = -1
+        self.batches.pop(start, None)
+        if plain:
+            seconds += time.perf_counter()
+        return ran if seconds < ran * QUICK_ITEM_SECONDS else 0
 
-    def _stride(self, frame: ScopeFrame) -> int:
-        """Run a stretch of items alone, until it ends, fails or is halted. Returns how many ran."""
-        start, items = self._cut(_STRIDE)
+    def _run_chunk(self, frame: ScopeFrame, most: int) -> int:
+        """Run up to `most` items alone. Returns how many, if they were quick."""
+        start, items = self._cut(most)
         if not items:
             return 0
-        fn, results, end = self.fn, self.results, start + len(items)
-        done: list[Any] = []
-        stride = self.strides[start] = _Stride(end, items, done, {})
-        frame.base, frame.done = start, done
-        try:
-            self.tree.strides[frame] = items
-            self.offer_rest()
-            if end - 1 > self.cutoff():  # once it is listed, as any later stop empties `items`
-                items.clear()
-            try:
-                if results is not None:
-                    for item in items:
-                        done.append(fn(item))
-                else:
-                    for item in items:
-                        fn(item)
-                        done.append(None)
-            except BaseException as error:
-                self.fail(start + len(done), error)
-                done.append(None)
-        finally:
-            frame.done = None
-            self.tree.strides.pop(frame, None)
-        self.strides.pop(start, None)
-        if results is not None:
-            results[start : start + len(done)] = done
-        if start + len(done) < (split := stride.split.setdefault(None, end)):
-            self.spans[start + len(done)] = split
-        return len(done)
+        chunk = self.chunks[start] = Chunk(start, items)
+        began = time.perf_counter()
+        ran = chunk.run(self, frame, items)
+        seconds = time.perf_counter() - began
+        self.chunks.pop(start, None)
+        if start + ran < (split := chunk.agree("split", chunk.end)):
+            self.spans[start + ran] = split
+        chunk.done.clear()
+        return ran if seconds < ran * QUICK_ITEM_SECONDS else 0
 
     def _take_back(self) -> None:
-        """Halt the lowest stride, and make a span of what its runner cannot have reached."""
-        start = min(self.strides.copy(), default=-1)
-        if (stride := self.strides.pop(start, None)) is None:
+        """Halt the lowest chunk, and make a span of what its runner cannot have reached."""
+        start = min(self.chunks.copy(), default=-1)
+        if (chunk := self.chunks.pop(start, None)) is None:
             return
-        stride.items.clear()
+        chunk.entries.clear()
         # After that, its runner fetches nothing more. It holds at most one item past those done,
         # and if it does not, it puts that one back itself.
-        split = start + len(stride.done) + 1
-        if split < stride.end and stride.split.setdefault(None, split) == split:
-            self.spans[split] = stride.end
+        split = start + len(chunk.done) + 1
+        if split < chunk.end and chunk.agree("split", split) == split:
+            self.spans[split] = chunk.end
+        chunk.count_so_far(self)
 
-    def conclude(self) -> None:
-        if self.size > _ROOM and self.results is not None:
+    def conclude(self) -> Any:
+        if self.size > _ROOM and type(self.results) is list:
             del self.results[self.size :]
         changed = None if len(self.given) == self.size else type(self.given)
-        Loop.conclude(self)
+        results = Loop.conclude(self)
         if changed is not None:
+            what = "an input" if changed is Zipped else f"the {changed.__name__}"
             raise RuntimeError(
-                f"the {changed.__name__} changed size during the parallel loop. "
+                f"{what} changed size during the parallel loop. "
                 "For work that makes more work, use a TaskGroup."
             )
+        return results
 
     def release(self) -> None:
-        Loop.release(self)
         self.given = self.items = ()
-        self.results = None
-        if self.spans or self.blocks or self.strides:
+        if self.spans or self.batches or self.chunks:
             self.spans.clear()
-            self.blocks.clear()
-            self.strides.clear()
+            self.batches.clear()
+            self.chunks.clear()
+        Loop.release(self)

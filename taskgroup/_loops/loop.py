@@ -1,98 +1,58 @@
-"""What every loop does, whatever its input: options, failures, and how it ends."""
+"""What every loop does, whatever its input: running an item, failures, and how it ends."""
 
 import contextvars
-from collections.abc import Callable, Iterable
-from threading import get_ident
+import heapq
+import time
+from collections.abc import Callable
 from typing import Any
 
 from taskgroup._base import CancelledError, describe, locked
 from taskgroup._core import (
+    MOST_LISTED,
     NO_VARIABLES,
-    Context,
     Scope,
-    check_count,
-    check_errors,
-    check_function,
-    check_progress,
-    deadline_after,
+    ThreadState,
     flush,
+    local,
     note,
     note_others,
-    resolve,
+    this_thread,
 )
-from taskgroup._loops.progress import Progress, count_one
+from taskgroup._loops.plan import Plan
+from taskgroup._loops.progress import advance
 
-Store = Callable[[int, Any], object]
-
-
-class Plan:
-    """A loop's arguments, checked."""
-
-    __slots__ = ("context", "deadline", "errors", "fn", "progress", "timeout", "width")
-
-    def __init__(
-        self,
-        fn: Callable[[Any], Any],
-        items: object,
-        context: Context | None,
-        limit: int | None,
-        errors: str,
-        timeout: float | None,
-        progress: Progress | None,
-    ) -> None:
-        check_function(fn, "fn", items)
-        if errors != "raise":
-            check_errors(errors)
-        if progress is not None:
-            check_progress(progress)
-        self.fn, self.errors, self.timeout, self.progress = fn, errors, timeout, progress
-        self.deadline = None if timeout is None else deadline_after(timeout)
-        if type(context) is not Context or context._pool.closed:
-            context = resolve(context)
-        self.context = context
-        self.width = context._pool.size  # how many of its items can run at once
-        if limit is not None:
-            self.width = min(self.width, check_count("limit", limit))
-        if context._pool.interrupted():
-            self.width = 1
-        if context._check_races:
-            from taskgroup._races import warn_about_races
-
-            warn_about_races(fn)
+# An item that takes less than this costs no more than handing it to another thread.
+QUICK_ITEM_SECONDS = 4e-6
+MISSING: Any = object()  # in place of a result that is still to come, or an item already claimed
 
 
 class Loop(Scope):
+    """A scope that calls one function for each item, and records what comes of each by its index.
+
+    A subclass supplies the items. `results[index] = value` takes each result, and a slice takes a
+    run of them. Without `keeps`, it gets only the exceptions that `errors="return"` returns.
+    """
+
     __slots__ = (
-        "collected",
-        "copies",
-        "discards",
-        "errors",
-        "failures",
-        "fn",
-        "permits",
-        "progress",
-        "store",
-        "timeout",
-        "variables",
+        "body", "collected", "copies", "failures", "keeps", "permits", "plan", "progress",
+        "results", "variables",
     )  # fmt: skip
 
     input_failed_at = -1
+    in_order = True  # whether a result's position tells which item it came from
 
-    def __init__(self, plan: Plan, store: Store | None) -> None:
+    def __init__(self, plan: Plan, results: Any, keeps: bool) -> None:
         Scope.__init__(self, plan.context, plan.deadline)
-        self.fn = plan.fn
-        self.errors = plan.errors
-        self.timeout = plan.timeout
+        self.plan = plan
+        self.body: Callable[[Any], Any] = plan.body
         self.progress = plan.progress
-        self.store = store  # takes each index and result, on the item's thread
-        self.discards = False  # whether `store` gets None for each result but an exception
+        self.results = results  # no two threads write one place
+        self.keeps = keeps
         # Under a limit, a thread pops a permit before it claims an item, and returns it on leaving.
-        self.permits = (
-            [None] * plan.width if plan.width < self.pool.size or plan.width == 1 else None
-        )
+        self.permits = [None] * plan.width if plan.limited else None
         self.variables = contextvars.copy_context()
         # No lock guards these three: no two threads write one key.
-        self.copies: dict[int, contextvars.Context] = {}  # of `variables`, by thread
+        self.copies: dict[ThreadState, contextvars.Context] = {}  # of `variables`
         self.failures: dict[int, BaseException] = {}  # those that lowered the bound
         self.collected: dict[int, BaseException] = {}  # the others
 
@@ -101,9 +61,9 @@ class Loop(Scope):
     def unclaimed(self) -> bool:
         raise NotImplementedError
 
-    def turns(self) -> Iterable[Any]:
-        """The owner's part, before it waits for the others: an `only` for each time it helps."""
-        return (None,)
+    def drive(self) -> None:
+        """The owner's part, before it waits for the others."""
+        raise NotImplementedError
 
     # Running.
 
@@ -114,64 +74,92 @@ class Loop(Scope):
         # In this order: whoever claimed the last item was inside by then.
         return (not self.unclaimed() or self.cutoff() < 0) and not self.inside
 
-    def admit(self) -> Callable[..., object] | None:
-        if self.permits is not None:
-            try:
-                self.permits.pop()
-            except IndexError:
-                return None
-        thread = get_ident()
-        variables = self.copies.get(thread)
-        if variables is None:
-            variables = self.copies[thread] = self.variables.copy()
-        return variables.run
-
-    def release_permit(self) -> None:
-        if self.permits is not None:
-            self.permits.append(None)
-            if self.unclaimed():
-                self.offer()
-
-    def offer_rest(self, more: bool = False) -> None:
-        """Called between a thread's first claim and running it. `more` saves a look for work."""
-        more = more or self.has_work()
-        self.pool.wake_next(more)
-        if more and (self.parent is not None or self.waiters):
-            self.wake_waiters_above()
-
-    def run_item(self, index: int, item: object) -> None:
+    def take_permit(self) -> bool:
         try:
-            try:
-                result = self.fn(item)
-                if self.discards:
-                    result = None
-            except Exception as error:
-                if self.errors != "return" or index > self.cutoff():
-                    raise
-                result = error
-            if self.store is not None:
-                self.store(index, result)
+            self.permits.pop()  # type: ignore[union-attr]
+        except IndexError:
+            return False
+        return True
+
+    def return_permit(self) -> None:
+        """Not called after an exception, which aborts the loop."""
+        self.permits.append(None)  # type: ignore[union-attr]
+        if self.has_work():
+            self.offer()
+
+    def own_variables(self) -> contextvars.Context:
+        """This thread's copy of the caller's context variables."""
+        state = local.state or this_thread()
+        variables = self.copies.get(state)
+        if variables is None:
+            variables = self.copies[state] = self.variables.copy()
+        return variables
+
+    def offer_rest(self) -> None:
+        """Called between a thread's first claim and running it, which may take for ever."""
+        if self.has_work():
+            self.offer()
+        self.pool.wake_next()
+
+    def run_item(self, index: int, item: object) -> float:
+        """Run one item under every option. Returns the seconds it took, the progress bar aside."""
+        began, counts = time.perf_counter(), True
+        try:
+            result = self.body(item)
         except BaseException as error:
-            if not self.fail(index, error):
-                return
+            counts = self.record_error(index, error)
+        else:
+            self.record(index, result)
         finally:
             result = item = None  # a traceback holds this frame
-        if self.progress is not None:
-            try:
-                count_one(self.progress)
-            except Exception as error:
-                if index in self.failures:
-                    note_others(self.failures[index], [("the progress bar", error)])
-                else:
-                    self.fail(index, error, stop=True)
+        seconds = time.perf_counter() - began
+        if counts and self.progress is not None:
+            self.count_finished(index, 1)
+        return seconds
+
+    def record(self, index: int, result: object) -> None:
+        # What an item returns after the deadline may be half a result.
+        if self.keeps and not (self.deadlines and index > self.cutoff()):
+            self.store(index, index, result)
+
+    def store(self, index: int, place: int | slice, value: object) -> None:
+        try:
+            self.results[place] = value
+        except BaseException as error:  # from a reduction's `combine`
+            self.fail(index, error)
+
+    def record_error(self, index: int, error: BaseException) -> bool:
+        """Record what item `index` raised. False if it was only cancelled, and did not fail."""
+        if self.plan.errors != "return" or not isinstance(error, Exception):
+            return self.fail(index, error)
+        if index > self.cutoff():
+            return self.fail(index, error)
+        if not (self.in_order and type(self.results) in (list, dict)):
+            note(error, f"raised by {self.name_of(index)}")
+        self.store(index, index, error)
+        return True
+
+    def count_finished(self, index: int, count: int) -> None:
+        """Advance the progress bar. If it raises, item `index` fails."""
+        try:
+            advance(self.progress, count)  # type: ignore[arg-type]
+        except Exception as error:
+            if index in self.failures:
+                note_others(self.failures[index], [("the progress bar", error)])
+            else:
+                self.fail(index, error, stop=True)
+                self.tree.new_epoch()
 
     def fail(self, index: int, error: BaseException, *, stop: bool = False) -> bool:
-        """Record what item `index` raised. False if it was only cancelled, and did not fail."""
+        """Record a failure at `index`. False if `error` only says that the item was cancelled."""
         if isinstance(error, KeyboardInterrupt):
             raise error
         if self.is_own_cancellation(index, error):
-            return False
-        stop = stop or self.errors != "collect"
+            if not self.failures_in(index, error):
+                return False
+            self.collected[index] = error
+            return True
+        stop = stop or self.plan.errors != "collect"
         # What fails after the loop's own timeout is likelier an effect of that than a cause.
         late = self.cutoff() < 0 and not self.cancelled_from_above()
         if isinstance(error, Exception) and (late or not stop):
@@ -179,7 +167,9 @@ class Loop(Scope):
             return True
         self.failures[index] = error
         locked(self.pool.lock, self._lower_bound, index)
-        self.tree.new_epoch()
+        # A thread that enters later reads the bound for itself, and so must the caller of this.
+        if len(self.inside) > (index != self.input_failed_at):
+            self.tree.new_epoch()
         return True
 
     def _lower_bound(self, index: int) -> None:
@@ -187,62 +177,76 @@ class Loop(Scope):
 
     # Beginning and ending.
 
-    def begin(self) -> None:
-        next(self.pool.loops)
-        if not self.pool.interrupted():
-            self.pool.open[self] = None
-
-    def run(self) -> None:
+    def run(self) -> Any:
+        """Run the whole loop, and return `results` or raise."""
         try:
-            self.begin()
-            for only in self.turns():
-                self.help(only)
+            next(self.pool.loops)
+            self.pool.open[self] = None
+            self.drive()
             if not self.finished():
                 self.join()
-            self.pool.open.pop(self, None)
+            self.unlist()
         except BaseException as error:
             self.give_up(error)
             raise
-        self.conclude()
+        return self.conclude()
 
     def give_up(self, error: BaseException) -> None:
         """End the loop for an `error` that struck its owner, which goes on to raise it."""
         try:
             self.unwind(error)
         finally:
-            note_others(error, self._named_failures())
+            self._note_failures(error)
             flush(self, self.bound)
+            if self.inside and self.plan.owns_context:
+                self.pool.abandon()
         if not self.inside:
             self.release()
 
-    def conclude(self) -> None:
-        """With nothing running any more, pass on the diagnostics and raise what there is."""
-        if not (self.tree.epoch or self.collected or self.diagnostics or self.deadline is not None):
-            return self.release()
-        error = None
+    def conclude(self) -> Any:
+        """With nothing running any more, pass on the diagnostics, and return `results` or raise."""
+        error = context = None
         try:
-            error = self._outcome()
-            flush(self, self.bound)
-            if error is not None:
-                # `raise` would replace the context that the exception had in its item.
-                context = error.__context__
-                try:
-                    raise error
-                finally:
-                    if context is not None:
-                        BaseException.__setattr__(error, "__context__", context)  # even if frozen
+            if self.collected or self.failures or self.cutoff() < 0:
+                error = self._outcome()
+            if self.diagnostics:
+                flush(self, self.bound)
+            if error is None:
+                return self._take_results()
+            # `raise` would replace the context that the exception had in its item.
+            context = error.__context__
+            try:
+                raise error
+            finally:
+                if context is not None:
+                    BaseException.__setattr__(error, "__context__", context)  # even if frozen
         finally:
             error = context = None
             self.release()
 
+    def _take_results(self) -> Any:
+        results = self.results
+        if self.plan.errors != "return" or type(results) is not list:
+            return results
+        try:
+            return results.copy()
+        finally:
+            results.clear()  # the tracebacks among the results hold frames that hold this list
+
     def release(self) -> None:
         """Let go of the user's objects. A late worker or a traceback may still hold the loop."""
-        self.fn = self.store = self.progress = self.broken = None  # type: ignore[assignment]
+        plan = self.plan
+        self.body = self.results = self.progress = self.broken = plan.fn = plan.body = None  # type: ignore[assignment]
+        plan.progress = None
         self.variables = NO_VARIABLES
         self.copies.clear()
         if self.failures or self.collected:
             self.failures.clear()
             self.collected.clear()
+        if self.deadline is not None and not self.deadline.has_passed():
+            self.deadline.lift()
+        if plan.owns_context:
+            plan.context.close()
 
     def _outcome(self) -> BaseException | None:
         cut_short = self.cutoff() < 0
@@ -254,37 +258,48 @@ class Loop(Scope):
         elif self.failures:
             index = min(self.failures)
             error = self.failures[index]
-            note(error, f"raised by {self._name(index)}")
+            note(error, f"raised by {self.name_of(index)}")
             if cut_short:
                 note(error, "that loop was also cut short, so lower items may not have run")
         elif broken is not None:
             error = broken
-        elif cut_short:
-            error = CancelledError(f"the parallel loop over {describe(self.fn)} was cancelled")
-            if not (from_above or self.stopped):
-                error = TimeoutError(
-                    f"the parallel loop over {describe(self.fn)} "
-                    f"did not finish within {self.timeout} seconds"
-                )
+        elif from_above or self.stopped:
+            error = CancelledError(f"{self._name()} was cancelled")
+            error._failures = self._collected_failures()
+        elif cut_short and self.deadline is not None:
+            error = TimeoutError(
+                f"{self._name()} did not finish within {self.deadline.seconds} seconds"
+            )
+            if self.keeps and type(self.results) is list:
+                finished = {i: each for i, each in enumerate(self.results) if each is not MISSING}
+                vars(error)["results"] = finished
         else:
             return self.collected_group()
-        note_others(error, self._named_failures())
+        self._note_failures(error)
         return error
 
     def collected_group(self) -> BaseException | None:
-        if not self.collected:
-            return None
-        failed = sorted(self.collected.items())
-        for index, error in failed:
-            note(error, f"raised by {self._name(index)}")
-        message = f"items of the parallel loop over {describe(self.fn)} failed"
-        return BaseExceptionGroup(message, [error for _, error in failed])
+        failed = self._collected_failures()
+        return BaseExceptionGroup(f"items of {self._name()} failed", failed) if failed else None
 
-    def _named_failures(self) -> list[tuple[str, BaseException]]:
-        failed = [*self.collected.copy().items(), *self.failures.copy().items()]
-        return [(self._name(index), error) for index, error in sorted(failed, key=lambda f: f[0])]
+    def _collected_failures(self) -> list[BaseException]:
+        failed: list[BaseException] = []
+        for index in sorted(self.collected):
+            for error in self.failures_in(index, self.collected[index]):
+                note(error, f"raised by {self.name_of(index)}")
+                failed.append(error)
+        return failed
 
-    def _name(self, index: int) -> str:
+    def _note_failures(self, error: BaseException) -> None:
+        failed = self.collected.copy() | self.failures.copy()
+        others = [index for index, other in failed.items() if other is not error]
+        first = heapq.nsmallest(MOST_LISTED, others)
+        note_others(error, [(self.name_of(index), failed[index]) for index in first], len(others))
+
+    def _name(self) -> str:
+        return f"the parallel loop over {describe(self.plan.fn)}"
+
+    def name_of(self, index: int) -> str:
         if index == self.input_failed_at:
-            return f"the input of the parallel loop over {describe(self.fn)}, at item {index}"
-        return f"item {index} of the parallel loop over {describe(self.fn)}"
+            return f"the input of {self._name()}, at item {index}"
+        return f"item {index} of {self._name()}"

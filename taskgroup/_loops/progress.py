@@ -9,6 +9,8 @@ from taskgroup._base import locked
 
 
 class Progress(Protocol):
+    """A progress bar, such as tqdm's."""
+
     def update(self, n: int, /) -> object: ...
 
 
@@ -17,14 +19,14 @@ class Progress(Protocol):
 _turns: dict[int, RLock] = {}
 
 
-def count_one(bar: Progress) -> None:
+def advance(bar: Progress, count: int) -> None:
     key, mine = id(bar), threading.RLock()
     with mine:
         try:
             while (other := _turns.setdefault(key, mine)) is not mine:
                 # Wait. Its turn has then ended, unless Ctrl-C kept its owner from ending it.
                 locked(other, _end_turn, key, other)
-            bar.update(1)
+            bar.update(count)
         finally:
             _end_turn(key, mine)
 
@@ -34,5 +36,10 @@ def _end_turn(key: int, held: RLock) -> None:
         del _turns[key]
 
 
+def _after_fork() -> None:
+    global _turns
+    _turns = {}  # not `clear`: without the GIL, a thread that is gone may own the dict's lock
+
+
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_turns.clear)
+    os.register_at_fork(after_in_child=_after_fork)

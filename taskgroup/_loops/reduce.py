@@ -17,8 +17,25 @@ class Reduction:
         # other node shares. `setdefault` is atomic, so just one of the two halves finds the other.
         self._halves: dict[int, list[Any]] = {}
 
-    def add(self, index: int, value: Any) -> None:
-        size = 1
+    def __setitem__(self, place: int | slice, value: Any) -> None:
+        """Take one item's result, or with a slice, a list of consecutive ones."""
+        if isinstance(place, int):
+            return self._add(place, 1, value)
+        # Level by level, the same nodes as one by one, but with no dict between the two halves.
+        combine, values, start, size = self._combine, value, place.start, 1
+        while values:
+            pairs = iter(values)
+            end = start + len(values) * size
+            if start & size:  # the first is a right half
+                self._add(start, size, next(pairs))
+                start += size
+            if (end - start) & size:  # the last is a left half, which `zip` leaves out
+                self._add(end - size, size, values[-1])
+            values = [combine(left, right) for left, right in zip(pairs, pairs, strict=False)]
+            size *= 2
+
+    def _add(self, index: int, size: int, value: Any) -> None:
+        """Take the value of the node that covers `size` items from `index`."""
         while True:
             middle, mine = index | size, [value]
             other = self._halves.setdefault(middle, mine)

@@ -1,122 +1,230 @@
-"""A loop over an iterator, which only the calling thread reads."""
+"""A loop over an iterator, which only the calling thread reads.
 
-import itertools
+Items that have been read wait in a dict, from which any thread claims them one by one. While they
+prove quick, the owner goes *solo*: it runs them itself, and wakes nobody. The items stay in the
+dict all the same, and an idle thread watches the pace. If that drops, the items are shared again.
+So solo is only a hint, and no item is lost or run twice whenever it changes.
+"""
+
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from taskgroup._core import ScopeFrame, StrandedError, this_thread
-from taskgroup._loops.loop import Loop, Plan, Store
+from taskgroup._core import WATCH_SECONDS, ScopeFrame, StrandedError, this_thread
+from taskgroup._loops.chunks import Chunk
+from taskgroup._loops.loop import MISSING, QUICK_ITEM_SECONDS, Loop
+from taskgroup._loops.plan import Plan
 
 AHEAD_PER_WORKER = 4
-_MOST_AHEAD = 1024
+MOST_AHEAD = 1024
 _QUICK_TURN_SECONDS = 1e-3
-_TAKEN = object()
+_QUICK_IN_A_ROW = 32  # before the owner goes solo
+
+
+class _Reader(ScopeFrame):
+    """Files what the input emits before the item that is being read."""
+
+    __slots__ = ()
+
+    @property
+    def index(self) -> int:
+        return self.scope.count  # type: ignore[no-any-return]
 
 
 class StreamLoop(Loop):
-    owners_share = 0  # if n, other threads take every n-th item only when there is no other
-    # Only the owner changes these two.
-    low = 0  # it wants to read again when only this many items wait
-    exhausted = False  # the input has ended by itself
+    """A loop whose owner reads the items, a bounded way ahead of those that have started."""
 
-    def __init__(self, plan: Plan, source: Iterator[Any], store: Store | None) -> None:
-        Loop.__init__(self, plan, store)
-        self.width = plan.width
-        # Only the owner changes these three.
+    def __init__(self, plan: Plan, source: Iterator[Any], results: Any, keeps: bool) -> None:
+        Loop.__init__(self, plan, results, keeps)
+        self.width = plan.width if self.shared else 1
+        self.owners_share = (
+            0  # if n, other threads take every n-th item only when there is no other
+        )
+        # Only the owner changes these.
         self.source: Iterator[Any] | None = source  # None once there is no more to read
+        self.exhausted = False  # the input has ended by itself
         self.count = 0  # items read; raised *after* the item is in `waiting`
-        self.reader: ScopeFrame | None = ScopeFrame(
-            self
-        )  # files what the input emits before its next item
-        # Read and not yet claimed, by index. To pop an item, in one atomic step, is to claim it.
-        self.waiting: dict[int, Any] = {}
-        self.cursor = 0  # where to look next. Only a hint, so its writers may race
+        self.reader: ScopeFrame | None = _Reader(self)
+        self.low = 0  # it wants to read again when only this many items wait
+        self.share_until = 0.0  # it does not go solo before then
+        # No lock guards these two. To pop an entry, in one atomic step, is to claim it.
+        self.waiting: dict[int, Any] = {}  # read and not yet started, by index
+        self.uncounted: dict[None, Chunk] = {}  # the owner's chunk, while it runs one
+        # The writers of these may race, as any value that was once true still serves.
+        self.oldest = 0  # no lower item waits
+        self.cursor = 0  # no lower item waits, but for the owner's share
+        self.quick_in_a_row = 0
+        self.solo = False
+        self.pace = (0.0, 0)  # a time, and the steps taken by then
 
     def unclaimed(self) -> bool:
         return bool(self.waiting)
 
-    def read(self, wanted: Callable[[], bool], *, offer: bool) -> None:
-        """Read items while they are `wanted`. `offer` each at once if the next may be slow."""
-        source, reader, redirect = self.source, self.reader, this_thread.redirect
-        if source is None or reader is None:
+    def has_work(self) -> bool:
+        return bool(self.waiting) and not self.solo and self.has_permit()
+
+    def has_permit(self) -> bool:
+        return self.permits is None or bool(self.permits)
+
+    # Reading.
+
+    def read(self, most: int, enough: Callable[[], bool] | None, *, offer: bool) -> None:
+        """Read up to `most` items, or `enough`. `offer` each at once if the next may be slow."""
+        source, waiting, tree, state = self.source, self.waiting, self.tree, this_thread()
+        if source is None:
             return
+        redirect, seen = state.redirect, -1
         try:
-            this_thread.redirect = this_thread.frame, reader
-            while wanted():
-                reader.offset = index = self.count
-                if index > self.cutoff():
-                    self.source = None
-                    return
+            state.redirect = state.frame, self.reader
+            for index in range(self.count, self.count + most):
+                if tree.epoch != seen:  # always so, unless it is solo with nothing to check
+                    if enough is None and not self.deadlines:
+                        seen = tree.epoch
+                    if index > self.cutoff():
+                        self.source = None
+                        return
+                    if enough is not None and enough():
+                        return
                 try:
-                    self.waiting[index] = next(source)
+                    waiting[index] = next(source)
                 except BaseException as error:
-                    self.source = None
-                    self.exhausted = isinstance(error, StopIteration)
-                    if not self.exhausted:
-                        self.input_failed_at = index
-                        self.fail(index, error, stop=True)
+                    self.input_ended(error)
                     return
                 self.count = index + 1
-                if offer:
-                    self.offer()
+                if not self.solo:
+                    seen = -1
+                    if offer:
+                        self.offer()
         finally:
-            this_thread.redirect = redirect
+            state.redirect = redirect
+
+    def input_ended(self, error: BaseException) -> None:
+        self.source = None
+        self.exhausted = isinstance(error, StopIteration)
+        if not self.exhausted:
+            self.input_failed_at = self.count
+            self.fail(self.count, error, stop=True)
 
     def should_run(self) -> bool:
         """Whether the owner should take an item. While it runs one it cannot read or yield."""
         return self.has_work() and (self.width == 1 or not self.pool.has_spare())
 
-    def turns(self) -> Iterator[Iterable[int]]:
+    def drive(self) -> None:
         least = ahead = AHEAD_PER_WORKER * self.width if self.width > 1 else 1
-        waiting = self.waiting
+        waiting, results = self.waiting, self.results
 
-        def has_room() -> bool:
-            return len(waiting) < ahead
+        def is_full() -> bool:
+            return len(waiting) >= ahead
 
         def has_plenty() -> bool:
             return len(waiting) > self.low
 
-        while True:
-            began, self.low = time.monotonic(), ahead // 2
-            self.read(has_room, offer=self.width > 1)
-            if self.source is None:
-                return
-            try:
-                self.wait(
-                    lambda: not has_plenty() or self.should_run() or self.stopped, standby=True
-                )
-            except StrandedError as error:
-                self.abort(error)
-            if self.stopped:  # a thread that Ctrl-C struck may have left with the only permit
-                return
-            if has_plenty():
-                yield self.candidates(leave=self.low)
+        while self.source is not None:
+            began, self.low = time.perf_counter(), ahead // 2
+            if type(results) is list and len(results) < self.count + 2 * ahead:
+                results += [MISSING if self.keeps else None] * (2 * ahead)
+            if self.solo:
+                self.read(ahead - len(waiting), None, offer=True)
+            else:
+                self.read(2 * ahead, is_full, offer=self.width > 1)
+            if self.solo:
+                # It leaves some, so that the others have items to run if one of these is slow.
+                self.help(self.count - (0 if self.source is None else least // 2))
+            elif self.source is not None:
+                try:
+                    self.wait(
+                        lambda: not has_plenty() or self.should_run() or self.stopped, standby=True
+                    )
+                except StrandedError as error:
+                    self.abort(error)
+                if self.stopped:  # a thread that Ctrl-C struck may have left with the only permit
+                    break
+                if has_plenty():
+                    self.help(self.candidates(leave=self.low))
+                if self.width > 1 and time.perf_counter() >= self.share_until:
+                    self.go_solo_if_quick()
             # Items may be large, so read further ahead only while they come and go so quickly
             # that turning between reading and running is the main cost.
-            if time.monotonic() - began > _QUICK_TURN_SECONDS:
+            if time.perf_counter() - began > _QUICK_TURN_SECONDS:
                 ahead = max(least, ahead // 2)
-            elif self.width > 1 and 2 * ahead <= _MOST_AHEAD:
+            elif self.width > 1 and 2 * ahead <= MOST_AHEAD:
                 ahead *= 2
+        if self.solo:
+            self.share()
+
+    # Going solo, and sharing again.
+
+    def go_solo_if_quick(self) -> None:
+        if self.quick_in_a_row >= _QUICK_IN_A_ROW:
+            self.pace = time.perf_counter(), self._steps()
+            self.solo = True
+            self.pool.watched[self.weak or self] = None
+            self.offer()  # so that a thread which sleeps without a timeout starts to watch
+
+    def _steps(self) -> int:
+        """How many reads and claims there have been."""
+        return 2 * self.count - len(self.waiting)
+
+    def check_pace(self) -> None:
+        (then, before), now, steps = self.pace, time.perf_counter(), self._steps()
+        if now - then >= WATCH_SECONDS / 2:
+            self.pace = now, steps
+            if not self.solo or now - then > (steps - before) * QUICK_ITEM_SECONDS:
+                self.share()
+
+    def share(self) -> None:
+        # In this order, the reverse of going solo, so that no race leaves it solo and unwatched.
+        self.pool.watched.pop(self.weak or self, None)
+        self.quick_in_a_row = 0
+        self.solo = False
+        self.offer()
+
+    def unlist(self) -> None:
+        self.pool.watched.pop(self.weak or self, None)
+        Loop.unlist(self)
+
+    # Claiming and running.
+
+    def find_oldest(self) -> int:
+        index, count = self.oldest, self.count
+        while index < count and index not in self.waiting:
+            index += 1
+        self.oldest = index
+        return index
 
     def candidates(self, skip_every: int = 0, leave: int = 0) -> Iterator[int]:
         """The indexes worth trying to claim, lowest first, but each `skip_every`-th one last."""
-        index = 0
-        while len(self.waiting) > leave:
-            index = max(index, self.cursor)
-            if index >= self.count:
-                yield from itertools.islice(self.waiting.copy(), 1)
-                continue
-            self.cursor = index + 1
-            if not skip_every or index % skip_every:
-                yield index
-            index += 1
+        waiting = self.waiting
+        while len(waiting) > leave and not self.solo:
+            index = self.find_oldest()
+            if skip_every and not index % skip_every:
+                later, count = max(index, self.cursor), self.count
+                while later < count and not (later % skip_every and later in waiting):
+                    later += 1
+                self.cursor = later
+                if later < count:
+                    index = later
+            yield index
 
-    def work(self, frame: ScopeFrame, only: Iterable[int] | None) -> None:
-        waiting, first = self.waiting, True
+    def work(self, frame: ScopeFrame, only: Iterable[int] | int | None) -> None:
+        """Run any items, or those at the given indexes, or as a chunk those below one index."""
+        if self.permits is not None and not self.take_permit():
+            if isinstance(only, int):
+                self.share()
+            return
+        waiting, run, first = self.waiting, self.own_variables().run, True
+        if isinstance(only, int):
+            start = self.find_oldest()
+            chunk = self.uncounted[None] = Chunk(start, list(range(start, only)))
+            began = time.perf_counter()
+            ran = run(chunk.run, self, frame, map(waiting.pop, chunk.entries))
+            self._after_chunk(chunk, ran, time.perf_counter() - began)
+            only = ()
+        elif self.uncounted and (stalled := self.uncounted.pop(None, None)) is not None:
+            run(stalled.count_so_far, self)
         for index in self.candidates(self.owners_share) if only is None else only:
-            item = waiting.pop(index, _TAKEN)
-            if item is _TAKEN:
+            item = waiting.pop(index, MISSING)
+            if item is MISSING:
                 continue
             if first:
                 first = False
@@ -125,14 +233,38 @@ class StreamLoop(Loop):
                 self.wake_waiters(-1)  # the owner has more to read
             if index <= self.cutoff():
                 frame.offset = index
-                self.run_item(index, item)
+                quick = run(self.run_item, index, item) < QUICK_ITEM_SECONDS
                 item = None
+                self.quick_in_a_row = self.quick_in_a_row + 1 if quick else 0
+                if self.failures:
+                    self.tree.new_epoch()  # for the reader, which is not inside the loop
                 self.item_ended(index)
+        if self.permits is not None:
+            self.return_permit()
+
+    def _after_chunk(self, chunk: Chunk, ran: int, seconds: float) -> None:
+        self.uncounted.clear()
+        chunk.agree("counted", 0)
+        self.oldest = chunk.start + len(chunk.done)
+        chunk.done.clear()
+        if seconds > 2 * ran * QUICK_ITEM_SECONDS + WATCH_SECONDS:
+            # An item was slow, and the owner could not read meanwhile. Where that keeps happening,
+            # this pause holds the loss to a small part of the whole.
+            self.share_until = time.perf_counter() + seconds * min(self.width, 16)
+            self.share()
+        elif not ran:
+            self.share()
 
     def item_ended(self, index: int) -> None:
         """Called on the item's thread, once its result or failure is recorded."""
 
+    def conclude(self) -> Any:
+        if type(self.results) is list:
+            del self.results[self.count :]
+        return Loop.conclude(self)
+
     def release(self) -> None:
-        Loop.release(self)
         self.source = self.reader = None
         self.waiting.clear()
+        self.uncounted.clear()
+        Loop.release(self)

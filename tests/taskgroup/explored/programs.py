@@ -3,20 +3,23 @@
 import concurrent.futures
 import operator
 import threading
-from contextlib import suppress
+import time
+from contextlib import contextmanager, suppress
 from unittest import mock
 
 from taskgroup import (
     CancelledError,
     Context,
     DeadlockError,
+    PerThread,
     TaskGroup,
     parallel_for,
     parallel_imap,
     parallel_map,
     parallel_reduce,
+    sleep,
 )
-from taskgroup._loops import indexed
+from taskgroup._loops import indexed, stream
 
 
 class Boom(Exception):
@@ -71,19 +74,65 @@ def reduced():
         assert parallel_reduce(str, range(3), combine=operator.add, initial="<") == "<012"
 
 
-def strides():
-    """Blocks of one item and strides of three. Items 2 and 3 lie in one stride, and must meet."""
+def with_neighbours_that_meet(first, size, loop):
+    """Items `first` and the next can only end together, though the items before them are quick."""
     meet, ran = pair(), []
 
     def body(item):
         ran.append(item)
-        if item in (2, 3):
-            meet(item - 2)
+        if item in (first, first + 1):
+            meet(item - first)
         return item
 
-    with mock.patch.multiple(indexed, _BLOCK=1, _STRIDE=3, _QUICK_ITEM_SECONDS=1), Context(2):
-        assert parallel_map(body, range(5)) == list(range(5))
-    assert sorted(ran) == list(range(5))
+    with Context(2):
+        assert list(loop(body, range(size))) == list(range(size))
+    assert sorted(ran) == list(range(size))
+
+
+def short_chunks():
+    return mock.patch.multiple(indexed, _BATCH=1, _CHUNK=3, QUICK_ITEM_SECONDS=1)
+
+
+def chunks():
+    with short_chunks():
+        with_neighbours_that_meet(2, 5, parallel_map)
+
+
+def chunks_under_options():
+    counts = []
+
+    def loop(fn, items):
+        bar = mock.NonCallableMock(update=counts.append)
+        options = {"combine": operator.add, "initial": [], "progress": bar}
+        return parallel_reduce(lambda item: [fn(item)], items, **options)
+
+    with short_chunks():
+        with_neighbours_that_meet(2, 5, loop)
+    assert sum(counts) == 5
+
+
+def solo_at_once():
+    return mock.patch.multiple(stream, _QUICK_IN_A_ROW=0, AHEAD_PER_WORKER=1, MOST_AHEAD=2)
+
+
+def solo_reader():
+    with solo_at_once():
+        with_neighbours_that_meet(2, 4, lambda fn, items: parallel_map(fn, iter(items)))
+
+
+def solo_consumer():
+    """If the consumer runs item 1, it is stuck there until a worker has run item 2."""
+    consumer, gate = threading.current_thread(), closed_gate()
+
+    def body(item):
+        if item == 2:
+            gate.release()
+        elif item == 1 and threading.current_thread() is consumer:
+            gate.acquire()
+        return item
+
+    with solo_at_once(), Context(2):
+        assert list(parallel_imap(body, range(3))) == [0, 1, 2]
 
 
 def limited():
@@ -223,12 +272,95 @@ def cycle():
     assert not tasks
 
 
+def limited_group():
+    running = []
+
+    def task(name):
+        running.append(name)
+        assert running == [name]
+        running.pop()
+
+    with Context(2), TaskGroup(limit=1) as group:
+        group.spawn(task, "first")
+        group.spawn(task, "second").result()
+
+
+def lent_permit():
+    with Context(2), TaskGroup(limit=1) as group:
+        task = group.spawn(lambda: group.spawn(abs, -1).result())
+    assert task.result() == 1
+
+
+def permit_lent_through_another_group():
+    """The task with the only permit waits for an outsider, which waits for a task without one."""
+    holding, spawned = closed_gate(), closed_gate()
+
+    def outsider():
+        holding.acquire()
+        task = limited.spawn(abs, -1)
+        spawned.release()
+        return task.result()
+
+    def holder(other):
+        holding.release()
+        spawned.acquire()
+        return other.result()
+
+    with Context(2), TaskGroup() as outer, TaskGroup(limit=1) as limited:
+        task = limited.spawn(holder, outer.spawn(outsider))
+    assert task.result() == 1
+
+
+def cancelled_sleep():
+    with Context(2), TaskGroup() as group:
+        began = time.monotonic()
+        group.spawn(sleep, 1000)
+        group.cancel()
+    assert time.monotonic() < began + 1000
+
+
+def per_thread():
+    """A thread that asks while the block ends is refused or served, and nothing stays open."""
+    opened = []
+
+    @contextmanager
+    def resource():
+        opened.append(None)
+        yield
+        opened.pop()
+
+    def ask():
+        with suppress(RuntimeError):
+            each.get()
+
+    with PerThread(resource) as each:
+        other = threading.Thread(target=ask)
+        other.start()
+    other.join()
+    assert not opened
+
+
+def own_workers():
+    meet = pair()
+    threads = parallel_map(lambda i: meet(i) or threading.current_thread(), range(2), workers=2)
+    assert [thread for thread in threads if thread.is_alive()] == [threading.current_thread()]
+
+
+def spawn_as_the_group_is_unlisted():
+    """The worker finds the group empty, and unlists it, just as it gets a task for the worker."""
+    ran = closed_gate()
+    with Context(2), TaskGroup() as group:
+        group.spawn(int).result()
+        group.spawn(ran.release)
+        ran.acquire()
+
+
 def borrowed():
     with concurrent.futures.ThreadPoolExecutor(1) as pool, Context(executor=pool):
         each_once(parallel_map, range(3))
 
 
-DEEPER = [flat, strides, failure, inner_loop_is_parallel]
+DEEPER = [flat, chunks, failure, inner_loop_is_parallel]
 ALL = [
     *DEEPER,
     streamed,
@@ -245,4 +377,14 @@ ALL = [
     crawler,
     cycle,
     borrowed,
+    chunks_under_options,
+    solo_reader,
+    solo_consumer,
+    limited_group,
+    lent_permit,
+    permit_lent_through_another_group,
+    cancelled_sleep,
+    per_thread,
+    own_workers,
+    spawn_as_the_group_is_unlisted,
 ]

@@ -1,19 +1,18 @@
 """The context pool under the explorer: unpruned, and with a step at each line of its own code."""
 
-import inspect
 import sys
-import textwrap
 
 import pytest
 
 import repro
 from taskgroup._base import parking
-from taskgroup._core import pool, scope
-from taskgroup._groups import cycles, tasks
-from taskgroup._loops import imap, indexed, loop, reduce, stream
-from tests.taskgroup.explored import programs
+from taskgroup._core import per_thread, pool, scope, stopping
+from taskgroup._groups import cycles, limited, scheduling, task
+from taskgroup._loops import chunks, indexed, loop, reduce, stream, window
+from tests.taskgroup.explored import breakages, programs
 
-LOCK_FREE = [imap, indexed, loop, parking, pool, reduce, cycles, scope, stream, tasks]
+LOCK_FREE = [parking, per_thread, pool, scope, stopping, cycles, limited, scheduling, task]
+LOCK_FREE += [chunks, indexed, loop, reduce, stream, window]
 
 
 def explore(program, preemptions, lines=LOCK_FREE):
@@ -49,60 +48,10 @@ def test_every_schedule_of_lines_with_two_preemptions(program):
     assert_exhausted(explore(program, 2))
 
 
-# The method, the text to change in it and what to put there, a program, and what then goes wrong.
-BREAKAGES = {
-    "a thread leaves without waking the owner": (
-        scope.Scope.leave, "if self.waiters:", "if False:", programs.flat, "deadlock",
-    ),
-    "a waiter sleeps without looking again": (
-        scope.Scope.wait,
-        "if not until() and self._find_beneath(index) is None:",
-        "if True:",
-        programs.inner_loop_is_parallel,
-        "deadlock",
-    ),
-    "a worker sleeps without looking again": (
-        pool.Pool._sleep, " and self.find() is None:", ":",
-        programs.second_loop_is_parallel, "deadlock",
-    ),
-    "a waiter helps with unrelated work": (
-        scope.Scope._find_beneath, " and work.is_beneath(self, index)", "",
-        programs.lock_across_an_inner_loop, "deadlock",
-    ),
-    "new work does not wake the waiters above it": (
-        loop.Loop.offer_rest, "self.wake_waiters_above()", "pass",
-        programs.inner_loop_is_parallel, "deadlock",
-    ),
-    "a loop returns while an item runs": (
-        loop.Loop.finished, " and not self.inside", "", programs.flat, "failure",
-    ),
-    "a claim takes two steps": (
-        stream.StreamLoop.work,
-        "item = waiting.pop(index, _TAKEN)",
-        "item = waiting.get(index, _TAKEN)\n            waiting.pop(index, None)",
-        programs.streamed,
-        "failure",
-    ),
-    "a failure stops lower items too": (
-        loop.Loop._lower_bound, "min(self.bound, index)", "-1", programs.failure, "failure",
-    ),
-}  # fmt: skip
-
-
-@pytest.mark.parametrize("breakage", BREAKAGES.values(), ids=BREAKAGES)
+@pytest.mark.parametrize("breakage", breakages.ALL, ids=lambda each: each.method.__name__)
 def test_the_explorer_catches_a_pool_broken_on_purpose(breakage, monkeypatch):
-    method, old, new, program, verdict = breakage
-    lines, first = inspect.getsourcelines(method)
-    source = "".join(lines)
-    assert source.count(old) == 1, "the method has changed: write this breakage again"
-    # Under its own file's name, so that the broken method is preempted line by line as well.
-    source = "\n" * (first - 1) + textwrap.dedent(source.replace(old, new))
-    module, made = sys.modules[method.__module__], {}
-    exec(compile(source, module.__file__, "exec"), vars(module), made)
-    owner, name = method.__qualname__.split(".")
-    monkeypatch.setattr(getattr(module, owner), name, made[name])
-
-    result = explore(program, 2)
-    assert result.verdict == verdict, result.explain()
-    assert verdict == "deadlock" or isinstance(result.error, AssertionError), result.explain()
-    assert repro.replay(program, result.schedule).verdict == verdict
+    monkeypatch.setattr(breakage.owner, breakage.name, breakage.method)
+    result = explore(breakage.program, 2, [sys.modules[breakage.owner.__module__], breakages])
+    assert result.verdict == breakage.verdict, result.explain()
+    assert result.verdict == "deadlock" or type(result.error) is AssertionError, result.explain()
+    assert repro.replay(breakage.program, result.schedule).verdict == breakage.verdict

@@ -128,7 +128,7 @@ def test_the_default_size_follows_affinity_and_the_variable(monkeypatch):
     with pytest.raises(ValueError, match=r"TASKGROUP_WORKERS.*'lots'"):
         Context()
     if hasattr(os, "sched_setaffinity"):
-        assert script(source, env={"TASKGROUP_WORKERS": ""}) == "1\n"
+        assert script(source, env={"TASKGROUP_WORKERS": ""}) == "2\n"
 
 
 @pytest.mark.parametrize(
@@ -152,8 +152,12 @@ def test_cgroup_quotas(tmp_path, own, files, quotas):
 
 def test_the_default_size_follows_the_quota(monkeypatch):
     monkeypatch.delenv("TASKGROUP_WORKERS", raising=False)
-    monkeypatch.setattr("taskgroup._base.cpus.cgroup_quotas", lambda: iter([1]))
-    assert Context().statistics().workers == 1
+    monkeypatch.setattr("taskgroup._base.cpus.cgroup_quotas", lambda: iter([3]))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.delenv("PYTHON_CPU_COUNT", raising=False)
+    assert Context().statistics().workers == 3
+    monkeypatch.setenv("PYTHON_CPU_COUNT", "7")
+    assert Context().statistics().workers == 7
 
 
 @pytest.mark.parametrize("kind", [ThreadPoolExecutor, taskgroup.ThreadPoolExecutor])

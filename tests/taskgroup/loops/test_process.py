@@ -153,7 +153,7 @@ def test_no_worker_joins_the_work_of_a_handler_that_interrupted_the_pools_lock(w
     # It might need that lock, which is not released before the handler has waited for it.
     out = script(f"""{PRELUDE}
 def look(_):
-    print(list(context._pool.open), threading.current_thread().name)
+    print(list(context._pool.ready), threading.current_thread().name)
 with Context(3) as context, context._pool.lock:
     {work}
 """)

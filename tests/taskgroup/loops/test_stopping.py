@@ -17,7 +17,8 @@ from taskgroup import (
     parallel_map,
     run_async,
 )
-from taskgroup._core import arguments, scope
+from taskgroup._core import deadlines
+from taskgroup._loops import chunks
 from tests.taskgroup.loops.tools import (
     Boom,
     boom,
@@ -33,8 +34,8 @@ from tests.taskgroup.loops.tools import (
 def clock(monkeypatch):
     """The clock that timeouts read. It stands still until a test sets `now`."""
     clock = types.SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(scope, "time", clock)
-    monkeypatch.setattr(arguments, "time", clock)
+    monkeypatch.setattr(deadlines, "time", clock)
+    monkeypatch.setattr(chunks, "time", clock)
     return clock
 
 

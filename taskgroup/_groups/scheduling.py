@@ -1,111 +1,29 @@
-"""Tasks, and the scope that queues and runs them."""
+"""The scope that queues a group's tasks, runs them, and decides what the group raises."""
 
-import contextvars
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
-from types import FunctionType
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-from taskgroup._base import CancelledError, describe, locked, refusal_of
-from taskgroup._core import (
-    NO_VARIABLES,
-    Context,
-    Scope,
-    ScopeFrame,
-    flush,
-    note,
-    note_others,
-    this_thread,
-)
+from taskgroup._base import CancelledError, locked, new_thread, refusal_of
+from taskgroup._core import Context, Deadline, Scope, ScopeFrame, flush, note, note_others
 from taskgroup._groups import cycles
-
-R_co = TypeVar("R_co", covariant=True)
-
-_CANCELLED: Any = object()
-
-
-class Task(Generic[R_co]):
-    """One call that `TaskGroup.spawn` has accepted."""
-
-    # A task keeps as few containers as it can. The collector walks those of every queued task, and
-    # does so more often the more there are, so each makes a large group slower than linear.
-    __slots__ = (
-        "__weakref__", "_args", "_done", "_error", "_fn", "_group",
-        "_index", "_kwargs", "_label", "_runner", "_value", "_variables",
-    )  # fmt: skip
-
-    def __init__(
-        self, group: "Group", fn: Callable[..., R_co], args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> None:
-        self._label = fn.__qualname__ if type(fn) is FunctionType else describe(fn)
-        self._group = group
-        self._index = 0
-        self._runner: ScopeFrame | None = None  # set once, by the thread that has claimed it
-        # Only the runner changes the rest, and `_done` last.
-        self._fn: Callable[..., R_co] | None = fn
-        self._args = args
-        self._kwargs = kwargs or None
-        self._variables = contextvars.copy_context()
-        self._value: R_co = _CANCELLED
-        self._error: BaseException | None = None
-        self._done = False
-
-    def done(self) -> bool:
-        """Whether the task has returned, raised or been cancelled. It never blocks or runs it."""
-        # In this order: a thread that claims it after the group was cancelled does not run it.
-        return self._done or (self._group.cutoff() < 0 and self._runner is None)
-
-    def result(self) -> R_co:
-        """Wait for the task, and return its value or raise its exception.
-
-        If no thread has started it, this one runs it. Otherwise it helps with the loops and groups
-        that the task has opened, and with nothing else. Raises CancelledError if the task was
-        cancelled, and DeadlockError if it is waiting, through other tasks, for the caller.
-        """
-        if not self._done:
-            waiter = this_thread.frame.task if this_thread.frame is not None else None
-            # A wait for one's own child closes no cycle that the child's waits would not close.
-            if waiter is None or waiter is self._group.outer_task:
-                self._group.finish(self, waiter)
-            else:
-                with cycles.waiting(waiter, self):
-                    self._group.finish(self, waiter)
-        if self._error is not None:
-            try:
-                raise self._error
-            finally:
-                del self  # the traceback holds this frame
-        if self._value is _CANCELLED:
-            raise CancelledError(f"{self._name()} was cancelled")
-        return self._value
-
-    def _end(self) -> None:
-        self._fn = self._kwargs = None
-        self._args, self._variables = (), NO_VARIABLES
-        if self._group.awaits:
-            self._group.awaits.pop(self._index, None)
-        self._done = True
-
-    def _name(self) -> str:
-        return f"task {self._index} ({self._label})"
-
-    def _outer(self) -> cycles.Waiter | None:
-        return self._group.outer_task  # type: ignore[no-any-return]
-
-    def _awaits(self) -> dict[object, cycles.Waiter]:
-        return self._group.awaits.setdefault(self._index, {})
-
-    def __repr__(self) -> str:
-        state = "done" if self.done() else "waiting" if self._runner is None else "running"
-        return f"<taskgroup.Task: {self._name()}, {state}>"
+from taskgroup._groups.task import Task
 
 
 class Group(Scope):
-    def __init__(self, context: Context) -> None:
-        Scope.__init__(self, context)
+    """The scope behind a `TaskGroup`. Tasks start oldest first, but for one that is awaited."""
+
+    __slots__ = (
+        "awaited", "awaits", "count", "cursor", "ended", "failures", "guard", "lock", "pending",
+        "stopped_in_time",
+    )  # fmt: skip
+
+    def __init__(self, context: Context, deadline: Deadline | None) -> None:
+        Scope.__init__(self, context, deadline)
         # Re-entrant, as a signal handler or a finalizer may spawn. Never held across user code.
+        # A forked child uses its pool's new lock instead, as a thread that is gone may hold this.
         self.lock = threading.RLock()
         # By index; added to under `lock`. To pop a task, in one atomic step, is to claim it.
         self.pending: dict[int, Task[Any]] = {}
@@ -113,17 +31,18 @@ class Group(Scope):
         self.cursor = 0  # nothing lower is pending. Its writers may race, as any such value serves
         self.ended = False  # guarded by `lock`
         self.awaited: int | None = None  # by a `result()`. Only a hint, so its writers may race
-        self.failures: dict[int, tuple[str, BaseException]] = {}  # no two threads write one key
-        self.awaits: dict[int, dict[object, cycles.Waiter]] = {}  # by index; see cycles.py
-
-    def after_fork(self) -> None:
-        self.lock = threading.RLock()
+        self.guard: object = None  # a weak reference to the TaskGroup, which calls `dropped`
+        self.stopped_in_time = False  # by `cancel` or a failure, before its own deadline
+        # Both by a task's index. No two threads write one key of the first; see cycles.py.
+        self.failures: dict[int, tuple[str, Sequence[BaseException]]] = {}
+        self.awaits: dict[int, dict[object, cycles.Waiter]] = {}
 
     def has_work(self) -> bool:
         return bool(self.pending)
 
     def finished(self) -> bool:
-        return locked(self.lock, self._end_if_empty)
+        lock = self.lock if self.forks == self.pool.forks else self.pool.lock
+        return locked(lock, self._end_if_empty)
 
     def _end_if_empty(self) -> bool:
         """One step under `lock`, so that no task is accepted and then left behind."""
@@ -132,8 +51,9 @@ class Group(Scope):
         return self.ended
 
     def add(self, task: Task[Any]) -> None:
-        locked(self.lock, self._accept, task)
-        next(self.pool.tasks)
+        pool = self.pool
+        locked(self.lock if self.forks == pool.forks else pool.lock, self._accept, task)
+        next(pool.tasks)
         self.offer()
 
     def _accept(self, task: Task[Any]) -> None:
@@ -169,7 +89,7 @@ class Group(Scope):
             with suppress(BaseException):  # the group's owner has been told
                 self.help(task)
 
-        thread = threading.Thread(target=run, name="taskgroup-chain", daemon=True)
+        thread = new_thread(f"{self.pool.name}-chain", run)
         if refusal_of(thread.start) is not None:
             return False
         thread.join()
@@ -225,14 +145,36 @@ class Group(Scope):
         return index
 
     def _fail(self, task: Task[Any], error: BaseException) -> None:
-        if not self.is_own_cancellation(task._index, error):
+        if failures := self.failures_in(task._index, error):
             task._error = error
-            self.failures[task._index] = (task._name(), error)
-            self.cancel()
+            self.failures[task._index] = (task._name(), failures)
+            self._stop()
+            if len(self.inside) > 1:  # a thread that enters later sees `stopped` for itself
+                self.tree.new_epoch()
+
+    def cancel(self) -> None:
+        self._stop()
+        self.tree.new_epoch()
+
+    def dropped(self, _: object = None) -> None:
+        """Its block will never end properly. This may be a finalizer, so it must not wait."""
+        self.guard = None
+        self.cancel()
+        self.unlist()
+        if self.deadline is not None:
+            self.deadline.lift()
+
+    def _stop(self) -> None:
+        if self.deadline is None or not self.deadline.has_passed():
+            self.stopped_in_time = True
+        self.stopped = True
+
+    def newly_awaited(self, task: Task[Any]) -> None:
+        """A new wait has come to depend on `task`."""
 
     def leave(self, frame: ScopeFrame) -> None:
         task = frame.task
-        if task is not None and task._runner is frame:  # it is done, unless Ctrl-C struck it
+        if task is not None and task._runner is frame and not task._done:  # Ctrl-C struck it
             task._end()
         frame.task = None
         Scope.leave(self, frame)
@@ -242,22 +184,25 @@ class Group(Scope):
         if self.diagnostics:
             flush(self)
         try:
-            return self._outcome(error)
+            return self._outcome(error) if self.cutoff() < 0 else None
         finally:
             self.failures.clear()
             self.broken = None
+            if self.deadline is not None and not self.deadline.has_passed():
+                self.deadline.lift()
 
     def failed(self) -> list[tuple[str, BaseException]]:
-        return [failure for _, failure in sorted(self.failures.copy().items())]
+        by_index = sorted(self.failures.copy().items())
+        return [(name, each) for _, (name, failures) in by_index for each in failures]
 
     def _outcome(self, error: BaseException | None) -> BaseException | None:
-        if not self.tree.epoch and self.deadline is None:
-            return None
         failed = self.failed()
         from_above = self.cancelled_from_above()
         # The block may only be repeating a task's failure, or its cancellation, from `result()`.
-        if error is not None and not self.is_own_cancellation(0, error):
-            failed.append(("the block", error))
+        known = {id(each) for _, each in failed}
+        blocks = () if error is None else self.failures_in(0, error)
+        news = [("the block", each) for each in blocks if id(each) not in known]
+        failed += news
         broken = None if from_above or self.broken is error else self.broken
         urgent = [each for _, each in failed if not isinstance(each, Exception)]
         if broken is not None or urgent:
@@ -266,11 +211,22 @@ class Group(Scope):
             assert raised is not None
             note_others(raised, failed)
             return raised
+        if self.deadline is not None and self.deadline.has_passed() and not from_above:
+            # What fails after the timeout is likelier an effect of that than a cause.
+            cut_off = isinstance(error, CancelledError)
+            if (cut_off and not known) or (not self.stopped_in_time and (cut_off or not news)):
+                timeout = TimeoutError(
+                    f"the TaskGroup did not finish within {self.deadline.seconds} seconds"
+                )
+                note_others(timeout, failed)
+                return timeout
         if failed:
             # The first task to raise each. Later ones only passed it on from `result()`.
-            backwards = reversed(self.failures.copy().values())
-            for name, each in {id(each): (name, each) for name, each in backwards}.values():
-                note(each, f"raised by {name}")
+            for name, failures in self.failures.copy().values():
+                for each in failures:
+                    if id(each) in known:
+                        known.remove(id(each))
+                        note(each, f"raised by {name}")
             distinct = {id(each): each for _, each in failed}
             return BaseExceptionGroup("unhandled errors in a TaskGroup", list(distinct.values()))
         if from_above and error is None:

@@ -1,0 +1,99 @@
+"""A task: one call in a group, and its outcome."""
+
+import contextvars
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, Generic, TypeVar
+
+from taskgroup._base import CancelledError, describe
+from taskgroup._core import NO_VARIABLES, ScopeFrame, local, this_thread
+from taskgroup._groups import cycles
+
+R_co = TypeVar("R_co", covariant=True)
+
+_CANCELLED: Any = object()
+
+
+class Task(Generic[R_co]):
+    """One call that `TaskGroup.spawn` has accepted. Only `spawn` makes these.
+
+    with TaskGroup() as group:
+        task = group.spawn(fetch, url)
+    page = task.result()
+    """
+
+    # A task keeps as few containers as it can. The collector walks those of every queued task, and
+    # does so more often the more there are, so each makes a large group slower than linear.
+    __slots__ = (
+        "__weakref__", "_args", "_done", "_error", "_fn", "_group",
+        "_index", "_kwargs", "_label", "_runner", "_value", "_variables",
+    )  # fmt: skip
+
+    def __init__(
+        self, group: Any, fn: Callable[..., R_co], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        self._label = fn.__qualname__ if type(fn) is FunctionType else describe(fn)
+        self._group = group
+        self._index = 0
+        self._runner: ScopeFrame | None = None  # set once, by the thread that has claimed it
+        # Only the runner changes the rest, and `_done` last.
+        self._fn: Callable[..., R_co] | None = fn
+        self._args = args
+        self._kwargs = kwargs or None
+        self._variables = contextvars.copy_context()
+        self._value: R_co = _CANCELLED
+        self._error: BaseException | None = None
+        self._done = False
+
+    def done(self) -> bool:
+        """Whether the task has returned, raised or been cancelled. It never blocks or runs it."""
+        # In this order: a thread that claims it after the group was cancelled does not run it.
+        return self._done or (self._group.cutoff() < 0 and self._runner is None)
+
+    def result(self) -> R_co:
+        """Wait for the task, and return its value or raise its exception.
+
+        If no thread has started it, this one runs it. Otherwise it helps with the loops and groups
+        that the task has opened, and with nothing else. Raises CancelledError if the task was
+        cancelled, and DeadlockError if it is waiting, through other tasks, for the caller.
+        """
+        if not self._done:
+            frame = (local.state or this_thread()).frame
+            waiter = None if frame is None else frame.task
+            # A wait for one's own child closes no cycle that the child's waits would not close.
+            if waiter is None or waiter is self._group.outer_task:
+                self._group.finish(self, waiter)
+            else:
+                with cycles.waiting(waiter, self):
+                    self._group.finish(self, waiter)
+        if self._error is not None:
+            try:
+                raise self._error
+            finally:
+                del self  # the traceback holds this frame
+        if self._value is _CANCELLED:
+            raise CancelledError(f"{self._name()} was cancelled")
+        return self._value
+
+    def _end(self) -> None:
+        self._fn = self._kwargs = None
+        self._args, self._variables = (), NO_VARIABLES
+        if self._group.awaits:
+            self._group.awaits.pop(self._index, None)
+        self._done = True
+
+    def _name(self) -> str:
+        return f"task {self._index} ({self._label})"
+
+    def _outer(self) -> "Task[Any] | None":
+        return self._group.outer_task  # type: ignore[no-any-return]
+
+    def _awaits(self) -> dict[object, cycles.Waiter]:
+        return self._group.awaits.setdefault(self._index, {})  # type: ignore[no-any-return]
+
+    def _newly_awaited(self) -> None:
+        self._group.newly_awaited(self)
+
+    def __repr__(self) -> str:
+        state = "done" if self.done() else "waiting" if self._runner is None else "running"
+        return f"<taskgroup.Task: {self._name()}, {state}>"

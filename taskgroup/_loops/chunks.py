@@ -1,0 +1,92 @@
+"""The fast path that all options share: one thread runs many quick items as a plain `for` loop.
+
+A claim, a check for cancellation and a count on the progress bar each cost more than such an item.
+So the thread looks at nothing between items, but for the clock where an option needs it. Any other
+thread stops it by emptying the list that it is going through.
+"""
+
+import math
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from taskgroup._core import ScopeFrame, earliest
+from taskgroup._loops.loop import Loop
+
+_LONGEST_SECONDS = 0.01  # for which a chunk holds back counts, or values that could be combined
+
+
+class Chunk:
+    """Consecutive items of a loop, which one thread runs until they end, fail or are halted."""
+
+    __slots__ = ("_agreed", "done", "end", "entries", "start")
+
+    def __init__(self, start: int, entries: list[Any]) -> None:
+        self.start, self.end = start, start + len(entries)
+        self.entries = entries  # one for each item; any thread may empty it
+        self.done: list[Any] = []  # the results so far; only the runner changes it
+        self._agreed: dict[str, int] = {}
+
+    def agree(self, what: str, proposal: int) -> int:
+        """The first value that any thread has proposed for `what`."""
+        return self._agreed.setdefault(what, proposal)
+
+    def run(self, loop: Loop, frame: ScopeFrame, items: Iterable[Any]) -> int:
+        """Run `items`, which end with `entries` or with a KeyError. Returns how many have run."""
+        body, done, keeps, clock = loop.body, self.done, loop.keeps, time.monotonic
+        until = earliest(loop.deadlines)
+        if loop.progress is not None or (keeps and type(loop.results) is not list):
+            until = min(until, clock() + _LONGEST_SECONDS)
+        last = counts = False  # whether one more item has ended than `done` shows, and counts
+        frame.base, frame.done = self.start, done
+        try:
+            loop.tree.on_stop[frame] = self.entries.clear
+            loop.offer_rest()
+            if self.end - 1 > loop.cutoff():  # once it is listed, as any later stop halts it
+                self.entries.clear()
+            # Three copies of one loop, since each test inside it would cost a tenth of an item.
+            if until != math.inf:
+                for item in items:
+                    try:
+                        result = body(item)
+                    except BaseException as error:
+                        last, counts = True, loop.record_error(frame.index, error)
+                        break
+                    if clock() >= until:
+                        last = counts = True
+                        loop.record(frame.index, result)
+                        break
+                    done.append(result if keeps else None)
+            elif keeps:
+                for item in items:
+                    try:
+                        done.append(body(item))
+                    except BaseException as error:
+                        last, counts = True, loop.record_error(frame.index, error)
+                        break
+            else:
+                for item in items:
+                    try:
+                        body(item)
+                    except BaseException as error:
+                        last, counts = True, loop.record_error(frame.index, error)
+                        break
+                    done.append(None)
+        except KeyError:
+            pass
+        finally:
+            item = result = frame.done = None  # a traceback holds this frame
+            loop.tree.on_stop.pop(frame, None)
+        ran = len(done) + last
+        frame.offset = max(ran - 1, 0)
+        if keeps and done:
+            loop.store(self.start + len(done) - 1, slice(self.start, self.start + len(done)), done)
+        if loop.progress is not None and (count := len(done) + counts - self.agree("counted", 0)):
+            loop.count_finished(frame.index, count)
+        return ran
+
+    def count_so_far(self, loop: Loop) -> None:
+        """Show on the progress bar what has finished, for a runner that may be in a slow item."""
+        count = len(self.done)
+        if loop.progress is not None and count and self.agree("counted", count) == count:
+            loop.count_finished(self.start + count - 1, count)
