@@ -1,25 +1,69 @@
-"""What the two known operations demand of themselves, in MLIR's words and order."""
+"""What registered operations demand of themselves, in MLIR's order and mostly in its words."""
 
-from repro.compiler._ir import (
-    FUNCTION,
-    KNOWN,
-    MODULE,
-    Operation,
-    Signature,
-    blocks_within,
-    values_of,
-)
+from repro.compiler._ir import FUNCTION, MODULE, Operation, Signature, blocks_within, values_of
 from repro.compiler._source import Diagnostic
+from repro.compiler._traits import (
+    DEFINITIONS,
+    GRAPH,
+    ISOLATED,
+    NO_REGION_ARGUMENTS,
+    OPTIONAL_REGIONS,
+    SINGLE_BLOCK,
+    SYMBOL,
+    SYMBOL_TABLE,
+)
 
 
-def check_known(op: Operation, parent: Operation | None) -> Diagnostic | None:
-    fault = (
-        _shape(op)
-        or (_module(op) if op.name == MODULE else _function(op))
-        or _symbol(op, parent)
-        or (_signature(op) if op.name == FUNCTION else None)
-    )
-    return Diagnostic(op.offset, f"'{op.name}' op {fault}") if fault else None
+def check_operation(op: Operation, parent: Operation | None) -> Diagnostic | None:
+    """What can be said of a registered operation before a look at what it holds."""
+    if op.name == MODULE:
+        fault = _shape(op) or _module(op) or _symbol(op, parent)
+    elif op.name == FUNCTION:
+        fault = _shape(op) or _function(op) or _symbol(op, parent) or _signature(op)
+    else:
+        fault = _parent(op, parent) or _blocks(op) or _symbol(op, parent)
+    return refusal(op, fault) if fault else None
+
+
+def refusal(op: Operation, fault: str) -> Diagnostic:
+    return Diagnostic(op.offset, f"'{op.name}' op {fault}")
+
+
+def check_contents(op: Operation) -> Diagnostic | None:
+    """What an operation in `DEFINITIONS` demands of the operations in its regions."""
+    _, _, wanted, holds = DEFINITIONS[op.name]
+    for block in blocks_within(op.regions if holds else ()):
+        if any(each.name != holds for each in block.operations):
+            return refusal(op, f"expected only {holds} ops")
+    for index, region in enumerate(op.regions if wanted else ()):
+        name = wanted[min(index, len(wanted) - 1)]
+        if region and region[0].operations and (found := region[0].operations[-1].name) != name:
+            return refusal(op, f"expects regions to end with '{name}', found '{found}'")
+    return None
+
+
+def _parent(op: Operation, parent: Operation | None) -> str | None:
+    allowed = DEFINITIONS[op.name].parents if op.name in DEFINITIONS else ()
+    if not allowed or parent is None or parent.name in allowed:
+        return None
+    return f"expects parent op {'to be one of ' * (len(allowed) > 1)}'{', '.join(allowed)}'"
+
+
+def _blocks(op: Operation) -> str | None:
+    if op.traits & SYMBOL_TABLE and len(op.regions) != 1:
+        return "requires one region"
+    for index, region in enumerate(op.regions):
+        if not region:
+            if (op.name, index) not in OPTIONAL_REGIONS or (index and op.results):
+                return f"expects region #{index} to have a block"
+        elif region[0].arguments and op.name in NO_REGION_ARGUMENTS:
+            return f"region #{index} should have no arguments"
+        elif op.traits & SINGLE_BLOCK:
+            if len(region) > 1:
+                return f"expects region #{index} to have 0 or 1 blocks"
+            if not region[0].operations and not op.traits & GRAPH:
+                return "expects a non-empty block"
+    return None
 
 
 def _shape(op: Operation) -> str | None:
@@ -47,21 +91,23 @@ def _module(op: Operation) -> str | None:
 def _function(op: Operation) -> str | None:
     if not isinstance(op.attributes.named.get("function_type"), Signature):
         return "requires attribute 'function_type'"
-    return "requires attribute 'sym_name'" if op.symbol is None else None
+    return None
 
 
 def _symbol(op: Operation, parent: Operation | None) -> str | None:
-    if op.symbol is None:
+    if not op.traits & SYMBOL or (op.symbol is None and op.name == MODULE):
         return None
+    if op.symbol is None:
+        return "requires attribute 'sym_name'"
     visibility = op.attributes.named.get("sym_visibility", "public")
     if visibility not in ("public", "private", "nested"):
         return (
             'visibility expected to be one of ["public", "private", "nested"], '
             f'but got "{visibility}"'
         )
-    if visibility == "public" and not op.regions[0]:
+    if visibility == "public" and op.name == FUNCTION and not op.regions[0]:
         return "symbol declaration cannot have public visibility"
-    if parent is not None and parent.name == FUNCTION:
+    if parent is not None and parent.traits and not parent.traits & SYMBOL_TABLE:
         return "symbol's parent must have the SymbolTable trait"
     return None
 
@@ -104,6 +150,6 @@ def check_isolation(root: Operation) -> Diagnostic | None:
                 note = Diagnostic(root.offset, "required by region isolation constraints")
                 message = f"'{op.name}' op using value defined outside the region"
                 return Diagnostic(op.offset, message, note)
-            if op.name not in KNOWN:
+            if not op.traits & ISOLATED:
                 regions += op.regions
     return None

@@ -12,8 +12,6 @@ from typing import NamedTuple
 
 MODULE = "builtin.module"
 FUNCTION = "func.func"
-# The two known operations. Both are isolated from above, and neither is a terminator.
-KNOWN = (MODULE, FUNCTION)
 
 
 class Type(NamedTuple):
@@ -62,6 +60,8 @@ class Operation:
     location: str = ""
     # Its `sym_name`. A module reads these before its loop starts, so they are kept close at hand.
     symbol: str | None = None
+    # The flags of `_traits`, or 0 if it is unregistered.
+    traits: int = 0
 
 
 @dataclass(eq=False, slots=True)

@@ -5,7 +5,7 @@ from operator import attrgetter
 from typing import Generic, NamedTuple, TypeVar
 
 from repro._catalog import Loop
-from repro.compiler._ir import FUNCTION, KNOWN, Operation
+from repro.compiler._ir import FUNCTION, MODULE, Operation
 from repro.compiler._source import Diagnostic, InvalidIR
 from repro.compiler._verifier import gather, verify
 
@@ -32,7 +32,7 @@ def run_passes(
     def run(op: Operation, path: tuple[str, ...], depth: int) -> list[PassResult[_R] | Diagnostic]:
         if op.symbol is not None:
             path = (*path, op.symbol)
-        inner = _isolated_within(op)
+        inner = _modules_and_functions(op)
         # Inner functions go first, since verifying this one reads them.
         found = gather(loop, depth, len(inner), lambda index: run(inner[index], path, depth + 1))
         if op.name != FUNCTION or any(isinstance(each, Diagnostic) for each in found):
@@ -52,13 +52,13 @@ def run_passes(
     return [each for each in found if not isinstance(each, Diagnostic)]
 
 
-def _isolated_within(owner: Operation) -> list[Operation]:
+def _modules_and_functions(owner: Operation) -> list[Operation]:
     found = []
     for region in owner.regions:
         for block in region:
             for op in block.operations:
-                if op.name in KNOWN:
+                if op.name in (MODULE, FUNCTION):
                     found.append(op)
                 elif op.regions:
-                    found += _isolated_within(op)
+                    found += _modules_and_functions(op)
     return found

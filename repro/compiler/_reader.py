@@ -4,7 +4,6 @@ import sys
 
 from repro._support import InputError
 from repro.compiler._ir import (
-    KNOWN,
     MODULE,
     Attribute,
     Attributes,
@@ -18,6 +17,7 @@ from repro.compiler._ir import (
 from repro.compiler._names import Names, Use
 from repro.compiler._scanner import STRING, SUFFIX, WORD, Scanner, fail, token, unquote
 from repro.compiler._source import Source
+from repro.compiler._traits import TERMINATOR, traits_of
 
 # Regions within regions. Each level costs five frames of Python's thousand.
 MAX_DEPTH = 100
@@ -71,7 +71,9 @@ class _Parser(Scanner):
         self._names.finish()
         if len(operations) == 1 and operations[0].name == MODULE:
             return File(operations[0], aliases, metadata)
-        implicit = Operation(MODULE, 0, regions=([Block(operations=operations)],))
+        implicit = Operation(
+            MODULE, 0, regions=([Block(operations=operations)],), traits=traits_of(MODULE)
+        )
         return File(implicit, aliases, metadata)
 
     def _operation(self) -> Operation:
@@ -81,11 +83,12 @@ class _Parser(Scanner):
         name = unquote(self.match(STRING) or self._not_generic())
         if not name:
             fail(offset, "empty operation name is invalid")
+        traits = traits_of(name)
         self.expect("(", "to start operand list")
         uses = self.listed(self._use, ")", "operand list")
         successors: tuple[Block, ...] = ()
         if self.sees("["):
-            if name in KNOWN:
+            if traits and not traits & TERMINATOR:
                 fail(self.at, "successors in non-terminator")
             self.take("[")
             successors = self.listed(self._successor, "]", "successor list")
@@ -116,7 +119,7 @@ class _Parser(Scanner):
         # Without the GIL an interned string is immortal, so threads do not fight over its count.
         name = sys.intern(name)
         op = Operation(name, offset, operands, tuple(results), successors, regions, attributes)
-        op.location = self.location()
+        op.location, op.traits = self.location(), traits
         if isinstance(symbol := attributes.named.get("sym_name"), str):
             op.symbol = symbol
         return op

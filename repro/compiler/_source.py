@@ -12,6 +12,8 @@ from typing import NamedTuple
 from repro._support import InputError
 
 MAX_BYTES = 64 * 2**20
+# Matches before the marker, which stays as a comment in the part that it opens.
+_SPLIT_MARKER = re.compile(r"^(?=[ \t]*// -----(?!-))", re.MULTILINE)
 
 # UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
 _MARKS = (
@@ -52,7 +54,10 @@ def escape(text: str) -> str:
 
 
 class Source:
-    def __init__(self, text: str, name: str = "<text>") -> None:
+    """The text of a file, or of a part of one that starts on line `first_line`."""
+
+    def __init__(self, text: str, name: str = "<text>", first_line: int = 1) -> None:
+        self.first_line = first_line
         self.text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         self.name = escape(name)
 
@@ -74,11 +79,24 @@ class Source:
                 return cls(data.decode(encoding, "replace"), shown)
         return cls(data.decode("utf-8", "surrogateescape"), shown)
 
+    def split(self) -> list["Source"]:
+        """The parts between `// -----` lines, which mlir-opt's tests take as separate inputs."""
+        parts, line = [], self.first_line
+        for text in _SPLIT_MARKER.split(self.text):
+            parts.append(Source(text, self.name, line))
+            line += text.count("\n")
+        return parts
+
+    def first_split_marker(self) -> int | None:
+        found = _SPLIT_MARKER.search(self.text)
+        return found.start() if found else None
+
     def how_to_convert(self) -> str:
         name = "FILE.mlir" if self.name.startswith("<") else shlex.quote(self.name)
+        split = " -split-input-file" * (self.first_split_marker() is not None)
         return (
             "Only the generic form is read; convert it with: "
-            f"mlir-opt -allow-unregistered-dialect -mlir-print-op-generic {name}"
+            f"mlir-opt -allow-unregistered-dialect -mlir-print-op-generic{split} {name}"
         )
 
     @cached_property
@@ -96,7 +114,7 @@ class Source:
         line = bisect_right(self._line_starts, offset)
         start = self._line_starts[line - 1]
         extra = bisect_left(self._extra_bytes, offset) - bisect_left(self._extra_bytes, start)
-        return line, offset - start + extra + 1
+        return self.first_line + line - 1, offset - start + extra + 1
 
     def where(self, offset: int) -> str:
         return "{}:{}:{}".format(self.name, *self.position(offset))

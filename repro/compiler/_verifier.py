@@ -9,19 +9,17 @@ from typing import TypeVar
 
 from repro._catalog import Loop
 from repro.compiler._dominators import dominator_spans
-from repro.compiler._invariants import check_isolation, check_known, check_symbols
-from repro.compiler._ir import (
-    FUNCTION,
-    KNOWN,
-    MODULE,
-    Block,
-    Operation,
-    Value,
-    blocks_within,
-    values_of,
+from repro.compiler._invariants import (
+    check_contents,
+    check_isolation,
+    check_operation,
+    check_symbols,
+    refusal,
 )
+from repro.compiler._ir import Block, Operation, Value, blocks_within, values_of
 from repro.compiler._printer import quote
 from repro.compiler._source import Diagnostic
+from repro.compiler._traits import DEFINED, GRAPH, ISOLATED, SYMBOL_TABLE, TERMINATOR
 
 _T = TypeVar("_T")
 # An operation, and an operand that does not dominate it.
@@ -48,7 +46,7 @@ def gather(loop: Loop, depth: int, count: int, item: Callable[[int], Sequence[_T
 def verify(
     op: Operation, loop: Loop, parent: Operation | None = None, depth: int = 0
 ) -> list[Diagnostic]:
-    """The errors in and under a known operation, in input order. The IR is only read.
+    """The errors in and under an isolated operation, in input order. The IR is only read.
 
     `depth` counts the isolated operations around `op`. Blocks until `loop` returns: for ever, if
     it is one that can hang when nested.
@@ -69,10 +67,10 @@ def verify(
 class _BlockInfo:
     """A block, as the dominance check sees it."""
 
-    __slots__ = ("first", "last", "walk")
+    __slots__ = ("first", "last", "region")
 
-    def __init__(self, walk: "_RegionInfo") -> None:
-        self.walk = walk
+    def __init__(self, region: "_RegionInfo") -> None:
+        self.region = region
         # The block's span in the dominator tree. An unreachable block's stays empty.
         self.first = self.last = -1
 
@@ -107,7 +105,7 @@ class _Chunk:
 
     def check(self, parent: Operation | None) -> Diagnostic | None:
         root = self._root
-        self._fault = check_known(root, parent)
+        self._fault = check_operation(root, parent)
         self._structure(root)
         # Dominance comes second: a malformed graph has no dominator tree.
         if self._fault is not None:
@@ -115,47 +113,54 @@ class _Chunk:
         misuse = self._dominance(root)
         return (
             (check_isolation(root) if self._uses_outer_value else None)
-            or (check_symbols(root) if root.name == MODULE else None)
+            or (check_symbols(root) if root.traits & SYMBOL_TABLE else None)
             or (_explain(root, *misuse) if misuse else None)
         )
 
-    def _refuse(self, op: Operation, message: str) -> None:
+    def _note(self, fault: Diagnostic | None) -> None:
         # The walk goes on, to collect the isolated operations.
-        if self._fault is None:
-            self._fault = Diagnostic(op.offset, message)
+        self._fault = self._fault or fault
+
+    def _refuse(self, op: Operation, message: str) -> None:
+        self._note(Diagnostic(op.offset, message))
 
     def _structure(self, owner: Operation) -> None:
         for region in owner.regions:
             for block in region:
                 if region[0] in block.successors:
                     self._refuse(owner, "entry block of region may not have predecessors")
+        may_be_graph = not owner.traits or bool(owner.traits & GRAPH)
         for region in owner.regions:
-            walk = _RegionInfo(is_graph=len(region) == 1 and owner.name != FUNCTION)
+            info = _RegionInfo(is_graph=may_be_graph and len(region) == 1)
             for block in region:
-                self._blocks[block] = _BlockInfo(walk)
-                if not block.operations:
-                    if not walk.is_graph:
-                        self._refuse(owner, "empty block: expect at least a terminator")
-                    continue
-                last = block.operations[-1]
-                holders = []
-                for op in block.operations:
-                    if op.successors and op is not last:
-                        self._refuse(
-                            op, "operation with block successors must terminate its parent block"
-                        )
-                    # Not `in KNOWN`: without the GIL, threads would fight over that tuple's
-                    # reference count at every operation. The two strings are immortal.
-                    if op.regions or op.name == FUNCTION or op.name == MODULE:
-                        holders.append(op)
-                for op in holders:
-                    if op.name in KNOWN:
-                        self.isolated.append(op)
-                        self.parents.append(owner)
-                    else:
-                        self._structure(op)
-                if holders and last.name in KNOWN and not walk.is_graph:
-                    self._refuse(last, f"block with no terminator, has {quote(last.name)}")
+                self._blocks[block] = _BlockInfo(info)
+                if block.operations:
+                    self._operations(owner, block.operations, info.is_graph)
+                elif not info.is_graph:
+                    self._refuse(owner, "empty block: expect at least a terminator")
+        if owner.traits & DEFINED:
+            self._note(check_contents(owner))
+
+    def _operations(self, owner: Operation, operations: list[Operation], is_graph: bool) -> None:
+        last = operations[-1]
+        notable = []
+        for op in operations:
+            if op.successors and op is not last:
+                self._refuse(op, "operation with block successors must terminate its parent block")
+            if op.regions or op.traits & DEFINED:
+                notable.append(op)
+        for op in notable:
+            if op.traits & ISOLATED:
+                self.isolated.append(op)
+                self.parents.append(owner)
+                continue
+            if op.traits:
+                self._note(check_operation(op, owner))
+            if op.traits & TERMINATOR and op is not last:
+                self._note(refusal(op, "must be the last operation in the parent block"))
+            self._structure(op)
+        if last.traits and not last.traits & TERMINATOR and not is_graph:
+            self._refuse(last, f"block with no terminator, has {quote(last.name)}")
 
     def _dominance(self, owner: Operation) -> _Misuse | None:
         """The first misuse in `owner`'s own regions, or else that of the last operation there."""
@@ -170,7 +175,7 @@ class _Chunk:
                 here.first, here.last = span
             for block in region:
                 here = blocks[block]
-                here.walk.at = here
+                here.region.at = here
                 for value in block.arguments:
                     passed[value] = here
                 for op in block.operations:
@@ -178,18 +183,18 @@ class _Chunk:
                         home = passed.get(value) or self._home_ahead(value)
                         if home is None:
                             self._uses_outer_value = True
-                        elif (at := home.walk.at) is home:
-                            if value in passed or home.walk.is_graph:
+                        elif (at := home.region.at) is home:
+                            if value in passed or home.region.is_graph:
                                 continue
                         elif at and (home.first <= at.first < home.last or at.first < 0):
                             continue
                         if own is None and here.first >= 0:
                             own = op, value
-                    if op.regions and op.name not in KNOWN:
+                    if op.regions and not op.traits & ISOLATED:
                         inner = self._dominance(op) or inner
                     for value in op.results:
                         passed[value] = here
-            here.walk.at = None
+            here.region.at = None
         return own or inner
 
     def _home_ahead(self, value: Value) -> _BlockInfo | None:
@@ -200,7 +205,7 @@ class _Chunk:
 
 
 def _explain(root: Operation, user: Operation, value: Value) -> Diagnostic:
-    regions = dict.fromkeys(root.regions[0], root.regions[0])
+    regions = {block: region for region in root.regions for block in region}
     for block in blocks_within(root.regions):
         if user in block.operations:
             used_in = block

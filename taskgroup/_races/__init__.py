@@ -1,16 +1,6 @@
 """Finds races in a loop's body before it runs, from its bytecode and the objects it refers to.
 
-Bytecode is what runs: it is there for a body typed at a prompt, and it is right for one whose file
-has changed since. The check interprets it over descriptions of values instead of values.
-
-    bytecode   each Python version's instructions, as one small set of operations
-    values     the descriptions; `indexes` is their arithmetic, `peek` reads live objects
-    flow       runs a function to a fixed point; `operations` says what each operation does
-    objects    reads attributes and slots; `writes` writes them, `heap` holds the body's own
-    calls      resolves a call; `entry` follows the user's code
-    library    models the code that is not followed, with `methods`, `callbacks` and `locks`
-    verdict    turns the recorded reads and writes into findings
-    warn       one warning for each body
+docs/internals/races.md says how it works, and what each file is for.
 """
 
 from collections.abc import Callable

@@ -1,16 +1,20 @@
 """`verify` and `compile`, as a user runs them."""
 
+import contextlib
+import gc
+import io
 import json
 import re
 
 import pytest
 
 from repro._catalog.runtimes import RUNTIMES
+from repro._cli.compiler import compile_, verify_
 from repro._support.errors import InputError
 from repro.compiler._generator import generate
 from repro.compiler._source import MAX_BYTES, Source
 from repro.compiler._watchdog import run_watched
-from tests.repro.compiler.support import CASES, EXAMPLES, errors
+from tests.repro.compiler.support import CASES, EXAMPLES, errors, function
 from tests.support import assert_refused, python, script
 
 BAD = CASES / "bad01_use_before_def.mlir"
@@ -19,6 +23,17 @@ KERNELS = EXAMPLES / "kernels.mlir"
 
 def command(*args, **options):
     return python("-m", "repro", *args, **options)
+
+
+def in_process(*args):
+    """The command without the cost of an interpreter. Not for a runtime that can hang."""
+    name, *rest = map(str, args)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()) as out:
+            status = {"verify": verify_, "compile": compile_}[name](rest, standalone_mode=False)
+    finally:
+        gc.unfreeze()
+    return status, out.getvalue()
 
 
 def test_verify_prints_located_errors():
@@ -36,17 +51,54 @@ def test_verify_reads_standard_input_and_times_itself():
     assert re.fullmatch(r"read in [\d.]+ s, ran in [\d.]+ s\n", done.stderr)
 
 
-def test_verify_says_when_a_file_is_valid_only_because_it_is_empty():
-    done = command("verify", "-", input="")
-    assert (done.returncode, done.stdout) == (0, "<stdin>: no errors, and no operations\n")
+def test_verify_says_when_a_file_is_valid_only_because_it_is_empty(tmp_path):
+    (path := tmp_path / "empty.mlir").touch()
+    assert in_process("verify", path) == (0, f"{path}: no errors, and no operations\n")
+
+
+GOOD = function('"func.return"() : () -> ()')
+
+
+@pytest.mark.parametrize("marker", ["// -----", "  // -----  ", "// -----// IR Dump //----- //"])
+def test_the_parts_of_a_split_file_are_verified_apart(marker, tmp_path):
+    path = tmp_path / "split.mlir"
+    path.write_text(f"{marker}\n#a = 1\n{GOOD}{marker}\n#a = 2\n{GOOD}// ----------\n{marker}")
+    assert in_process("verify", path, "--split-input-file") == (0, f"{path}: no errors\n")
+    status, out = in_process("verify", path)
+    assert status == 1 and "redefinition" in out
+    assert re.search(r":1:1: note: .* --split-input-file", out.splitlines()[-1])
+    (error,) = json.loads(in_process("verify", path, "--json")[1])["diagnostics"]
+    assert "--split-input-file" in error["notes"][-1]["message"]
+
+
+def test_each_part_gets_its_errors_at_the_files_own_lines(tmp_path):
+    path = tmp_path / "split.mlir"
+    parts = [GOOD, '"t.cut"(\n', function('%a = "arith.constant"() : () -> i1'), GOOD * 2]
+    path.write_text("// -----\n".join(parts))
+    status, out = in_process("verify", path, "--split-input-file")
+    assert status == 1
+    assert re.findall(r":(\d+):\d+: (\w+)", out) == [
+        ("5", "error"),
+        ("8", "error"),
+        ("14", "error"),
+        ("11", "note"),
+    ]
+    verdict = json.loads(in_process("verify", path, "--split-input-file", "--json")[1])
+    assert [each["line"] for each in verdict["diagnostics"]] == [5, 8, 14]
+
+
+def test_custom_syntax_in_a_later_part_is_located(tmp_path):
+    (path := tmp_path / "split.mlir").write_text(f"{GOOD}// -----\nmodule {{}}\n")
+    with pytest.raises(InputError, match=r"mlir:5:1: .* -split-input-file"):
+        in_process("verify", path, "--split-input-file")
 
 
 def test_verify_json():
-    done = command("verify", CASES / "bad16_redefinition.mlir", "--json")
-    assert done.returncode == 1
+    status, out = in_process("verify", CASES / "bad16_redefinition.mlir", "--json")
+    assert status == 1
     note = {"line": 4, "column": 5, "message": "previously defined here"}
     error = {"line": 5, "column": 5, "message": "redefinition of SSA value '%a'", "notes": [note]}
-    assert json.loads(done.stdout) == {"valid": False, "diagnostics": [error]}
+    assert json.loads(out) == {"valid": False, "diagnostics": [error]}
 
 
 @pytest.mark.parametrize("runtime", [name for name in RUNTIMES if RUNTIMES[name].can_hang])
@@ -64,7 +116,7 @@ def test_a_runtime_that_can_hang_gives_the_same_bytes(runtime, tmp_path):
 def test_compile_starts_again_from_the_input_after_a_deadlock():
     nested = EXAMPLES / "nested.mlir"
     starved = command("compile", nested, "--runtime", "stdlib", "--workers", 1, "--json")
-    assert (starved.returncode, starved.stdout) == (0, command("compile", nested, "--json").stdout)
+    assert (starved.returncode, starved.stdout) == in_process("compile", nested, "--json")
     assert "runtime 'stdlib' deadlocked" in starved.stderr
     assert json.loads(starved.stdout)["functions"][1] == {
         "name": "@scale::@square",
@@ -134,7 +186,7 @@ def test_compile_keeps_bytes_that_are_not_utf8(tmp_path):
 def test_control_characters_do_not_reach_the_terminal(tmp_path):
     path = tmp_path / "a\x1b.mlir"
     path.write_text('"t.a"() {sym_name = "\\1B[2J\\n"} : () -> ()\n' * 2)
-    first, _ = command("verify", path).stdout.splitlines()
+    first, _ = in_process("verify", path)[1].splitlines()
     assert first.endswith("a\\1B.mlir:2:1: error: redefinition of symbol named '\\1B[2J\\0A'")
 
 

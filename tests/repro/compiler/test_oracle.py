@@ -2,6 +2,7 @@
 
 import csv
 import random
+import re
 from collections import Counter
 
 import pytest
@@ -11,7 +12,10 @@ from repro.compiler._generator import generate
 from repro.compiler._passes import run_passes
 from repro.compiler._printer import print_file
 from repro.compiler._rematerialize import rematerialize
+from repro.compiler._source import Source
+from repro.compiler._traits import DEFINITIONS
 from tests.repro.compiler.faults import FAULTS, wild_module
+from tests.repro.compiler.mutants import mutants, swap_any_two
 from tests.repro.compiler.support import (
     CASES,
     EXAMPLES,
@@ -39,10 +43,11 @@ def test_stored_verdicts(row):
 
 
 @needs_mlir
-def test_500_generated_modules_valid_or_with_one_fault():
+@pytest.mark.parametrize("count", [144, pytest.param(500, marks=pytest.mark.slow)])
+def test_generated_modules_valid_or_with_one_fault(count):
     rng = random.Random(0)
     texts = []
-    for seed in range(500):
+    for seed in range(count):
         lines = generate(rng.choice([(1,), (2,), (2, 1), (1, 1, 2)]), seed, steps=1).splitlines()
         list(FAULTS.values())[seed % len(FAULTS)](rng, lines)
         texts.append("\n".join(lines) + "\n")
@@ -50,7 +55,7 @@ def test_500_generated_modules_valid_or_with_one_fault():
     for text, theirs in zip(texts, mlir_errors(texts), strict=True):
         assert list(map(first_line, errors(text))) == theirs, text
         kinds[theirs[0][2][:20] if theirs else "valid"] += 1
-    assert kinds["valid"] >= 40
+    assert kinds["valid"] >= count // 13
     assert len(kinds) >= 16
 
 
@@ -65,6 +70,36 @@ def test_with_several_faults_its_error_is_among_ours(count):
         assert set(theirs) <= set(ours), text
         valid += not ours
     assert count / 10 < valid < count * 0.9
+
+
+@pytest.fixture(scope="module")
+def real_dialects():
+    done = mlir_opt((CASES / "traits.mlir").read_text(), "-split-input-file")
+    assert done.returncode == 0, done.stderr
+    assert all(f'"{name}"' in done.stdout for name in DEFINITIONS)
+    return [part.text.removeprefix("// -----\n") for part in Source(done.stdout).split()]
+
+
+@needs_mlir
+def test_mutants_of_real_dialects_get_its_verdict(real_dialects):
+    texts = [*real_dialects, *(each for text in real_dialects for each in mutants(text))]
+    kinds = Counter()
+    for text, theirs in zip(texts, mlir_errors(texts), strict=True):
+        ours = errors(text)
+        assert bool(ours) == bool(theirs), (text, ours, theirs)
+        kinds[re.sub("'.*?'|#?[0-9]+|has .*", "", ours[0][2]) if ours else "valid"] += 1
+    assert kinds["valid"] >= 30 and len(kinds) >= 10
+
+
+@needs_mlir
+@pytest.mark.slow
+def test_with_any_two_operations_swapped_it_differs_only_on_other_rules(real_dialects):
+    rng = random.Random(0)
+    texts = [swap_any_two(text, rng) for text in real_dialects for _ in range(100)]
+    for text, theirs in zip(texts, mlir_errors(texts), strict=True):
+        if bool(errors(text)) != bool(theirs):
+            # What a terminator yields must match the results of its parent.
+            assert theirs and re.search("control flow edge|yield operands", theirs[0][2]), text
 
 
 def _known(name, attributes="", body='"t.end"() : () -> ()', head="()", type="() -> ()"):
@@ -110,6 +145,10 @@ def test_the_known_operations_and_the_corners_of_names():
         '%a = "t.def"() : () -> ()\n',
         _DEF + '"t.use"(%a) : () -> ()\n',
         '"t.br"()[^b] : () -> ()\n',
+        function('"cf.assert"()[^b] : () -> ()\n^b: "func.return"() : () -> ()'),
+        function('"func.return"() : () -> ()\n"func.return"() : () -> ()'),
+        function('"scf.yield"() : () -> ()'),
+        _known("t.region", body='"func.return"() : () -> ()'),
         '"t.op"() {a, a} : () -> ()\n',
         '""() : () -> ()\n',
         "\n",

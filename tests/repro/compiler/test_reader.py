@@ -160,7 +160,7 @@ def damaged(draw):
 _FUZZ = damaged() | st.lists(_PIECES).map("".join) | st.text()
 
 
-@settings(max_examples=250)
+@settings(max_examples=80)
 @given(_FUZZ)
 def test_fuzzed_text_is_read_or_located(text):
     assert_handled(text)

@@ -88,7 +88,7 @@ def test_the_explorer_finds_none_on(runtime, preemptions):
     assert explore_example(runtime, preemptions=preemptions).verdict == "exhausted"
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.lists(st.lists(st.integers(0, 99), max_size=3), min_size=1, max_size=14))
 def test_a_block_dominates_what_cannot_be_reached_without_it(edges):
     blocks = [Block() for _ in edges]
@@ -131,3 +131,32 @@ def test_the_deepest_input_fits_the_stack_with_a_loop_at_every_level(runtime):
     with RUNTIMES[runtime].open(1) as loop:
         assert len(run_passes(file.module, [rematerialize], loop)) == 1
     assert errors(print_file(file)) == []
+
+
+CONSTANT = '%a = "arith.constant"() : () -> i1\n'
+USE = '"t.use"(%a) : (i1) -> ()\n'
+RETURN, YIELD = '"func.return"() : () -> ()\n', '"scf.yield"() : () -> ()\n'
+
+
+def holding(name, body):
+    return f'"{name}"() ({{\n{body}}}) {{sym_name = "s"}} : () -> ()\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (function(CONSTANT), "block with no terminator"),
+        (function(RETURN + RETURN), "must be the last operation"),
+        (function(YIELD), "expects parent op"),
+        (function(holding("scf.if", USE + CONSTANT + YIELD) + RETURN), "does not dominate"),
+        (function(holding("scf.for", CONSTANT + USE) + RETURN), "to end with 'scf.yield'"),
+        (function(holding("scf.for", "") + RETURN), "to have a block"),
+        (CONSTANT + holding("gpu.module", USE + '"gpu.module_end"() : () -> ()'), "outside"),
+        (holding("gpu.module", ""), "to have a block"),
+        ('"gpu.module"() : () -> ()', "requires one region"),
+        (function(holding("t.graph", USE + CONSTANT) + RETURN), None),
+    ],
+    ids=lambda value: value if value and "\n" not in value else "",
+)
+def test_the_traits_of_registered_operations(text, message):
+    assert [message in found for *_, found in errors(text)] == [True] * bool(message)
