@@ -19,7 +19,7 @@ from repro.lesson import _ordinary
 from repro.lesson._locked import record_locked
 from repro.lesson._page import page
 from repro.lesson._port import record_port
-from repro.lesson._result import record_trace
+from repro.lesson._result import record_run
 
 _SAMPLE = 50  # the drop-in executor has too many schedules to try them all while a reader waits
 
@@ -35,7 +35,7 @@ def _record(session: SharedSession) -> tuple[dict[str, object], object]:
     """The words that lesson.html leaves open, and the data that lesson.js draws."""
     found = find_hang(session)
     ordinary = session.search(_ordinary.hangs, Settings(PREEMPTIONS, timeout=None))
-    if ordinary.verdict != "deadlock" or ordinary._trace is None:
+    if ordinary.verdict != "deadlock":
         raise RuntimeError(f"the standard executor did not hang: {ordinary.reason}")
     sample = Settings(strategy="random", max_schedules=_SAMPLE, timeout=None)
     cured = session.search(_ordinary.finishes, sample)
@@ -46,7 +46,7 @@ def _record(session: SharedSession) -> tuple[dict[str, object], object]:
         for program in (_ordinary.hangs, _ordinary.finishes)
     )
     ((removed, added),) = (pair for pair in zip(before, after, strict=True) if len(set(pair)) > 1)
-    recording = record_trace(ordinary._trace)
+    recording = record_run(ordinary)
     first = _ordinary.hangs.__code__.co_firstlineno + 1
     recording.sources[0].update(first=first, lines=[line.removeprefix("    ") for line in before])
     words = {

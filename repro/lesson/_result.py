@@ -11,6 +11,7 @@ from typing import NamedTuple
 from repro.explorer import Result, SourceFrame, Step, ThreadState, ThreadWait, Trace
 from repro.lesson._page import one_line, page
 from repro.lesson._recording import Caption, Lane, Recording
+from repro.lesson._remarks import StepNote, contested, notes_by_step
 
 # These keep the page small. A hang's cause is nearly always in its last steps.
 _MAX_STEPS = 1000
@@ -35,6 +36,7 @@ _VERBS = {
     "sleep": "sleeps",
     "settle": "returns",
     "exit": "exits",
+    "external": "acts outside the program",
 }
 
 
@@ -72,8 +74,7 @@ def render_result(result: Result, title: str = "A schedule") -> str:
         "open": "" if result._trace else "open",
         "report": "\n".join(map(one_line, report)),
     }
-    trace = result._trace
-    data = record_trace(trace).as_json() if trace is not None and trace.threads else None
+    data = record_run(result).as_json() if result._trace and result._trace.threads else None
     return page("result", title, words, data)
 
 
@@ -107,7 +108,7 @@ class _TraceReader:
         place = self.place(step.before)
         return (step.thread, place) if place.call or place.frame is None else id(step)
 
-    def event(self, steps: Sequence[Step], name: str) -> Caption:
+    def event(self, steps: Sequence[Step], name: str, notes: Sequence[StepNote]) -> Caption:
         before = steps[0].before
         frame, call = self.place(before)
         if call.endswith("__"):  # its line, such as a `with`, would not say which call this is
@@ -122,19 +123,26 @@ class _TraceReader:
             text = f"{_VERBS.get(before.op, before.op)} {before.target}".strip()
         if steps[-1].expired and before.op != "sleep":
             text += " (timed out)"
+        text = one_line(text, 120)
+        for note in notes:
+            text += f"; {one_line(note.text, 80)}"
+            if note.file:
+                self._seen[note.file].add(note.line)
         after = steps[-1].threads[before.index]
         if after.state == "blocked":
-            text += f", then waits for {after.target}" if after.target else ", then waits"
+            text += (
+                f", then waits for {one_line(after.target, 60)}" if after.target else ", then waits"
+            )
         at = f" ({self._label(frame.file)}:{frame.line})" if frame else ""
-        text = one_line(text, 120)
         cuts_in = any(step.preempts for step in steps)
-        return Caption(before.index, text, f"{name}{at}{' cuts in' * cuts_in}: {text}", cuts_in)
+        sentence = f"{name}{at}{' cuts in' * cuts_in}: {text}"
+        return Caption(before.index, text, sentence, marked=cuts_in, alarming=bool(notes))
 
     def lane(self, thread: ThreadState, wait: ThreadWait | None) -> Lane:
         holds = tuple(one_line(name, 60) for name in thread.holds)
         if thread.state == "finished":
             return Lane("done", "finished", holds=holds)
-        frame = self.place(thread).frame
+        frame = wait.calls[-1].frame if wait and wait.calls else self.place(thread).frame
         if wait is not None:
             status, doing = ("idle", "idle") if wait.idle else ("waiting", f"waits {wait.what}")
         elif thread.state == "runnable":
@@ -168,7 +176,8 @@ class _TraceReader:
         """
         ends = [frame for thread in _at_the_end(trace) if (frame := self.place(thread).frame)]
         for wait in trace.hang.waits if trace.hang else ():
-            ends += [frame for _, frame in wait.holds if frame.line in self._seen[frame.file]]
+            frames = [frame for _, frame in wait.holds] + [call.frame for call in wait.calls[-1:]]
+            ends += [frame for frame in frames if frame.line in self._seen[frame.file]]
         final: list[dict[str, object]] = []
         earlier: list[dict[str, object]] = []
         for file, numbers in self._seen.items():
@@ -210,7 +219,15 @@ def _at_the_end(trace: Trace) -> list[ThreadState]:
     return threads
 
 
-def record_trace(trace: Trace) -> Recording:
+def record_run(result: Result) -> Recording:
+    """The run in `result`, which must have one, as the viewer's data."""
+    trace = result._trace
+    assert trace is not None
+    notes = {
+        id(trace.steps[at]): each
+        for at, each in notes_by_step(result).items()
+        if at in range(len(trace.steps))
+    }
     reader = _TraceReader(trace)
     names = [one_line(thread.name, 60) for thread in trace.threads]
     moves = [list(steps) for _, steps in groupby(trace.steps, reader.same_move)]
@@ -227,7 +244,8 @@ def record_trace(trace: Trace) -> Recording:
     if moves:
         add_state(moves[skipped - 1][-1].threads if skipped else [trace.steps[0].before])
     for steps in moves[skipped:]:
-        event = reader.event(steps, names[steps[0].thread])
+        noted = [note for step in steps for note in notes.get(id(step), ())]
+        event = reader.event(steps, names[steps[0].thread], noted)
         recording.path.append((recording.events[event], len(recording.states)))
         if steps is not moves[-1]:
             add_state(steps[-1].threads)
@@ -239,6 +257,7 @@ def record_trace(trace: Trace) -> Recording:
         summary = f"{names[trace.last]} raised {type(trace.error).__name__}."
     else:
         summary = "Finished." if trace.outcome == "finished" else "The run was stopped here."
-    recording.states[-1].update(outcome=trace.outcome, summary=one_line(summary, 600))
+    summary = one_line(f"{summary} {contested(result)}".strip(), 900)
+    recording.states[-1].update(outcome=trace.outcome, summary=summary)
     recording.sources, recording.omitted = reader.excerpts(trace)
     return recording

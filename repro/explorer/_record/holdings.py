@@ -1,7 +1,7 @@
 """Which thread holds each lock and each permit of a semaphore, and which runs each future."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from concurrent.futures import Future
 from types import FrameType
 from typing import NamedTuple
@@ -38,8 +38,8 @@ class Holdings:
         self.locks: dict[Resource, Hold] = {}
         self.permits: list[Hold] = []
         self.runners: dict[Resource, ControlledThread] = {}  # by a future's lock
-        # Locks and semaphores that one thread takes and another gives back. Nobody holds those.
-        self.signals: set[Resource] = set()
+        self._signals: set[Resource] = set()
+        self._parking_sites: set[Hashable] = set()  # where locks are made that threads sleep on
         self._values: dict[Resource, int] = {}  # of each semaphore, when it was last seen
 
     def update(
@@ -54,13 +54,13 @@ class Holdings:
             if _owner(lock) is not hold.thread:
                 del self.locks[lock]
                 if hold.thread is not me:
-                    self.signals.add(lock)
+                    self._signals.add(lock)
         if target is not None and _owner(target) is me:
             self.locks.setdefault(target, Hold(target, me, before))
         wanted = me.target
-        parks = me.op is Op.ACQUIRE and isinstance(wanted, Lock) and wanted.owner is me
-        if parks and wanted.holder() is None and not me.done:
-            self.signals.add(wanted)
+        waits = me.op is Op.ACQUIRE and not me.done and not me.runnable()
+        if waits and isinstance(wanted, Lock) and wanted.owner is me and not wanted.scoped:
+            self._parking_sites.add(wanted.site)
         for frame in innermost:
             if frame.f_code is _STARTS_FUTURE and (future := resource_in(frame.f_locals["self"])):
                 self.runners[future] = me
@@ -80,11 +80,16 @@ class Holdings:
         for _ in range(change):
             mine = [hold for hold in self.permits if hold[:2] == (resource, me)]
             if not mine:
-                self.signals.add(resource)
+                self._signals.add(resource)
                 break
             self.permits.remove(mine[-1])
-        if resource in self.signals:
+        if resource in self._signals:
             self.permits = [hold for hold in self.permits if hold.resource is not resource]
+
+    def is_signal(self, resource: Resource) -> bool:
+        """Whether one thread takes it and another gives it back. Nobody holds such a lock."""
+        made_to_park = isinstance(resource, Lock) and resource.site in self._parking_sites
+        return made_to_park or resource in self._signals
 
     def holders(self, thread: ControlledThread) -> list[ControlledThread]:
         """The threads that hold the lock, or a permit of the semaphore, which `thread` needs."""

@@ -166,7 +166,7 @@ class Recorder:
         )
 
     def _named(self, names: dict[Resource, str]) -> list[tuple[ThreadState, ...]]:
-        threads, signals = self._run.threads, self._holdings.signals
+        threads, is_signal = self._run.threads, self._holdings.is_signal
         own_names = thread_names([thread.thread_object.name for thread in threads])
         labels: dict[Resource, str] = {**names, **dict(zip(threads, own_names, strict=True))}
         latest: dict[int, tuple[_Seen, ThreadState]] = {}  # most threads stand still in a step
@@ -183,8 +183,8 @@ class Recorder:
                     "" if done else seen.op.name.lower(),
                     "" if done or seen.target is thread else labels.get(seen.target, ""),
                     seen.frames,
-                    tuple(labels[held] for held in seen.holds if held not in signals),
-                    () if seen.target in signals else seen.waits_for,
+                    tuple(labels[held] for held in seen.holds if not is_signal(held)),
+                    () if is_signal(seen.target) else seen.waits_for,
                 )
                 latest[seen.thread] = seen, state
             return latest[seen.thread][1]

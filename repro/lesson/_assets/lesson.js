@@ -57,7 +57,7 @@ function game(root, recordings) {
       return `It cannot hang after “${text}”. Undo ${plural(back)}.`;
     }
     if (now().lock && now().wrong) return "That worker is stuck for good. Run the others.";
-    if (now().lock) return "Get B started on top of A, or A on top of B.";
+    if (now().lock) return "Make the thread that holds the lock start the other item.";
     const waiting = lanes.filter((id) => recording.lanes[id].status === "waiting");
     return `Threads waiting: ${waiting.length} of ${lanes.length}`;
   }

@@ -134,3 +134,24 @@ def test_the_lines_of_a_deadlock_are_shown_however_long_the_stretch_of_source(tm
     assert first["lines"][3304 - first["first"]].endswith("'the end'")
     assert len(recording["sources"]) == 12
     assert recording["omitted"] > 0
+
+
+def test_a_page_for_a_data_race_says_who_read_and_who_wrote():
+    def program():
+        made = []
+
+        def get():
+            if not made:
+                made.append(1)
+
+        thread = threading.Thread(target=get, name="other")
+        thread.start()
+        get()
+        thread.join()
+        assert made == [1]
+
+    text = render_result(repro.explore(program))
+    recording = json.loads(re.search(r'id="data">(.*?)</script>', text)[1])
+    noted = [event["text"] for event in recording["events"] if event["alarming"]]
+    assert re.findall(r"(reads|writes) made \(line \d+\)", " ".join(noted)) == ["reads", "writes"]
+    assert "A race on made: nothing orders the read by" in recording["states"][-1]["summary"]
