@@ -5,7 +5,7 @@ Nothing is patched. Threads are held at chosen points, and let go in the order t
 
 from collections.abc import Callable
 
-from repro._catalog import RUNTIMES, Shape
+from repro._catalog import RUNTIMES, Shape, allow_nesting
 from repro._hang.nested import StuckThread
 from repro._hang.rules import can_hang, check_can_hang
 from repro._hang.self_deadlock import SelfDeadlock
@@ -26,6 +26,7 @@ def deadlock(
     With `locked`, each outer item holds one lock. Raises InputError if these loops cannot hang.
     """
     check_can_hang(runtime, workers, shape, locked)
+    allow_nesting(shape)
     with RUNTIMES[runtime].open(workers) as loop:
         if runtime == "helping":
             SelfDeadlock(loop, workers, shape).run(announce)

@@ -1,7 +1,15 @@
 """One run as data."""
 
 from repro.explorer._record.recorder import Recorder, place_of
-from repro.explorer._record.trace import Call, SourceFrame, Step, ThreadState, ThreadWait, Trace
+from repro.explorer._record.trace import (
+    Call,
+    SourceFrame,
+    Step,
+    ThreadState,
+    ThreadWait,
+    Trace,
+    own_frame,
+)
 
 __all__ = [
     "Call",
@@ -11,5 +19,6 @@ __all__ = [
     "ThreadState",
     "ThreadWait",
     "Trace",
+    "own_frame",
     "place_of",
 ]

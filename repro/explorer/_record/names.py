@@ -5,11 +5,11 @@ import re
 import sys
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from types import CodeType
+from types import CodeType, FrameType
 from typing import NamedTuple, TypeVar
 
 from repro.explorer._record.assignments import Assignments
-from repro.explorer._runtime import Resource, Run, is_standard, program_frames
+from repro.explorer._runtime import Resource, Run, is_explorers, is_standard, program_frames
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -23,6 +23,7 @@ class _Origin(NamedTuple):
     line: int = 0
     through: str = ""  # the standard function that it called, if that does not return the object
     nth: int = 0  # how many that call had just made, as in a comprehension
+    is_new: bool = True  # if not, an earlier run made it, and this is where it was first used
 
 
 class Names:
@@ -40,6 +41,7 @@ class Names:
             return
         self._origins[resource] = _Origin(kind)
         frames = [] if resource.label else list(program_frames(sys._getframe()))
+        is_new = _is_being_made(sys._getframe())
         through = ""
         for frame in frames:
             code = frame.f_code
@@ -51,7 +53,9 @@ class Names:
                 nth, self._repeats[calls] = self._repeats[calls], self._repeats[calls] + 1
                 if through == "submit":  # It takes steps, so `nth` would be 0 each time.
                     nth, through = -1, ""
-                origin = _Origin(kind, code, frame.f_lasti, frame.f_lineno or 0, through, nth)
+                origin = _Origin(
+                    kind, code, frame.f_lasti, frame.f_lineno or 0, through, nth, is_new
+                )
                 self._origins[resource] = origin
                 return
             # A capital marks a function that stands for a class, as in `multiprocessing.Lock`.
@@ -74,10 +78,28 @@ class Names:
         uses = Counter(spelled.values())
         names = {}
         for resource, (kind, name, is_certain) in spelled.items():
-            if not is_certain or uses[kind, name, is_certain] > 1:
+            is_shared = uses[kind, name, is_certain] > 1
+            if (
+                is_shared and name.endswith("]") and not resource.label
+            ):  # "forks[0] #2" would read as another index.
+                name = f"of {_place(self._origins[resource])}"
+            if is_shared or not is_certain:
                 name = paths.get(id(resource), name)
             names[resource] = f"{kind} {name}".strip()
         return _numbered(names)
+
+
+def _is_being_made(frame: FrameType | None) -> bool:
+    """Whether the explorer's own frames, from `frame` outwards, include a constructor."""
+    while frame is not None and is_explorers(frame.f_code.co_filename):
+        if frame.f_code.co_name == "__new__":
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _place(origin: _Origin) -> str:
+    return f"{os.path.basename(origin.code.co_filename)}:{origin.line}" if origin.code else ""
 
 
 def _spelling(resource: Resource, origin: _Origin, assignments: Assignments) -> tuple[str, bool]:
@@ -85,7 +107,9 @@ def _spelling(resource: Resource, origin: _Origin, assignments: Assignments) -> 
     code = origin.code
     if code is None:
         return resource.label, bool(resource.label)
-    place = f"{os.path.basename(code.co_filename)}:{origin.line}"
+    place = _place(origin)
+    if not origin.is_new:
+        return f"used at {place}", False
     if origin.through:
         return f"of {origin.through}() at {place}", False
     assigned = assignments.of(code, origin.offset)

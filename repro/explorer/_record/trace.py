@@ -1,9 +1,10 @@
 """One run as plain data, for reports and pages to draw."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from repro.explorer._runtime import Outcome
+from repro.explorer._runtime import Outcome, is_installed
 
 HangKind = Literal["lock cycle", "pool starvation", "a wait that nobody can end"]
 
@@ -15,6 +16,11 @@ class SourceFrame(NamedTuple):
     source: str  # the line's text, stripped
     standard: bool  # in the standard library
     library: bool  # there, or in other code that is not the user's own
+
+
+def own_frame(frames: Sequence[SourceFrame]) -> SourceFrame | None:
+    """The innermost of these that is in no library and in no installed package."""
+    return next((f for f in reversed(frames) if not (f.library or is_installed(f.file))), None)
 
 
 @dataclass(frozen=True)

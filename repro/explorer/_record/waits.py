@@ -11,7 +11,7 @@ from repro.explorer._record.holdings import Holdings
 from repro.explorer._record.paths import attributes_of, resource_in
 from repro.explorer._record.pools import Stacks, starved_pools
 from repro.explorer._record.reentry import calls_since
-from repro.explorer._record.trace import Hang, ThreadState, ThreadWait
+from repro.explorer._record.trace import Hang, ThreadState, ThreadWait, own_frame
 from repro.explorer._runtime import ControlledThread, Op, Resource, Run
 from repro.explorer._sync import awaited_at_exit
 
@@ -161,7 +161,10 @@ class Deadlock:
         """Add where the thread took each lock that some thread waits for."""
         wanted = {thread.target for thread in self._stuck if self._holdings.holders(thread)}
         holds = (
-            (self._names.get(hold.resource, "a lock"), hold.stack[hold.depth])
+            (
+                self._names.get(hold.resource, "a lock"),
+                own_frame(hold.stack) or hold.stack[hold.depth],
+            )
             for hold in self._holdings.all()
             if hold.thread.index == wait.thread and hold.resource in wanted and hold.stack
         )

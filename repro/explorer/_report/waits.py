@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from repro._support import printable
-from repro.explorer._record import Call, Trace
+from repro.explorer._record import Call, Trace, own_frame
 from repro.explorer._report.layout import WIDTH, fit, line_of, paragraph, place
 
 _INDENT = " " * 6
@@ -22,6 +22,8 @@ def who_waits_for_whom(trace: Trace) -> list[str]:
             details += _calls(wait.calls)
         elif thread.frames and not wait.idle:
             details.append(place(thread))
+            if (own := own_frame(thread.frames)) and line_of(own) != place(thread):
+                details.append(f"called from {line_of(own)}")
         details += [
             f"it took {printable(name)} at {line_of(frame)}"
             for name, frame in wait.holds

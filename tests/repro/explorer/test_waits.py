@@ -2,6 +2,7 @@
 
 import multiprocessing
 import re
+import runpy
 import threading
 import time
 from collections import defaultdict
@@ -284,3 +285,31 @@ def test_plain_reentry_is_no_task_and_one_frame_is_not_lower():
     assert "^ wants the lock, in visit(depth=1)" in report
     assert "queued task" not in report
     assert hang(in_one_frame).reason == "lock cycle: main waits for a lock that it holds"
+
+
+def test_a_wait_inside_an_installed_package_shows_the_line_that_called_it(tmp_path):
+    path = tmp_path / "site-packages" / "helper.py"
+    path.parent.mkdir()
+    path.write_text("def enter(lock):\n    lock.acquire()\n")
+    enter = runpy.run_path(str(path))["enter"]
+
+    def program():
+        lock = threading.Lock()
+        enter(lock)
+        run_all(lambda: enter(lock))
+
+    report = hang(program, races=False).explain()
+    assert re.search(r"helper.py:2 .*\n +called from test_waits.py:\d+  run_all\(lambda", report)
+    assert re.search(r"it took Lock lock at test_waits.py:\d+  enter\(lock\)", report)
+
+
+def test_a_lock_from_an_earlier_run_is_not_named_after_the_result_of_its_first_use():
+    kept = {}
+
+    def program():
+        taken = kept.setdefault(None, threading.Lock()).acquire()
+        assert taken
+        take()
+
+    (name,) = hang(program, races=False)._trace.threads[0].holds
+    assert name.startswith("Lock used at test_waits.py:")
