@@ -68,7 +68,7 @@ class Plan:
         if context._check_races:
             from taskgroup._races import warn_about_races
 
-            warn_about_races(fn)
+            warn_about_races(fn, 1 + len(more))
 
 
 def _spreading(fn: Callable[..., Any]) -> Callable[[Any], Any]:

@@ -3,15 +3,15 @@
 from types import BuiltinFunctionType, MethodDescriptorType
 from typing import Any
 
-from taskgroup._races import bytecode, calls, peek, process
+from taskgroup._races import bytecode, calls, indexes, peek, process
 from taskgroup._races.finding import LocatedFinding, Where, not_analysed
 from taskgroup._races.frame import AbstractFrame, Analysis, FrameState
 from taskgroup._races.heap import Heap
-from taskgroup._races.values import ITEM, UNNAMED, share
+from taskgroup._races.values import UNNAMED, share
 from taskgroup._races.verdict import judge
 
 
-def analyse(body: object) -> list[LocatedFinding]:
+def analyse(body: object, iterables: int = 1) -> list[LocatedFinding]:
     """Never raises an `Exception`: a fault in the check is reported as a gap in it."""
     name, where = "the body", Where()
     try:
@@ -28,7 +28,7 @@ def analyse(body: object) -> list[LocatedFinding]:
         home = peek.package(function) if function else ""
         analysis = Analysis(home, calls.call, process.names_by_id())
         loop = AbstractFrame(analysis, FrameState([], {}, Heap(), frozenset()))
-        loop.call((share(UNNAMED, body),), (ITEM,))
+        loop.call((share(UNNAMED, body),), *indexes.item_arguments(iterables))
         if analysis.skipped:
             reason = f"it reaches more code than the check's budget, such as `{analysis.skipped}`"
             loop.record(not_analysed(name, reason, where))

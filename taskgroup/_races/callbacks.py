@@ -8,7 +8,6 @@ from taskgroup._races import heap, indexes, objects, peek
 from taskgroup._races.frame import AbstractFrame, Effect, FrameState
 from taskgroup._races.heap import SHARED, VALUE
 from taskgroup._races.values import (
-    ITEM,
     OPAQUE,
     UNNAMED,
     Arguments,
@@ -44,13 +43,13 @@ def call_back(frame: AbstractFrame, name: str, arguments: Arguments, is_loop: bo
         if name in _PASS_ARGUMENTS_ON and at == 0:
             given = replace(arguments, positional=arguments.positional[1:])
         elif (is_loop or name in _OVER_ELEMENTS) and keyword in ("fn", "key") and data:
-            over = len(data) == 1 or name == "map"
+            over = len(data) == 1 or is_loop or name == "map"
             given = Arguments(tuple(objects.element(frame, each) for each in data if over))
         else:
             given = Arguments()
         first, before = len(frame.effects), frame.heap.copy()
         if is_loop and keyword == "fn":
-            _check_inner_loop(frame, functions)
+            _check_inner_loop(frame, functions, max(len(data), 1))
         in_loop, frame.in_loop = frame.in_loop, True
         results.append(frame.analysis.call(frame, functions, given))
         frame.in_loop = in_loop
@@ -85,7 +84,7 @@ def _codes(functions: Value) -> list[Live]:
     return codes
 
 
-def _check_inner_loop(frame: AbstractFrame, body: Value) -> None:
+def _check_inner_loop(frame: AbstractFrame, body: Value, iterables: int) -> None:
     """Judge `body` on its own: its items share all that the outer item has, and its locks too."""
     state = FrameState([], {}, frame.heap.copy(), frozenset())
     for site, fields in frame.heap.objects.items():
@@ -93,7 +92,7 @@ def _check_inner_loop(frame: AbstractFrame, body: Value) -> None:
             state.heap.set(site, SHARED, (OPAQUE,))
     loop = AbstractFrame(frame.analysis, state, frame.code, frame.namespace, frame.site("inner"))
     loop.line = frame.line
-    loop.call(_share(loop, body, UNNAMED, None, set()), (ITEM,))
+    loop.call(_share(loop, body, UNNAMED, None, set()), *indexes.item_arguments(iterables))
     frame.effects += judge(loop.effects)
 
 

@@ -76,6 +76,11 @@ def part(whole: Term, position: Hashable) -> Term:
     return derive(spread, ("part", position), whole)
 
 
+def item_arguments(iterables: int) -> list[Value]:
+    """What a loop gives its body. Over several iterables it is as if the body unpacked a `zip`."""
+    return [(ITEM,)] if iterables == 1 else [(part(ITEM, at),) for at in range(iterables)]
+
+
 FIRST_PART = part(ITEM, 0)
 THREAD = derive(OWN, "thread")
 """The running thread or its id. Items that share it do not run at once."""

@@ -34,7 +34,7 @@ _checked: dict[Hashable, list[object]] = {}
 _warned: dict[int, tuple[object, dict[Hashable, object]]] = {}
 
 
-def warn_about_races(fn: object) -> None:
+def warn_about_races(fn: object, iterables: int = 1) -> None:
     """Issue one `ParallelSafetyWarning` for what `find_races` finds, unless `fn` has had it.
 
     Never blocks: of the threads that bring a new body at once, one analyses it and the others go
@@ -42,14 +42,14 @@ def warn_about_races(fn: object) -> None:
     and then does so again for the next loop.
     """
     try:
-        _check(fn)
+        _check(fn, iterables)
     except ParallelSafetyWarning:
         raise
     except Exception:  # a full stack, or a broken `showwarning`: nothing is left to report with
         return
 
 
-def _check(fn: object) -> None:
+def _check(fn: object, iterables: int) -> None:
     parts: list[Any] = []
     # On an unknown interpreter every body has the empty key, so the process gets one warning.
     if bytecode.knows_this_interpreter():
@@ -73,7 +73,7 @@ def _check(fn: object) -> None:
     try:
         reports = [
             report
-            for report in analyse(fn)
+            for report in analyse(fn, iterables)
             if warned.setdefault(_location(report), key) is key  # new to this body
         ]
         if reports:

@@ -39,7 +39,8 @@ def test_a_call_is_known_under_any_name(source, name):
     [
         "def body(x):\n    import numpy as np\n    np.random.seed(x)",
         "def body(x):\n    from numpy.random import seed\n    seed(x)",
-        "import sys\nnp = sys.modules['numpy'] = types.ModuleType('numpy')\nbody = lambda x: np.random.seed(x)",
+        "import sys\nnp = sys.modules['numpy'] = types.ModuleType('numpy')\n"
+        "body = lambda x: np.random.seed(x)",
     ],
 )
 def test_a_module_that_is_not_loaded_yet(source, monkeypatch):

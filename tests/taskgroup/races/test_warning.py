@@ -62,6 +62,24 @@ def test_every_kind_of_loop_checks_its_body(loop, seen):
     assert [line for *_, line in seen] == [3]
 
 
+def test_each_of_several_iterables_gives_a_part_of_the_item(seen):
+    out, totals = [0, 0], {"a": 0}
+
+    def own_slot(i, x):
+        out[i] += x
+
+    def by_key(x, key=None):
+        if key is not None:
+            totals[key] += x
+
+    with Context(workers=1, check_races=True):
+        parallel_for(own_slot, range(2), [1, 2])
+        assert seen == []
+        parallel_for(by_key, [1, 2], "aa")
+    ((message, *_),) = seen
+    assert "`totals`" in str(message)
+
+
 def test_a_task_is_checked_only_as_part_of_a_loops_body(seen):
     task = racy()
 
@@ -140,7 +158,7 @@ def test_a_wrapper_remembers_nothing_of_a_dead_body_whose_id_another_may_get(see
 
 def test_a_repeat_is_not_analysed_again(seen, monkeypatch):
     analysed = []
-    monkeypatch.setattr(warn, "analyse", lambda body: analysed.append(1) or [])
+    monkeypatch.setattr(warn, "analyse", lambda *_: analysed.append(1) or [])
     for n in range(5):
         warn_about_races(functools.partial(lambda a, x, n=n: x, [n]))
     assert analysed == [1]
