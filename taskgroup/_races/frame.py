@@ -17,7 +17,7 @@ from taskgroup._races.verdict import Access
 
 Effect: TypeAlias = Access | LocatedFinding
 
-_MAX_STEPS = 22_000  # about half a second; counted and not timed, so that answers repeat
+_MAX_STEPS = 20_000  # about half a second; counted and not timed, so that answers repeat
 _MAX_DEPTH = 32
 
 

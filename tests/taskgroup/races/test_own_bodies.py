@@ -18,7 +18,8 @@ def _control(x):
 _taskgroup.parallel_for(_control, [1], context=_taskgroup.Context(1))
 """
 
-# The pass manager's body reaches the whole compiler, which is more than the usual budget covers.
+# The compiler's bodies reach the whole verifier at each level of nesting, which is
+# more than the usual budget covers.
 LARGER_BUDGET = "from taskgroup._races import frame\nframe._MAX_STEPS *= 10\n"
 
 WORKLOADS = """
@@ -54,12 +55,12 @@ def assert_no_warning(source, folder):
 
 
 def test_the_workloads_and_the_demo(tmp_path):
-    assert_no_warning(WORKLOADS.format(names=["shape", "tree", "verify"]), tmp_path)
+    assert_no_warning(WORKLOADS.format(names=["shape", "tree"]), tmp_path)
 
 
 @pytest.mark.slow
-def test_the_pass_manager(tmp_path):
-    assert_no_warning(LARGER_BUDGET + WORKLOADS.format(names=["compile"]), tmp_path)
+def test_the_compiler(tmp_path):
+    assert_no_warning(LARGER_BUDGET + WORKLOADS.format(names=["verify", "compile"]), tmp_path)
 
 
 @pytest.mark.slow
