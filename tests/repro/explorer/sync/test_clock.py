@@ -115,3 +115,24 @@ def test_a_loop_that_watches_the_clock_ends():
             pass
 
     assert repro.explore(program).verdict == "exhausted"
+
+
+@pytest.mark.parametrize(
+    ("floor", "options", "verdict"),
+    [(-9, {}, "failure"), (0, {}, "exhausted"), (-9, {"early_timeouts": False}, "exhausted")],
+)
+def test_time_passes_between_two_reads_of_the_clock(floor, options, verdict):
+    def wait_a_little():
+        deadline = monotonic() + 0.5
+        sleep(max(floor, deadline - monotonic()))
+
+    result = repro.explore(lambda: together(wait_a_little), **options)
+    assert result.verdict == verdict
+    assert ("delayed by 1 s" in " ".join(result.assumptions)) == (floor == 0)
+
+
+def test_a_clock_that_is_a_class_attribute_takes_no_argument():
+    class Timer:
+        now = time.monotonic
+
+    assert outcomes(lambda: sleep(5) or round(Timer().now() - monotonic())) == {0}

@@ -101,7 +101,7 @@ def test_a_lock_that_stays_real_is_no_pass(make):
     cached("a"), cached("b")
     result = repro.explore(lambda: in_both_orders(make("a"), make("b")))
     assert result.verdict == "inconclusive"
-    assert "outside the explorer's control at test_before.py:" in result.reason
+    assert "outside the explorer's control at test_adopt.py:" in result.reason
 
 
 def test_an_executor_that_was_never_used_starts_afresh_and_is_given_back():
@@ -159,3 +159,44 @@ def test_waiting_for_a_slow_outside_thread_is_no_deadlock_and_no_failure(make, t
     finally:
         go_on.set()
         server.join()
+
+
+INSTALLED = """
+    import functools, threading
+    class Registry:
+        lock = threading.Lock()
+    class _Config:
+        def __init__(self):
+            self.changed = threading.Condition()
+    _config = _Config()
+    def locks():
+        return Registry.lock, _config.changed
+    named = functools.cache(lambda name: threading.Lock())
+    def cached_locks():
+        return named("a"), named("b")
+"""
+
+
+def test_an_installed_packages_locks_are_controlled_and_given_back(write_module):
+    library = write_module("locking_library", INSTALLED, installed=True)()
+    before = library.Registry.lock
+    report = repro.explore(lambda: in_both_orders(*library.locks())).explain()
+    assert "Lock Registry.lock, held by" in report
+    assert "_Config.changed, held by" in report
+    assert library.Registry.lock is before
+
+
+def test_a_real_lock_that_only_a_rare_schedule_of_a_library_uses_is_no_pass(write_module):
+    use = "\n    def use():\n        with cached_locks()[0]: pass"
+    library = write_module("locking_library", INSTALLED + use, installed=True)()
+    library.cached_locks()
+
+    def program():
+        order = []
+        together(*(lambda n=n: order.append(n) for n in range(3)))
+        if order == [1, 2, 0]:
+            together(library.use, library.use)
+
+    result = repro.explore(program, 0)
+    assert result.verdict == "inconclusive"
+    assert "outside the explorer's control at locking_library.py:" in result.reason

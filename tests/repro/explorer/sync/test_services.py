@@ -117,3 +117,21 @@ def test_a_run_that_ends_inside_a_finalizer_prints_only_the_programs_own_errors(
     monkeypatch.setattr(sys, "unraisablehook", lambda error: ignored.add(error.exc_type))
     assert repro.explore(program).verdict == "deadlock"
     assert ignored == {KeyError}
+
+
+def test_a_cycle_through_the_lock_that_guards_the_loggers_is_found():
+    class Forwarding(logging.Handler):
+        def emit(self, record):
+            logging.getLogger("transport")
+
+    def program():
+        handler = Forwarding()
+
+        def configure():
+            with logging._lock, handler.lock:  # as `dictConfig` does, to flush each handler
+                pass
+
+        together(lambda: handler.handle(logging.makeLogRecord({})), configure)
+
+    assert "waits for Lock of logging" in repro.explore(program).explain()
+    assert "transport" not in logging.root.manager.loggerDict

@@ -1,0 +1,111 @@
+"""Finalizers that run as a thread ends, and those that the garbage collector runs."""
+
+import gc
+import threading
+import weakref
+
+import pytest
+
+import repro
+from tests.repro.explorer.classics import together
+
+
+class Lease:
+    def __init__(self, lock):
+        self.lock = lock
+
+    def __del__(self):
+        with self.lock:
+            pass
+
+
+class Counted(threading.local):
+    def __init__(self):
+        self.uses = 0
+
+
+EARLIER, EARLIER_COUNTED = threading.local(), Counted()
+
+
+@pytest.mark.parametrize(
+    "make", [lambda: threading.local(), Counted, lambda: EARLIER, lambda: EARLIER_COUNTED]
+)
+def test_a_thread_locals_finalizer_runs_as_its_thread_ends(make):
+    def program():
+        lock, local = threading.Lock(), make()
+        with lock:
+            together(lambda: setattr(local, "lease", Lease(lock)))
+
+    assert repro.explore(program).reason.startswith("lock cycle")
+
+
+def test_ending_a_thread_touches_no_other_threads_data_and_calls_no_init():
+    def program():
+        inits = []
+
+        class Local(threading.local):
+            def __init__(self):
+                inits.append(threading.current_thread().name)
+
+        local = Local()
+        local.value = 1
+        together(int)
+        assert (local.value, inits) == (1, ["main"])
+        assert isinstance(local, threading.local) and isinstance(EARLIER, threading.local)
+        assert not isinstance(EARLIER, Local)
+
+    assert repro.explore(program).verdict == "exhausted"
+
+
+def leave_garbage(lock):
+    lease = Lease(lock)
+    lease.cycle = lease
+
+
+def leave_garbage_with_a_callback(lock):
+    def cycle():
+        return cycle
+
+    weakref.finalize(cycle, Lease, lock)
+
+
+def leave_a_generator(lock):
+    def generate():
+        try:
+            yield
+        finally:
+            Lease(lock)
+
+    cycle = [generate()]
+    next(cycle[0])
+    cycle.append(cycle)
+
+
+@pytest.mark.parametrize("leave", [leave_garbage, leave_garbage_with_a_callback, leave_a_generator])
+def test_a_collection_under_a_lock_is_tried_and_replays(leave):
+    def program():
+        lock = threading.Lock()
+        leave(lock)
+        with lock:
+            pass
+
+    result = repro.explore(program)
+    assert "the garbage collector runs" in result.explain()
+    assert repro.replay(program, result.schedule).verdict == "deadlock"
+
+
+@pytest.mark.parametrize("cure", ["an RLock", "no collector"])
+def test_each_usual_cure_passes(cure):
+    def program():
+        lock = threading.RLock() if cure == "an RLock" else threading.Lock()
+        leave_garbage(lock)
+        assert gc.isenabled()
+        if cure == "no collector":
+            gc.disable()
+        with lock:
+            pass
+        gc.enable()
+
+    result = repro.explore(program)
+    assert result.verdict == "exhausted"
+    assert "The garbage collector runs at most once" in " ".join(result.assumptions)
