@@ -170,7 +170,7 @@ def assumptions(search: Progress, session: Session, races: bool) -> tuple[str, .
     notes = [_switches(session, races)]
     if search.schedules and not search.threaded:
         notes.append("The program is meant to start no thread: it started none.")
-    notes += session.control.assumptions()
+    notes += session.control.assumptions(settings.early_timeouts)
     pruning = search.systematic.pruning if search.systematic else "off"
     if pruning == "predicted" and settings.prune:
         notes.append(

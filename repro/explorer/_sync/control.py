@@ -143,7 +143,8 @@ class Control:
             f"at {place}. Make it inside the function, with `threading` or `queue`."
         )
 
-    def assumptions(self) -> list[str]:
+    def assumptions(self, early_timeouts: bool) -> list[str]:
+        """Sentences for a result that found nothing."""
         notes = []
         if (place := self.real_locks.in_library) is not None:
             notes.append(
@@ -153,7 +154,7 @@ class Control:
             notes.append(f"No thread races with the first import of a library, such as {module}.")
         if self._collector.has_found_finalizers():
             notes.append("The garbage collector runs at most once, which counts as a preemption.")
-        if self._delays:
+        if self._delays and early_timeouts:
             notes.append(
                 f"A thread that reads the clock may be delayed by {clock.DELAY_SECONDS} s, which "
                 "counts as a preemption. Otherwise computing takes no time."

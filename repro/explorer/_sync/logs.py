@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from repro.explorer._runtime import CONTROLLED, ControlledThread, Run
+from repro.explorer._runtime import CONTROLLED, ControlledThread, Op, Run, program_frames
 from repro.explorer._sync.locks import RLock
 from repro.explorer._sync.patches import Patches, atomically
 
@@ -28,18 +28,25 @@ class LoggingLock(RLock):
         return LoggingLock in run.watched
 
     def _give(self, me: ControlledThread) -> None:
-        if me.run.steps > self.taken_at:
-            me.run.watched.add(LoggingLock)
+        if me.run.steps > self.taken_at and len(me.run.live) > 1:
+            me.run.watched.update((LoggingLock, type(self)))
         super()._give(me)
 
 
 class _ModuleLock(LoggingLock):
-    """The lock that guards the loggers. How often it is taken depends on what the process has
-    logged before, so only waiting for it is a step. A cycle through it is still found, in the
-    schedule in which the thread that waits for it comes last."""
+    """The lock that guards the loggers.
 
-    acquire = __enter__ = atomically(LoggingLock.acquire)
-    __exit__ = atomically(LoggingLock.__exit__)
+    Some functions take it or not depending on what the process has logged before, so they take no
+    step unless they must wait. They may fall within any other step. Every other caller therefore
+    first takes a step that depends on all others.
+    """
+
+    def _take(self, me: ControlledThread, blocking: bool, timeout: float) -> bool:
+        me.run.step(me, Op.EXTERNAL, me, None, None, _ModuleLock in me.run.watched)
+        return bool(atomically(super()._take)(me, blocking, timeout))
+
+    def _give(self, me: ControlledThread) -> None:
+        atomically(super()._give)(me)
 
 
 def install(patches: Patches, undo: ExitStack, module_lock: bool) -> None:
@@ -69,6 +76,12 @@ def install(patches: Patches, undo: ExitStack, module_lock: bool) -> None:
     patches.set(logging.Logger, "addHandler", _replacing(logging.Logger.addHandler))
     if module_lock:
         patches.set(logging, "_lock", _ModuleLock.standing_in_for(_logging._lock, "of logging"))
+        for owner, names in (
+            (logging, ("_addHandlerRef", "_removeHandlerRef")),
+            (logging.Logger, ("isEnabledFor", "addHandler", "removeHandler")),
+        ):
+            for name in names:
+                patches.set(owner, name, atomically(getattr(owner, name)))
 
 
 def _replacing(add: Callable[[logging.Logger, logging.Handler], None]) -> Callable[..., None]:
@@ -77,7 +90,7 @@ def _replacing(add: Callable[[logging.Logger, logging.Handler], None]) -> Callab
 
     def add_handler(logger: logging.Logger, hdlr: logging.Handler) -> None:
         if (me := CONTROLLED.get(get_ident())) is not None:
-            caller = sys._getframe(1)
+            caller = next(program_frames(sys._getframe()), sys._getframe(1))
             earlier = added.setdefault(
                 (logger.name, caller.f_code.co_filename, caller.f_lineno), []
             )

@@ -11,6 +11,7 @@ import os
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable
 from functools import partial
 from types import ModuleType
@@ -45,16 +46,26 @@ def _ours(bug: catalog.Bug, module: ModuleType, seconds: float) -> tuple[str, in
 # The peers look only at the user's own code unless told otherwise, so each is told the package.
 def _frontrun(bug: catalog.Bug, module: ModuleType, seconds: float) -> tuple[str, int]:
     package = bug.module.partition(".")[0]
-    result = importlib.import_module("frontrun").explore(
-        setup=partial(bug.test, module),
-        workers=[lambda scenario: scenario.workers[0](), lambda scenario: scenario.workers[1]()],
-        invariant=lambda scenario: scenario.holds(),
-        trace_packages=[package, f"{package}.*"],
-        max_executions=_PEER_SCHEDULES,
-        total_timeout=seconds,
-        reproduce_on_failure=0,
-    )
-    print(result.explanation)
+    scenarios: list[catalog.Scenario] = []
+
+    def set_up() -> catalog.Scenario:
+        scenarios.append(bug.test(module))
+        return scenarios[-1]
+
+    try:
+        result = importlib.import_module("frontrun").explore(
+            setup=set_up,
+            workers=[lambda each: each.workers[0](), lambda each: each.workers[1]()],
+            invariant=lambda each: each.holds(),
+            trace_packages=[package, f"{package}.*"],
+            max_executions=_PEER_SCHEDULES,
+            total_timeout=seconds,
+            reproduce_on_failure=0,
+        )
+    except Exception:  # It passes on what a worker raises.
+        traceback.print_exc()
+        return "failure", len(scenarios)
+    print(result.explanation or result.inconclusive_reason)
     verdicts = {False: "failure", True: "passed", None: "inconclusive"}
     return verdicts[result.property_holds], result.num_explored
 
@@ -82,6 +93,8 @@ _EXPLORERS = {"repro.explore": _ours, "frontrun": _frontrun, "interleave-test": 
 
 def main(name: str, explorer: str, seconds: str) -> None:
     (bug,) = (bug for bug in catalog.BUGS if bug.name == name)
+    if explorer == "frontrun":  # before the package makes any lock, as its pytest plugin does
+        importlib.import_module("frontrun._cooperative").patch_locks()
     if bug.needs_distutils:
         importlib.import_module("setuptools")  # which provides it
     module = importlib.import_module(bug.module)
