@@ -42,16 +42,18 @@ def with_pauses(
 ) -> Loop:
     """`loop`, with pauses before its items.
 
-    Nine seeds in ten hold back the items that are handed over to another thread: the loop's caller
+    Eight seeds in ten hold back the items that are handed over to another thread: the loop's caller
     then gets to its exit first, and the workers arrive one by one. Inner loops do so less often,
-    since their pauses add up. The tenth pauses any item at random, so that callers are slow too.
+    since their pauses add up. One in ten pauses any item at random, so that callers are slow too.
+    One in ten pauses only inner items, longest on other threads: an inner loop's caller then runs
+    out of items while outer ones are still queued, which is when a helping worker takes one.
 
     A pause depends on the seed and on the item's place in the nesting, never on the order in which
     threads arrive. No lock is taken, since one would order the threads that it should disturb.
     """
     here = threading.local()  # .place: the key of the running item, and the loops it has opened.
     root = _mix(seed, 0)
-    at_random = seed % 10 == 9
+    at_random, inner_only = seed % 10 == 9, seed % 10 == 4
 
     def paused_loop(n: int, body: Callable[[int], object]) -> None:
         parent, opened = getattr(here, "place", (root, 0))
@@ -74,6 +76,9 @@ def with_pauses(
             chance = own / 2**64
             if own % n >= _PAUSES_PER_LOOP:
                 pass
+            elif inner_only:
+                if parent != root:
+                    sleep((100 if threading.get_ident() == caller else 600) * 1e-6)
             elif at_random:
                 if chance > 0.5:
                     sleep((chance - 0.5) * 600e-6)

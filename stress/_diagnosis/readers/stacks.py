@@ -18,6 +18,7 @@ _LABEL = re.compile(
     r"[^\w~^]*(?:(?i:(?:current )?thread|stack|traceback)(?!ing|\w*\.)|MainThread|[\w-]+[-_]\d+$)"
 )
 _MARKED_SOURCE = re.compile(r"[│ ]*(?:-*>|❱) +(?:\d+ [│ ]*)?(\S.*?)[│ ]*")
+_NOT_SOURCE = re.compile(r"[\d│]|\(C\) |<built-in|(?:Arguments|Locals):|\(\.\.\.\)|E ")
 _DEFINITION = re.compile(r"\bdef (\w+)\(")
 _IMPORTER = re.compile(r"importlib|runpy|_pytest|pdb\.py|bdb\.py|<string>")
 
@@ -112,8 +113,14 @@ class _Scanner:
             else:
                 self._add_other(line)
         for stack in self._stacks:
-            if stack.style is syntax.GDB:
-                stack.frames = [syntax.c_frame(call) for call in stack.numbers.values()]
+            if stack.style is not syntax.GDB:
+                continue
+            stack.frames = [syntax.c_frame(call) for call in stack.numbers.values()]
+            if python := syntax.python_frames_in(stack.numbers.values()):
+                stack.header = stack.header or syntax.Header(
+                    "traceback", True, "", None, None, None
+                )
+                stack.style, stack.frames, stack.numbers = syntax.TRACEBACK, python, {}
         return self._stacks
 
     def _open(self, header: syntax.Header | None = None) -> Stack:
@@ -207,11 +214,11 @@ class _Scanner:
         lines = self._since_frame[-_MAX_FUNCTION_LINES:]
         names = (found[1] for line in lines if (found := _DEFINITION.search(line)))
         marked = (m[1] for line in lines if (m := _MARKED_SOURCE.fullmatch(self._text(line))))
-        return replace(frame, function=next(names, "<module>"), source=next(marked, None))
+        return replace(frame, function=next(names, "?"), source=next(marked, None))
 
     def _add_other(self, line: str) -> None:
         stack, text = self._stack, self._text(line)
-        if stack and stack.style and not stack.exception and self._describes_frame(stack, text):
+        if stack and stack.style and not stack.exception and self._describes_frame(stack, line):
             return
         self._since_frame.append(line)
         process = syntax.PROCESS.search(line) if "Process " in line else None
@@ -231,28 +238,37 @@ class _Scanner:
         elif stack.style is not syntax.PYTEST and self._is_damage(stack, line, text):
             stack.damaged = True
 
-    def _describes_frame(self, stack: Stack, text: str) -> bool:
-        """Add `text` to the last frame, if it is its source, a variable or its continuation."""
+    def _describes_frame(self, stack: Stack, line: str) -> bool:
+        """Add `line` to the last frame, if it is its source, a variable or its continuation."""
+        text = self._text(line)
         words = text.strip()
         if stack.style is syntax.GDB:  # gdb wraps a long frame to the terminal's width.
             number, call = next(reversed(stack.numbers.items()))
-            if is_place := not syntax.c_frame(call).file and bool(syntax.c_frame(text).file):
+            if is_place := bool(syntax.c_frame(text).file) and not syntax.c_frame(call).file:
                 stack.numbers[number] = f"{call} {words}"
             return is_place
-        frame, indent = stack.frames[-1], len(text) - len(text.lstrip())
-        if (variable := syntax.variable(words)) and len(frame.locals) < _MAX_LOCALS:
+        frame = stack.frames[-1]
+        variable = None if _INTERRUPT.match(words) else syntax.variable(words)
+        if variable and len(frame.locals) < _MAX_LOCALS:
             stack.frames[-1] = replace(frame, locals=(*frame.locals, local(*variable)))
             return True
         if frame.source or not (stack.style and stack.style.prints_source):
             return False
         if marked := _MARKED_SOURCE.fullmatch(text):
             words = marked[1]
-        elif re.match(r"[\d│]|\(C\) |<built-in|(?:Arguments|Locals):|\(\.\.\.\)|E ", words) or (
-            indent <= self._indent and not (self._indent <= 1 and _looks_like_code(words))
-        ):
+        elif _NOT_SOURCE.match(words) or not self._may_be_source(line, text):
             return False
         stack.frames[-1] = replace(frame, source=words.strip("`")[:500])
         return True
+
+    def _may_be_source(self, line: str, text: str) -> bool:
+        """Source is indented beneath its frame. Where that is lost, it must look like code."""
+        indent = len(text) - len(text.lstrip())
+        # A logger puts its prefix before only the first line of a message.
+        lacks_prefix = bool(self._prefix.pattern) and text == line
+        if indent > (0 if lacks_prefix else self._indent):
+            return True
+        return self._indent <= 1 and _looks_like_code(text.strip())
 
     def _exception(self, stack: Stack, text: str) -> str | None:
         header = stack.header

@@ -5,6 +5,7 @@ the space is optional.
 """
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from stress._diagnosis.model import DumpFrame, Local
@@ -48,9 +49,10 @@ PYTEST = _style(
     ".py:",
     rf"{_PATH}:{_LINE}(?::? in {_FUNCTION}[ │]*|: ?(?P<exception>[A-Z]\w+)?\s*)$",
 )
+# The traceback module, pytest-timeout, pystack and gdb's py-bt. Markdown swallows "<module>".
+TRACEBACK = _style("traceback", "File", rf"{_FILE}{_LINE}, ?in ?(?:{_FUNCTION}|$)")
 _STYLES = [
-    # The traceback module, pytest-timeout, pystack and gdb's py-bt.
-    _style("traceback", "File", rf"{_FILE}{_LINE}, ?in ?{_FUNCTION}"),
+    TRACEBACK,
     _style("faulthandler", "File", rf"{_FILE}{_LINE} ?in ?{_FUNCTION}"),
     # IPython and Jupyter.
     _style("traceback", "File", rf"File (?P<file>\S+):{_LINE}, in (?:[\w.<>]+\.)?{_FUNCTION}\("),
@@ -82,7 +84,7 @@ _HEADERS = [
         ("gdb", True, rf"\bThread (?:\d+\.)?{_ID} ?\((?:Thread|LWP|process) ?\w"),
         ("pystack", False, rf"Traceback for thread ?{_ID} ?(?:\((?P<short_name>.*?)\) ?)?\["),
         ("traceback", False, r"(?:Traceback|Stack) \(most ?recent ?call ?last"),
-        ("traceback", True, r"Traceback \(most ?recent ?call ?first"),
+        ("traceback", True, r"(?<!C stack trace )\(most ?recent ?call ?first"),
         ("traceback", False, r"(?<!\w)_{2,} \S.* _{2,}\s*$"),  # above a test that failed
     ]
 ]
@@ -104,6 +106,9 @@ ELISION = re.compile(
 )
 _LOCAL = re.compile(r"(\w+): (<[\w.]+ at 0x[0-9a-f]+>|None|-?[\d.]+)\s*")
 
+_PYTHON_IN_C = re.compile(
+    rf"Frame (0x[0-9a-f]+), for file (?P<file>[^,]{{1,1000}}), line {_LINE}, in {_FUNCTION}"
+)
 _PLACE = re.compile(r"(?:^|\s)(?:at ?(\S+):(\d{1,9})|from ?(\S*[/.]\S+))\s*$")
 _ARGUMENTS = re.compile(r" ?\((?:\)\s*$|\w+=|\.\.\.\)\s*$|$)")
 _LOCK_ARGUMENT = re.compile(
@@ -123,7 +128,7 @@ class Header(NamedTuple):
 
 
 def header(line: str) -> Header | None:
-    if not any(clue in line for clue in ("hread", "Stack", "Traceback", "__ ")):
+    if not any(clue in line for clue in ("hread", "Stack", "Traceback", "recent", "__ ")):
         return None
     for tool, innermost_first, pattern in _HEADERS:
         if found := pattern.search(line[:_MAX_PYTHON_LINE]):
@@ -173,6 +178,12 @@ def c_frame(call: str) -> DumpFrame:
     if place is None:
         return DumpFrame(function, "", None, variables)
     return DumpFrame(function, place[1] or place[3], int(place[2]) if place[2] else None, variables)
+
+
+def python_frames_in(calls: Iterable[str]) -> list[DumpFrame]:
+    """The Python frames that gdb names within C frames, as it does up to Python 3.10."""
+    named = {found[1]: found for call in calls if (found := _PYTHON_IN_C.search(call))}
+    return [python_frame(found) for found in named.values()]
 
 
 def variable(text: str) -> tuple[str, str] | None:

@@ -83,7 +83,10 @@ def _joined(lines: list[str], width: int) -> Iterator[str]:
         if not (full or word_moved or cut_frame) or _begins_anew(line, whole):
             continues = False
         elif syntax.is_complete(whole):  # Only the end of its last word can be missing.
-            continues = full and bool(_WORD_END.fullmatch(line))
+            nameless = whole.rstrip().endswith(" in")
+            continues = (full or nameless) and bool(
+                _WORD_END.fullmatch(line.lstrip() if nameless else line)
+            )
         else:
             continues = len(whole) < _MAX_LINE
         if continues:

@@ -22,7 +22,7 @@ _BLOCKING_LINE = re.compile(r"\.acquire\(|[hH]andle\.join\(|_lock\.__enter__\(")
 _THREAD_FRAME = re.compile(r"_bootstrap(?:_inner)?$|^start_thread$|^_*clone3?$|thread_proxy|_M_run")
 _NAME = re.compile(
     r"""["'](\w[^"']*)["']|\b(MainThread|Thread-\d+(?: \(\w+\))?|[A-Za-z][\w.-]*[-_]\d+)\b"""
-    r"|Thread(?::|\() ?([A-Za-z][\w-]*)"
+    r"|(?:Thread:|Thread\(|name[=:]) ?([A-Za-z][\w-]*)"
 )
 _ACTIVITIES = [
     ("sleep", r"sleep"),
@@ -177,7 +177,9 @@ def _name(stack: Stack) -> str | None:
     if stack.header and stack.header.name:
         return stack.header.name
     found = _NAME.search(stack.label)
-    return found and next(filter(None, found.groups()))
+    name = found and next(filter(None, found.groups()))
+    # A logger may add the name of the thread that printed the stacks.
+    return None if name == "MainThread" and _is_other_thread(stack) else name
 
 
 def _may_be_main(stack: Stack) -> bool:
@@ -196,7 +198,8 @@ def _main(tool: str, stacks: list[Stack]) -> Stack | None:
         if _name(stack) == "MainThread" or is_first or stack.exception:
             return stack
     # Failing that, the oldest thread comes last.
-    last = [s for s in stacks[-1:] if tool != "py-spy" and not _is_other_thread(s)]
+    numbered = tool == "py-spy" or (tool in ("gdb", "py-bt") and _ident(stacks[-1]))
+    last = [] if numbered or _is_other_thread(stacks[-1]) else stacks[-1:]
     return next(
         (stack for stack in reversed(stacks) if _may_be_main(stack)), next(iter(last), None)
     )

@@ -164,7 +164,7 @@ def test_bad_input_is_refused(in_process, args, word):
 
 @pytest.mark.slow
 def test_a_helping_worker_that_wants_its_own_lock_is_caught(stress):
-    options = ["--runtime", "helping", "--workload", "locked", "--until-hang"]
+    options = ["--runtime", "helping", "--workload", "locked", "--until-hang", "--runs", 1000]
     (group,) = groups(stress.json("run", *options, status=1))
     assert (group["kind"], group["diagnosis"]["cause"]) == ("hang", "lock-cycle")
 

@@ -133,3 +133,23 @@ def test_a_cut_never_changes_the_cause_silently(name):
     whole = answer(text)
     cuts = damage.cuts(text, step=211)
     assert [cut for cut, part in cuts if damage.changes_silently(whole, part)] == []
+
+
+def test_python_frames_that_gdb_names_inside_c_frames():
+    frame = "(f=Frame 0x7f, for file /usr/lib/python3.8/threading.py, line 1388, in _shutdown ())"
+    text = f"#0  0x1 in call_function {frame}\n#1  0x2 in _PyEval_EvalFrameDefault {frame}\n"
+    assert answer(text) == ("exit-join", True, [(True, [("_shutdown", 1388)])])
+
+
+def test_a_logger_that_stamps_only_the_first_line_of_each_message():
+    text = sample("app.print-stack.txt")
+    stamp = "[10:00:01|  INFO] "
+    label = f"{stamp}Thread ident=0x7f01 name=crawl [app|MainThread]\n{stamp}"
+    text = re.sub(r"(?m)^.* in _bootstrap$", lambda root: label + root[0], text, count=1)
+    (dump,) = diagnose(text).dumps
+    assert [(t.name, t.main) for t in dump.threads][::2] == [("crawl", False), ("MainThread", True)]
+
+
+def test_a_traceback_from_which_markdown_took_the_module_and_the_indentation():
+    text = sample("app.ctrl-c.txt")
+    assert answer(re.sub(r"(?m)^ +|<module>", "", text)) == answer(text)
