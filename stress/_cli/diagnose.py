@@ -4,12 +4,10 @@ import click
 
 from repro._commands import json_option, print_json
 from repro._support import InputError, printable
-from stress._diagnosis import Diagnosis
-from stress._diagnosis.live import examine_tree
-from stress._diagnosis.readers import MAX_MEGABYTES, read_file
+from stress import _diagnosis
 
 
-@click.command(epilog=f"A file may be up to {MAX_MEGABYTES} MiB.")
+@click.command(epilog=f"A file may be up to {_diagnosis.MAX_MEGABYTES} MiB.")
 @click.argument("target", metavar="PID|FILE")
 @json_option
 def diagnose(target: str, as_json: bool) -> int:
@@ -21,15 +19,13 @@ def diagnose(target: str, as_json: bool) -> int:
 
     The exit status is 0 if the program is running, and 1 if it hangs.
     """
+    is_pid = target.isascii() and target.isdigit() and len(target) < 100
     try:
-        if target.isascii() and target.isdigit() and len(target) < 100:
-            diagnosis = examine_tree(int(target))
-        else:
-            diagnosis = Diagnosis(read_file(target))
+        diagnosis = _diagnosis.diagnose(int(target) if is_pid else target)
     except InputError as error:
         raise InputError(printable(str(error))) from None
     if as_json:
-        print_json(diagnosis.to_json())
+        print_json(diagnosis.to_dict())
     else:
         click.echo(diagnosis.explain())
     return 0 if diagnosis.cause == "running" else 1

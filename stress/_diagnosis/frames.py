@@ -3,6 +3,7 @@
 import functools
 import re
 
+from stress._diagnosis.libraries import PACKAGES
 from stress._diagnosis.model import DumpFrame, Thread
 from stress._diagnosis.own_frames import current_name
 
@@ -13,7 +14,6 @@ _SHORT = (
 )
 _KNOWN = re.compile(rf"(?:^|/)((?:{_SHORT})|taskgroup/(?:llvm/|_)[\w/]*\.py$)")
 _STANDARD = re.compile(r"(?:^|/)(?:lib(?:64)?/python[\d.]+t?|Lib)/(?!(?:site|dist)-packages/)(.+)")
-_INSTALLED = re.compile(r"/(?:site|dist)-packages/|/bin/[^/.]+$")
 _WRAPPERS = re.compile(
     r"(?:^|[/\\])(?:stress[/\\]_campaign[/\\]|repro[/\\](?:_|_catalog[/\\])runtimes\.py$)"
 )
@@ -33,23 +33,39 @@ def where(frame: DumpFrame) -> tuple[str, str]:
     return _module(frame.file) or "", frame.function.rpartition(".")[2]
 
 
-def library_calls(thread: Thread) -> list[tuple[str, str]]:
-    """The library's frames on top of the stack, innermost first, down to anyone else's."""
-    calls = []
-    for frame in thread.frames:
-        if not where(frame)[0]:
-            break
-        calls.append(where(frame))
-    return calls
+def qualified(frame: DumpFrame) -> tuple[str, str]:
+    """Like `where`, but an installed package's module is named too."""
+    module, function = where(frame)
+    return module or _package_module(frame.file), function
 
 
-def find(thread: Thread, module: str, function: str) -> DumpFrame | None:
-    return next((frame for frame in thread.frames if where(frame) == (module, function)), None)
+@functools.lru_cache(maxsize=4096)
+def _package_module(file: str) -> str:
+    path = file.replace("\\", "/")
+    *before, inside = re.split(r"/(?:site|dist)-packages/", path)
+    if before or inside.partition("/")[0] in PACKAGES:
+        return inside.removesuffix(".py").replace("/", ".")
+    return "__main__" if re.search(r"/bin/[^/.]+$", path) else ""
 
 
-def user_frame(thread: Thread) -> DumpFrame | None:
-    """The innermost frame of the user's own code, or failing that, of an installed package."""
-    outside = [frame for frame in thread.frames if not where(frame)[0]]
-    outside = [frame for frame in outside if not _WRAPPERS.search(frame.file)] or outside
-    own = (frame for frame in outside if not _INSTALLED.search(frame.file.replace("\\", "/")))
-    return next(own, outside[0] if outside else None)
+def is_users(frame: DumpFrame) -> bool:
+    """Whether the frame is neither a library's nor that of a wrapper of ours."""
+    return not qualified(frame)[0] and not _WRAPPERS.search(frame.file)
+
+
+def own_stack(thread: Thread) -> tuple[DumpFrame, ...]:
+    """The thread's frames, without those that a forked process copied from its parent."""
+    for index, frame in enumerate(thread.frames):
+        if where(frame) == ("multiprocessing.process", "_bootstrap"):
+            return thread.frames[: index + 1]
+    return thread.frames
+
+
+def user_frames(thread: Thread) -> list[DumpFrame]:
+    """The user's own frames, innermost first, or failing that, an installed package's."""
+    outside = [frame for frame in own_stack(thread) if not where(frame)[0]]
+    return (
+        [frame for frame in outside if is_users(frame)]
+        or [frame for frame in outside if not _WRAPPERS.search(frame.file)]
+        or outside
+    )

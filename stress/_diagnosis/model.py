@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+ANY_CALL = "*"  # in `FrameCode.calls`: a call whose effect is unknown
+
 
 @dataclass(frozen=True)
 class Local:
@@ -9,6 +11,7 @@ class Local:
     addr: int | None = None  # the object's id
     type: str | None = None
     value: str | None = None  # may be a secret: never shown, and saved only on request
+    owner: int | None = None  # of a lock, by the probe: an RLock's thread, or 0 if it is free
 
 
 @dataclass(frozen=True)
@@ -16,8 +19,25 @@ class LockUse:
     """A lock, semaphore or other context manager, where a frame holds it or asks for it."""
 
     name: str  # as the source spells it, such as "self.lock"
-    key: str  # equal for uses of one object, within a process
+    key: str  # equal for uses of one object, within a process; "" if the object is unknown
     line: int | None = None  # where it is taken
+    type: str | None = None
+    owner: int | None = None  # as in `Local`
+    certain: bool = True  # false if the frame may stand before or after it on the same line
+    timed: bool = False
+    paired: bool = True  # the function that takes it also releases it
+
+
+@dataclass(frozen=True)
+class FrameCode:
+    """What the source of a frame's function says. Objects go by the last part of their names."""
+
+    calls: tuple[str, ...] = ()  # those ahead that can end a wait, as "jobs.put"; or ANY_CALL
+    endless: bool = False  # it stands in a loop that it never leaves
+    subject: str | None = None  # the object on which its line waits
+    submits: tuple[str, ...] = ()  # the work that its line waits for, as "pool:function"
+    runs_in: tuple[str, ...] = ()  # the pools to which its file submits the function
+    serves: str | None = None  # the queue from which it takes one item after another
 
 
 @dataclass(frozen=True)
@@ -27,6 +47,9 @@ class DumpFrame:
     line: int | None = None
     locals: tuple[Local, ...] = ()
     source: str | None = None  # the text of its line, if the dump printed that
+    holds: tuple[LockUse, ...] = ()
+    wants: tuple[LockUse, ...] = ()  # it is in the act of taking one of these
+    code: FrameCode | None = None  # None for a library's frame, and where the source is missing
 
     def local(self, name: str) -> Local | None:
         return next((local for local in self.locals if local.name == name), None)
@@ -78,6 +101,12 @@ class Thread:
     moved: bool = False  # it ran while we watched
     pool: int | None = None
     wait: ObservedWait | None = None
+    shared: bool = False  # it waits on a lock that other processes can release
+    child: int | None = None  # the process whose end it waits for
+    reads: int | None = None  # the inode of the pipe from which it is blocked in reading
+    writes: int | None = None  # or to which it is blocked in writing
+    expected: bool = False  # it is inside `stress.expected_wait()`
+    observer: bool = False  # it is the thread that asked for this diagnosis
 
 
 @dataclass(frozen=True)
@@ -92,3 +121,13 @@ class Dump:
     standstill: bool = False  # a campaign saw all its processes wait, on nothing outside them
     # Threads or frames may be missing, as from a dump that was cut off. `notes` says why.
     incomplete: bool = False
+    parent: int | None = None
+    children: tuple[int, ...] | None = None  # None if unknown
+    forked: bool = False  # it was forked, and has not started another program since
+    # The pipes of which it has an end open, by inode, but for those that lead out of the tree.
+    readable: tuple[int, ...] = ()
+    writable: tuple[int, ...] = ()
+    native_alive: bool = False  # a thread that runs no Python sleeps or waits for input
+    listens: bool = False  # it has a listening socket
+    handles_signals: bool = False  # it expects SIGTERM, SIGHUP or Ctrl-C
+    signal_only_wakes: bool = False  # and its source has a handler that does not exit

@@ -14,6 +14,7 @@ import psutil
 from repro._support import InputError
 from stress._diagnosis.model import Dump
 from stress._diagnosis.readers import read_py_spy_json
+from stress._probe import kernel
 
 _SECONDS = 30
 _ALLOW = (
@@ -22,8 +23,9 @@ _ALLOW = (
     " these."
 )
 _WRONG_LINES = (
-    "Line numbers are left out: py-spy reads them wrongly from a free-threaded Python 3.14 unless"
-    " it runs with -X tlbc=0 or PYTHON_TLBC=0."
+    "Other threads than the main one have no line numbers, so the locks that they hold are unknown:"
+    " py-spy reads lines wrongly from a free-threaded Python 3.14 unless it runs with -X tlbc=0 or"
+    " PYTHON_TLBC=0."
 )
 
 
@@ -41,26 +43,31 @@ def find() -> str | None:
     return shutil.which("py-spy", path=ours) or shutil.which("py-spy")
 
 
-def dump(pid: int) -> Dump:
+def dump(pid: int, *, pause: bool = True) -> Dump:
+    """The stacks of a process. A `pause` wakes every thread; without one, reading may fail."""
     program = find()
     if program is None:
         raise Unreadable("py-spy was not found: install it with `pip install 'py-spy>=0.4.4'`")
-    output = _run(program, pid)
+    output = _run(program, pid, pause)
     try:
         found, *_ = read_py_spy_json(json.loads(output))
     except (ValueError, InputError):
         raise Unreadable(f"py-spy found no thread in process {pid}") from None
     if not _has_thread_local_bytecode(pid):
         return found
+    # The first thread runs the original bytecode, and each other thread a copy of its own.
     threads = (
-        replace(thread, frames=tuple(replace(frame, line=None) for frame in thread.frames))
+        thread
+        if thread.main and not kernel.process_flags(pid)[0]
+        else replace(thread, frames=tuple(replace(frame, line=None) for frame in thread.frames))
         for thread in found.threads
     )
     return replace(found, threads=tuple(threads), notes=(_WRONG_LINES,))
 
 
-def _run(program: str, pid: int) -> str:
-    for options in (["--locals"], []):  # one variable that it cannot decode fails the whole dump
+def _run(program: str, pid: int, pause: bool) -> str:
+    # One variable that it cannot decode fails the whole dump.
+    for options in (["--locals"], []) if pause else (["--locals", "--nonblocking"],):
         try:
             done = subprocess.run(
                 [program, "dump", "--json", *options, "--pid", str(pid)],
@@ -83,10 +90,10 @@ def _run(program: str, pid: int) -> str:
 
 
 def _binaries(pid: int) -> str:
+    """Text that holds the paths of a process's executable and libraries, each at a line's end."""
     try:
-        process = psutil.Process(pid)
-        mapped = process.memory_maps() if hasattr(process, "memory_maps") else []
-        return "\n".join([process.exe(), *(region.path for region in mapped)])
+        executable = psutil.Process(pid).exe()
+        return f"{executable}\n{kernel.read(f'/proc/{pid}/maps') if kernel.tasks(pid) else ''}"
     except (psutil.Error, OSError):
         return ""
 

@@ -3,29 +3,53 @@
 import hashlib
 import re
 import textwrap
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from repro._support import printable
-from stress._diagnosis import evidence
-from stress._diagnosis.causes import Finding, Process, names
-from stress._diagnosis.model import Dump, DumpFrame, Place
-from stress._diagnosis.python_status import AWAITED
+from stress._diagnosis import evidence, listing
+from stress._diagnosis.analysis import Analysis, Hang, describe, describe_running
+from stress._diagnosis.model import Dump, DumpFrame
 from stress._diagnosis.status import State, ThreadStatus
 
-_MAX_LINES = 30  # of threads, for each process
-_DOING = {  # one thread, and several
-    State.RUNNING: ("runs", "run"),
-    State.SLEEPING: ("sleeps", "sleep"),
-    State.IO: ("waits for I/O", "wait for I/O"),
-    State.CHILD: ("waits for another process", "wait for another process"),
-    State.LOOP: ("runs an idle event loop", "run idle event loops"),
-    State.IDLE: ("is idle", "are idle"),
-    State.WAITING: ("waits", "wait"),
-    State.UNKNOWN: ("stands", "stand"),
-}
+_MAX_EXPLAINED = 10
+
+
+class SourceLine(NamedTuple):
+    """A line of the user's program."""
+
+    file: str
+    line: int
+
+
+@dataclass(frozen=True)
+class HangFinding:
+    """One set of stuck threads, as an item of `Diagnosis.findings`.
+
+    Attributes:
+        kind: What is wrong, such as "lock-cycle". The manual lists the kinds.
+        certainty: "proved" or "inferred".
+        summary: One line that says who waits for what.
+        threads: The names of the threads that make the hang, without those that wait for them.
+        cure: What to change, or None if the evidence does not say.
+        lines: The lines that wait, their callers, and those that hold; each with `file` and `line`.
+        may_end: Whether the wait can still end by itself, by a timeout or by input.
+        alternatives: What else could explain the evidence. Empty if the finding is proved.
+
+    Example:
+        >>> for finding in stress.diagnose().findings:
+        ...     print(finding.kind, [f"{at.file}:{at.line}" for at in finding.lines])
+    """
+
+    kind: str
+    certainty: str
+    summary: str
+    threads: tuple[str, ...]
+    cure: str | None
+    lines: tuple[SourceLine, ...]
+    may_end: bool
+    alternatives: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -35,54 +59,131 @@ class StuckSet:
     threads: frozenset[tuple[int | None, int]]  # each as (pid, thread id)
     proved: bool
     blocks_main: bool  # a main thread is among them or waits for them
-    bars_exit: bool  # so does a main thread, or another that exit would wait for
 
 
 class Diagnosis:
-    """The cause of a hang. Of several processes, the one with the most telling cause decides."""
+    """What `stress.diagnose` found in a process and its descendants, or in a saved dump.
+
+    It depends on the dumps alone, so saved evidence gives the same answer.
+
+    Attributes:
+        findings: A `HangFinding` for each stuck set of threads, the worst first. Empty if healthy.
+        cause: From the worst finding: "pool-starvation", "lock-cycle", "wait-cycle", "exit-join"
+            or "blocked". It is "running" if there is none, or if each can still end by itself.
+        certainty: "proved" or "inferred".
+        summary: The cause in one line.
+        notes: The limits of this look, such as a process that could not be read.
+
+    Example:
+        >>> found = stress.diagnose()
+        >>> if found.cause != "running":
+        ...     print(found.explain())
+    """
 
     def __init__(self, dumps: Sequence[Dump]) -> None:
         self.dumps = tuple(dumps)
-        busy = [Process(dump).at_work for dump in dumps]
-        self._processes = [Process(d, sum(busy) > b) for d, b in zip(dumps, busy, strict=True)]
-        self._process, self._finding = min(
-            ((process, process.conclude()) for process in self._processes), key=_rank
-        )
-        finding = self._finding
-        self.cause = finding.cause
-        self.certainty = "inferred" if finding.alternatives else "proved"
-        self.summary = printable(finding.summary)
+        self._analysis = analysis = Analysis(dumps)
+        self.findings = [self._finding(hang) for hang in analysis.hangs]
+        self._worst = next((hang for hang in analysis.hangs if not hang.may_end), None)
+        if self._worst is None:
+            self._process, self._advice = describe_running(analysis)
+        else:
+            culprits = (analysis.process_of[s] for s in self._worst.culprits)
+            self._process = next(culprits, analysis.processes[0])
+            self._advice = describe(self._worst, analysis)
+        self.cause = self._worst.cause if self._worst else "running"
+        self.certainty = "inferred" if self._advice.alternatives else "proved"
+        self.summary = printable(self._advice.summary)
+        if self.findings and self._worst is None:
+            self.summary = f"{self.findings[0].summary}; that can still end by itself"
         self.notes = tuple(dict.fromkeys(printable(n) for dump in dumps for n in dump.notes))
-        # Whether the proof covers the main thread, so that the process can never end by itself.
-        self.main_is_stuck = any(
-            s.thread.main and s.thread.id in finding.stuck for s in self._process.stances
-        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.dumps,)
+
+    def __repr__(self) -> str:
+        return f"<Diagnosis {self.cause} ({self.certainty}): {self.summary}>"
+
+    def explain(self) -> str:
+        """The whole report as text: who waits for whom, other explanations, and the cure.
+
+        It shows no variable's value, and control characters are escaped.
+        """
+        analysis, worst = self._analysis, self._worst
+        lines = [f"{worst.kind if worst else self.cause} ({self.certainty}): {self.summary}"]
+        culprits = {s for hang in analysis.hangs for s in hang.culprits}
+        for process in sorted(analysis.processes, key=lambda process: process is not self._process):
+            if process.statuses:
+                pid = process.dump.pid
+                lines += ["", f"Threads of process {pid}:" if pid else "Threads:"]
+                listed = listing.thread_lines(process, analysis, culprits)
+                lines += [f"  {printable(line)}" for line in listed]
+        others = [_in_brief(finding) for finding in self.findings[bool(worst) :]]
+        if len(others) > _MAX_EXPLAINED:
+            others[_MAX_EXPLAINED:] = [f"... and {len(others) - _MAX_EXPLAINED} more"]
+        for title, paragraphs in [
+            ("Other explanations:", self._advice.alternatives),
+            ("Cure:", [self._advice.cure] if self._advice.cure else []),
+            ("Other findings:" if worst else "Findings:", others),
+            ("Notes:", self.notes),
+        ]:
+            lines += _section(title, paragraphs)
+        return "\n".join(lines)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report as plain data: what `taskgroup-stress diagnose --json` prints."""
+        return {
+            "cause": self.cause,
+            "certainty": self.certainty,
+            "summary": self.summary,
+            "explanation": self.explain(),
+            "alternatives": list(self._advice.alternatives),
+            "cure": self._advice.cure,
+            "notes": list(self.notes),
+            "signature": self.signature,
+            "findings": [
+                {
+                    **vars(finding),
+                    "threads": list(finding.threads),
+                    "lines": [line._asdict() for line in finding.lines],
+                    "alternatives": list(finding.alternatives),
+                }
+                for finding in self.findings
+            ],
+            "threads": [
+                {
+                    "pid": process.dump.pid,
+                    "id": s.thread.id,
+                    "name": s.name,
+                    "state": s.state.value,
+                    "waits_for": listing.waits_for(s, self._analysis) if s.awaits else None,
+                    "pool": s.member.label if s.member else None,
+                    "at": _frame_json(s.site) if s.site else None,
+                    "frames": [_frame_json(frame) for frame in s.thread.frames],
+                }
+                for s, process in self._analysis.process_of.items()
+            ],
+        }
+
+    def evidence(self, keep_locals: bool = False) -> dict[str, Any]:
+        """JSON from which `diagnose FILE` gives this diagnosis again. Other keys may be added.
+
+        The values of variables, which may be secrets, are left out unless `keep_locals` is true.
+        """
+        return evidence.save(self.dumps, keep_locals)
 
     @property
-    def stuck_threads(self) -> frozenset[int]:
-        """The ids of the threads that are proved never to go on."""
-        return self._finding.stuck
+    def signature(self) -> str:
+        """Equal for hangs with the same cause at the same lines, whichever threads got there."""
+        sites = {
+            (s.awaits or "", re.split(r"[/\\]", s.site.file)[-1], s.site.line or 0)
+            if s.site
+            else (s.awaits or "", "", 0)
+            for s in (self._worst.culprits if self._worst else ())
+        }
+        return hashlib.sha256(ascii((self.cause, sorted(sites))).encode()).hexdigest()[:12]
 
-    @property
-    def stuck_sets(self) -> frozenset[StuckSet]:
-        """The hangs that are certain enough to end a run for, whatever the other threads do."""
-        finding = self._finding
-        if not finding.lasting:
-            return frozenset()
-        threads = frozenset((self.pid, s.thread.id) for s in finding.culprits)
-        bars_exit = self.main_is_stuck or not all(s.thread.daemon for s in finding.culprits)
-        return frozenset([StuckSet(threads, bool(finding.stuck), self.main_is_stuck, bars_exit)])
-
-    @property
-    def all_blocked(self) -> bool:
-        """Whether every thread of every process is idle, or waits with no timeout for another."""
-        statuses = [s for process in self._processes for s in process.stances]
-        waiting = (State.WAITING, State.CHILD) if len(self.dumps) > 1 else (State.WAITING,)
-        return (
-            not any(dump.native_busy or dump.incomplete for dump in self.dumps)
-            and any(s.state is State.WAITING for s in statuses)
-            and all(s.state is State.IDLE or (s.state in waiting and not s.timed) for s in statuses)
-        )
+    # The rest is for campaigns, the pytest plugin and the watchdog.
 
     @property
     def pid(self) -> int | None:
@@ -92,140 +193,84 @@ class Diagnosis:
     @property
     def at_work(self) -> bool:
         """Whether any thread is on a processor."""
-        return any(s.state is State.RUNNING for p in self._processes for s in p.stances)
+        return any(s.state is State.RUNNING for s in self._analysis.process_of)
 
     @property
-    def cycle_that_bars_exit(self) -> object:
-        """True if the probe saw threads that exit needs wait in a cycle, with no timeout.
-
-        The value stays equal while the same threads do, and the main one stays in its function.
-        """
-        culprits = self._finding.culprits
-        if not self._finding.lasting or all(s.thread.daemon for s in culprits):
-            return None
-        main = [s.site.function for s in self._process.stances if s.thread.main and s.site]
-        return self.pid, [s.thread.id for s in culprits], main
+    def stuck_threads(self) -> frozenset[int]:
+        """The ids of the threads of process `pid` that are proved never to go on."""
+        stuck = self._analysis.proved_stuck
+        return frozenset(s.thread.id for s in self._process.statuses if s in stuck)
 
     @property
-    def signature(self) -> str:
-        """Equal for hangs with the same cause at the same lines, whichever threads got there."""
-        sites = {
-            (s.awaits or "", re.split(r"[/\\]", s.site.file)[-1], s.site.line or 0)
-            if s.site
-            else (s.awaits or "", "", 0)
-            for s in self._finding.culprits
-        }
-        return hashlib.sha256(ascii((self.cause, sorted(sites))).encode()).hexdigest()[:12]
+    def main_is_stuck(self) -> bool:
+        """Whether the proof covers the main thread, so that the process can never end by itself."""
+        return self._process.main in self._analysis.proved_stuck
 
-    def explain(self) -> str:
-        """Who waits for whom, other explanations and the cure. Control characters are escaped."""
-        finding = self._finding
-        lines = [f"{self.cause} ({self.certainty}): {self.summary}"]
-        for process in sorted(self._processes, key=lambda process: process is not self._process):
-            if process.stances:
-                pid = process.dump.pid
-                lines += ["", f"Threads of process {pid}:" if pid else "Threads:"]
-                lines += [f"  {printable(line)}" for line in _thread_lines(process)]
-        for title, paragraphs in [
-            ("Other explanations:", finding.alternatives),
-            ("Cure:", [finding.cure] if finding.cure else []),
-            ("Notes:", self.notes),
-        ]:
-            if paragraphs:
-                lines += ["", title]
-            for paragraph in paragraphs:
-                first = "  - " if len(paragraphs) > 1 else "  "
-                lines += textwrap.wrap(
-                    printable(paragraph),
-                    98,
-                    initial_indent=first,
-                    subsequent_indent=" " * len(first),
-                    break_long_words=False,
-                    break_on_hyphens=False,
-                )
-        return "\n".join(lines)
+    @property
+    def stuck_sets(self) -> frozenset[StuckSet]:
+        """The hangs that are certain enough to end a run for, whatever the other threads do."""
+        analysis, found = self._analysis, set()
+        for hang in analysis.hangs:
+            if hang.is_cycle and not hang.may_end:
+                waiters = analysis.waiting_for(hang.culprits)
+                main = any(s.thread.main for s in waiters)
+                if hang.proved or all(analysis.waits[s].seen for s in hang.culprits):
+                    found.add(StuckSet(self._ids(hang.culprits), hang.proved, main))
+        return frozenset(found)
 
-    def to_json(self) -> dict[str, Any]:
-        finding = self._finding
-        return {
-            "cause": self.cause,
-            "certainty": self.certainty,
-            "summary": self.summary,
-            "explanation": self.explain(),
-            "alternatives": list(finding.alternatives),
-            "cure": finding.cure,
-            "notes": list(self.notes),
-            "signature": self.signature,
-            "threads": [
-                {
-                    "pid": process.dump.pid,
-                    "id": s.thread.id,
-                    "name": s.name,
-                    "state": s.state.value,
-                    "waits_for": _awaited(s, process) if s.awaits else None,
-                    "pool": s.member.label if s.member else None,
-                    "at": _frame_json(s.site) if s.site else None,
-                    "frames": [_frame_json(frame) for frame in s.thread.frames],
-                }
-                for process in self._processes
-                for s in process.stances
-            ],
-        }
+    @property
+    def all_blocked(self) -> bool:
+        """Whether every thread of every process is idle, or waits for what none of them can do."""
+        active = [s for process in self._analysis.processes for s in process.active]
+        return bool(active) and self._analysis.stuck.issuperset(active)
 
-    def evidence(self, keep_locals: bool = False) -> dict[str, Any]:
-        """JSON from which `diagnose FILE` gives this diagnosis again. Other keys may be added."""
-        return evidence.save(self.dumps, keep_locals)
+    @property
+    def culprits(self) -> list[frozenset[tuple[int | None, int]]]:
+        """For each of `findings`, its threads as (pid, thread id)."""
+        return [self._ids(hang.culprits) for hang in self._analysis.hangs]
+
+    def awaited_by(self, thread_ids: Iterable[int]) -> frozenset[int]:
+        """The threads of the first process that these are known to wait for, directly or not."""
+        process = self._analysis.processes[0]
+        waiters = {process.by_id[ident] for ident in thread_ids if ident in process.by_id}
+        return frozenset(s.thread.id for s in self._analysis.awaited_by(waiters) - waiters)
+
+    def _ids(self, threads: Iterable[ThreadStatus]) -> frozenset[tuple[int | None, int]]:
+        return frozenset((self._analysis.process_of[s].dump.pid, s.thread.id) for s in threads)
+
+    def _finding(self, hang: Hang) -> HangFinding:
+        advice = describe(hang, self._analysis)
+        lines = dict.fromkeys(listing.lines_of(hang.culprits, self._analysis))
+        return HangFinding(
+            hang.kind,
+            "proved" if hang.proved else "inferred",
+            printable(advice.summary),
+            tuple(s.name for s in hang.culprits),
+            advice.cure,
+            tuple(SourceLine(file, line) for file, line in lines if line),
+            hang.may_end,
+            tuple(advice.alternatives),
+        )
 
 
-def _rank(pair: tuple[Process, Finding]) -> tuple[int, bool]:
-    process, finding = pair
-    if finding.cause == "running":
-        # A process at work may be what a blocked one waits for; one that only waits is not.
-        return 3 if process.at_work else 5, not process.stances
-    rank = {"exit-join": 2, "blocked": 4}.get(finding.cause, 1 if finding.alternatives else 0)
-    return rank, finding.cause != "pool-starvation"
+def _in_brief(finding: HangFinding) -> str:
+    return f"{finding.kind} ({finding.certainty}): {finding.summary}. {finding.cure or ''}"
+
+
+def _section(title: str, paragraphs: Sequence[str]) -> Iterator[str]:
+    if paragraphs:
+        yield from ["", title]
+    for paragraph in paragraphs:
+        first = "  - " if len(paragraphs) > 1 else "  "
+        yield from textwrap.wrap(
+            printable(paragraph),
+            98,
+            initial_indent=first,
+            subsequent_indent=" " * len(first),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
 
 
 def _frame_json(frame: DumpFrame) -> dict[str, Any]:
     return {"function": frame.function, "file": frame.file, "line": frame.line}
-
-
-def _thread_lines(process: Process) -> list[str]:
-    groups = defaultdict(list)
-    for s in process.stances:
-        rest = ""
-        if s.site:
-            place = f"{s.site.file}:{s.site.line}" if s.site.line else s.site.file
-            rest = f" at {place} in {s.site.function}" if place else f" in {s.site.function}"
-        if s.awaits:
-            rest += f" for {_awaited(s, process)}" + (", with a timeout" if s.timed else "")
-        groups[s.state, rest].append(s)
-    lines = [
-        f"{names(group)} {_DOING[state][len(group) > 1]}{rest}"
-        for (state, rest), group in sorted(groups.items(), key=lambda g: g[0][0] != State.WAITING)
-    ]
-    if len(lines) > _MAX_LINES:
-        lines[_MAX_LINES:] = [f"... and {len(lines) - _MAX_LINES} more lines; --json has them all"]
-    return lines
-
-
-def _awaited(stance: ThreadStatus, process: Process) -> str:
-    assert stance.awaits is not None
-    thing, wait = AWAITED[stance.awaits], stance.thread.wait
-    if wait is None:
-        return thing
-    places = set(wait.places)
-    threads = [process.by_id[p.thread] for p in wait.places if p.thread in process.by_id]
-    threads.sort(key=lambda s: s.name)
-    if stance.awaits in ("thread", "exit") and threads:
-        return thing.replace("a thread", names(threads)).replace("other threads", names(threads))
-    parts = []
-    for pool in process.dump.pools:
-        if Place(pool=pool.id) in places:
-            workers = (s for s in process.stances if s.thread.pool == pool.id and s.member)
-            label = next((s.member.label for s in workers if s.member), "a pool")
-            own = pool.id == stance.thread.pool
-            parts.append("queued in the waiter's own pool" if own else f"queued in {label}")
-    if threads:
-        parts.append(f"{'held by' if stance.awaits == 'lock' else 'running on'} {names(threads)}")
-    return f"{thing}, {' and '.join(parts)}" if parts else thing

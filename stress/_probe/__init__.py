@@ -5,7 +5,8 @@ name and on any Python from 3.7. So they use relative imports, and import nothin
 interpreter lacks: a program may shadow or patch any other module, `threading` included.
 """
 
-from .client import ask, environment
-from .snapshot import THREAD_NAME
+from . import kernel
+from .client import DIRECTORY_VARIABLE, ask, environment
+from .snapshot import THREAD_NAME, take
 
-__all__ = ["THREAD_NAME", "ask", "environment"]
+__all__ = ["DIRECTORY_VARIABLE", "THREAD_NAME", "ask", "environment", "kernel", "take"]

@@ -15,6 +15,9 @@ _CALLS = {
     "x86_64": ("202", ("35", "230", "219"), ("61", "247"), ("0", "1", "19", "20")),
     "aarch64": ("98", ("101", "115", "128"), ("260", "95"), ("63", "64", "65", "66")),
 }.get(os.uname().machine if hasattr(os, "uname") else "")
+_FUTEX_PRIVATE = 0x80
+_PF_FORKNOEXEC = 0x40
+_TERM_OR_HUP = 1 << 14 | 1 << 0
 
 
 def read(path: str) -> str:
@@ -83,6 +86,59 @@ def file_in_use(pid: int | str, task: int) -> str | None:
         return readlink(f"/proc/{pid}/task/{task}/fd/{int(call[1], 16)}")
     except OSError:
         return None
+
+
+def blocked_on(pid: int | str, task: int | None) -> dict[str, int]:
+    """What a system call names: a `shared` lock, a `child`, or a pipe it `reads` or `writes`."""
+    call = _call(pid, task)
+    if _CALLS is None or len(call) < 5:
+        return {}
+    futex, _, (wait4, waitid), transfers = _CALLS
+    first, second = int(call[1], 16) & 0xFFFFFFFF, int(call[2], 16) & 0xFFFFFFFF
+    if call[0] == futex:
+        return {"shared": not second & _FUTEX_PRIVATE}
+    if call[0] == wait4 or (call[0] == waitid and first == os.P_PID):
+        child = first if call[0] == wait4 else second
+        return {"child": child} if 0 < child < 1 << 31 else {}
+    inode = _pipe(f"/proc/{pid}/task/{task}/fd/{first}") if call[0] in transfers else None
+    return {"writes" if call[0] in transfers[1::2] else "reads": inode} if inode else {}
+
+
+def pipes(pid: int | str) -> tuple[set[int], set[int]]:
+    """The inodes of the pipes that a process can read, and of those that it can write."""
+    readable, writable = set(), set()
+    try:
+        paths = [f"/proc/{pid}/fd/{number}" for number in listdir(f"/proc/{pid}/fd")]
+    except OSError:
+        paths = []
+    for path in paths:
+        inode = _pipe(path)
+        try:
+            mode = os.lstat(path).st_mode if inode else 0  # the link's mode is the descriptor's
+        except OSError:
+            continue
+        if inode and mode & 0o400:
+            readable.add(inode)
+        if inode and mode & 0o200:
+            writable.add(inode)
+    return readable, writable
+
+
+def _pipe(link: str) -> int | None:
+    try:
+        target = readlink(link)
+    except OSError:
+        return None
+    return int(target[6:-1]) if target.startswith("pipe:[") else None
+
+
+def process_flags(pid: int | str) -> tuple[bool, bool]:
+    """Whether a process is a fork that started no new program; and catches SIGTERM or SIGHUP."""
+    try:
+        fields = read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+        return bool(int(fields[6]) & _PF_FORKNOEXEC), bool(int(fields[31]) & _TERM_OR_HUP)
+    except (OSError, IndexError):
+        return False, False
 
 
 def name(pid: int | str, task: int) -> str | None:

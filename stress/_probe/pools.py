@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import gc
 
+from .variables import variables_of, where
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
     Place = dict[str, int]  # {"pool": id} if queued, {"thread": id} if running, {} if unknown
-
-
-def where(frame: FrameType) -> tuple[object, str]:
-    return frame.f_globals.get("__name__"), frame.f_code.co_name
 
 
 def find(stack: list[FrameType], module: str, *functions: str) -> FrameType | None:
@@ -35,7 +33,7 @@ def _contents(queue: Any) -> list[Any]:
     return [item for item in found if item is not None]
 
 
-class Pools:
+class ThreadPools:
     """One look at the standard executors, multiprocessing's ThreadPools and the LLVM port.
 
     Workers are found from their `Thread` objects, so a pool's list includes those that are
@@ -94,7 +92,7 @@ class Pools:
                 self._put(id(item.future), {"pool": id(queue)})
         frame = find(stack, "concurrent.futures.thread", "run")
         if frame is not None:
-            self._put(id(frame.f_locals["self"].future), {"thread": ident})
+            self._put(id(variables_of(frame)["self"].future), {"thread": ident})
 
     def _read_thread_pool(self, ident: int, queue: Any, stack: list[FrameType]) -> None:
         if self._join(ident, queue):
@@ -104,7 +102,7 @@ class Pools:
                 self._put((id(queue), job), {"pool": id(queue)}, index)
         frame = find(stack, "multiprocessing.pool", "worker")
         if frame is not None and frame is not stack[0]:
-            variables = frame.f_locals
+            variables = variables_of(frame)
             if variables.get("task") is not None:
                 self._put((id(queue), variables["job"]), {"thread": ident}, variables["i"])
 
@@ -114,6 +112,6 @@ class Pools:
             self._describe(executor, executor.workers, tasks)
             for task in tasks:
                 self._put(id(task.latch), {"pool": id(executor)})
-        frame = find(stack, "taskgroup.llvm._executor", "run")
-        if frame is not None:
-            self._put(id(frame.f_locals["self"].latch), {"thread": ident})
+        for frame in stack:  # a worker that helps while it waits is inside several tasks
+            if where(frame) == ("taskgroup.llvm._executor", "run"):
+                self._put(id(variables_of(frame)["self"].latch), {"thread": ident})

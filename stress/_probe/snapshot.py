@@ -13,9 +13,8 @@ from _thread import get_ident
 from os import getpid
 from time import sleep
 
-from . import kernel
-from .locks import LockReader
-from .pools import Pools
+from . import kernel, variables
+from .pools import ThreadPools
 from .waits import wait_of
 
 TYPE_CHECKING = False
@@ -28,13 +27,15 @@ _SETTLE_SECONDS = 0.02
 _MAX_FRAMES = 2000
 _native_id = getattr(_thread, "get_native_id", lambda: 0)
 _has_gil = getattr(sys, "_is_gil_enabled", lambda: True)
-_getitimer = getattr(sys.modules.get("_signal"), "getitimer", lambda _: (0, 0))
+_signal: Any = sys.modules.get("_signal")
+_getitimer = getattr(_signal, "getitimer", lambda _: (0, 0))
 
 
-def take(own_frame: FrameType | None = None) -> dict[str, Any]:
+def take(own_frame: FrameType | None = None, *, interrupted: bool = True) -> dict[str, Any]:
     """Describe the other threads, and this one too as it stands in `own_frame`, if that is given.
 
-    Blocks for about 20 ms. The result holds only literals, and no value of any variable.
+    That frame was either `interrupted` by a signal, perhaps in a wait, or it asked for the picture.
+    Blocks for about 20 ms. The result holds only literals, and no value of the program's variables.
     """
     me = get_ident()
     threads = _threads()
@@ -72,17 +73,10 @@ def take(own_frame: FrameType | None = None) -> dict[str, Any]:
         for ident, stack in stacks.items()
         if stack and before.get(ident) == settled[ident] and activity.get(ident) != "cpu"
     }
-    # Finding a lock means parsing source, so spare the threads that plainly wait for none.
-    locks = LockReader(
-        {
-            ident: activity.get(ident)
-            for ident, stack in still.items()
-            if activity.get(ident) not in ("sleep", "io", "child")
-            or (activity[ident] == "sleep" and "acquire" in stack[0].f_code.co_names)
-        }
-    )
-    _, first = _look(still, locks)
-    pools, second = _look(still, locks)
+    _, first = _look(still)
+    pools, second = _look(still)
+    _add_variables(still, frames, activity)
+    expected = _expected(stacks)
     after = positions()
     threads.update(_threads())
 
@@ -103,19 +97,64 @@ def take(own_frame: FrameType | None = None) -> dict[str, Any]:
                 "pool": pools.by_worker.get(ident),
                 "wait": second[ident] if steady else None,
                 "frames": frames[ident],
+                "expected": ident in expected,
+                "observer": ident == me and not interrupted,
             }
         )
     others = set(kernel.tasks("self")) - {tasks.get(ident) for ident in stacks} - {_native_id()}
+    native = [kernel.activity("self", t) for t in others if kernel.name("self", t) != THREAD_NAME]
     return {
         "pid": getpid(),
         "threads": described,
         "pools": pools.described,
         "alarm": _getitimer(0)[0] > 0,  # ITIMER_REAL, which `signal.alarm` sets too
-        "native_busy": any(
-            kernel.activity("self", task) == "cpu" and kernel.name("self", task) != THREAD_NAME
-            for task in others
-        ),
+        "native_busy": "cpu" in native,
+        "native_alive": "sleep" in native or "io" in native,
+        "handles_signals": _handles_signals(),
     }
+
+
+def _handles_signals() -> bool:
+    numbers = [getattr(_signal, name, 0) for name in ("SIGINT", "SIGTERM", "SIGHUP")]
+    handlers = [_signal.getsignal(number) for number in numbers if number]
+    return any(callable(each) and each is not _signal.default_int_handler for each in handlers)
+
+
+def _expected(stacks: dict[int, list[FrameType]]) -> set[int]:
+    """The threads that are inside `stress.expected_wait()`."""
+    entered = getattr(sys.modules.get("stress._expected"), "ENTERED", {}).copy()
+    return {
+        ident
+        for ident, coroutine in entered.values()
+        if coroutine is None or coroutine in map(id, stacks.get(ident, ()))
+    }
+
+
+def _add_variables(
+    still: dict[int, list[FrameType]], frames: dict[int, list[Any]], activity: dict[int, Any]
+) -> None:
+    def wants_a_lock(ident: int, stack: list[FrameType]) -> bool:
+        if variables.where(stack[0]) == ("threading", "wait"):
+            return ("threading", "acquire") in map(variables.where, stack[1:2])
+        blocked = activity.get(ident) not in ("io", "child")
+        return blocked and any(map(variables.is_taken, _guarded(variables.locks, stack[0])))
+
+    # Most frames matter only if some thread waits for a lock, so spare the program the search.
+    contended = any(wants_a_lock(ident, stack) for ident, stack in still.items())
+    for ident, stack in still.items():
+        for index, frame in enumerate(stack):
+            found = _guarded(variables.subjects, frame)
+            if contended and (index == 0 or variables.where(frame)[0] != "threading"):
+                found += _guarded(variables.locks, frame)
+            if found:
+                frames[ident][index]["locals"] = found
+
+
+def _guarded(read: Any, frame: FrameType) -> list[Any]:
+    try:
+        return list(read(frame))
+    except Exception:  # another thread changed an object as we read it
+        return []
 
 
 def _threads() -> dict[int, Any]:
@@ -126,12 +165,12 @@ def _threads() -> dict[int, Any]:
     return {**{-id(thread): thread for thread in starting}, **getattr(threading, "_active", {})}
 
 
-def _look(still: dict[int, list[FrameType]], locks: LockReader) -> tuple[Pools, dict[int, Any]]:
-    pools = Pools(_threads(), still)
+def _look(still: dict[int, list[FrameType]]) -> tuple[ThreadPools, dict[int, Any]]:
+    pools = ThreadPools(_threads(), still)
     waits: dict[int, Any] = {}
     for ident, stack in still.items():
         try:
-            waits[ident] = wait_of(stack, pools) or locks.wait_of(ident, still)
+            waits[ident] = wait_of(stack, pools)
         except Exception:  # it woke as we read, or this Python's internals differ
             waits[ident] = None
     return pools, waits

@@ -6,55 +6,58 @@ certain when something that we cannot see may end it.
 
 from __future__ import annotations
 
-from .pools import Pools, where
+from .pools import ThreadPools
+from .variables import variables_of, where
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-    Wait = dict[str, Any]
+    Described = dict[str, Any]
 
 _FUTURES = "concurrent.futures._base"
 _THREAD_POOL = "multiprocessing.pool"
 
 
-def wait(needs: str, places: list[dict[str, int]], timed: bool, certain: bool = True) -> Wait:
+def _wait(needs: str, places: list[dict[str, int]], timed: bool, certain: bool = True) -> Described:
     # One of each: a map of a million items has few different places.
     distinct = sorted({tuple(place.items()) for place in places or [{}]})
     return {"needs": needs, "places": list(map(dict, distinct)), "timed": timed, "certain": certain}
 
 
-def wait_of(stack: list[FrameType], pools: Pools) -> Wait | None:
+def wait_of(stack: list[FrameType], pools: ThreadPools) -> Described | None:
     if where(stack[0]) == ("taskgroup.llvm._latch", "sync"):
-        latch = stack[0].f_locals["self"]
-        if stack[0].f_locals.get("reached_zero") not in list(latch._sleepers):
+        latch = variables_of(stack[0])["self"]
+        if variables_of(stack[0]).get("reached_zero") not in list(latch._sleepers):
             return None
-        return wait("all", [place for _, place in pools.places(id(latch))], timed=False)
+        return _wait("all", [place for _, place in pools.places(id(latch))], timed=False)
 
     if where(stack[0]) == ("selectors", "select"):
-        return wait("any", [], stack[0].f_locals["timeout"] not in (None, -1))
+        return _wait("any", [], variables_of(stack[0])["timeout"] not in (None, -1))
 
     depth = 0
     while depth < len(stack) and where(stack[depth])[0] == "threading":
         if where(stack[depth])[1] == "join":
-            variables = stack[depth].f_locals
+            variables = variables_of(stack[depth])
             timed = variables["timeout"] is not None
-            return wait("all", [{"thread": variables["self"].ident}], timed)
+            return _wait("all", [{"thread": variables["self"].ident}], timed)
         depth += 1
     if where(stack[0]) != ("threading", "wait"):
         return None
 
-    timed = stack[0].f_locals["timeout"] is not None
+    timed = variables_of(stack[0])["timeout"] is not None
     module, function = where(stack[depth]) if depth < len(stack) else (None, "")
     if module == _FUTURES:
-        return _futures_wait(function, stack[depth].f_locals, pools, timed)
+        return _futures_wait(function, variables_of(stack[depth]), pools, timed)
     if module == _THREAD_POOL and function in ("wait", "next"):
-        return _thread_pool_wait(stack[depth].f_locals["self"], pools, timed)
-    return wait("any", [], timed)
+        return _thread_pool_wait(variables_of(stack[depth])["self"], pools, timed)
+    return _wait("any", [], timed)
 
 
-def _futures_wait(function: str, variables: Any, pools: Pools, timed: bool) -> Wait | None:
+def _futures_wait(
+    function: str, variables: Any, pools: ThreadPools, timed: bool
+) -> Described | None:
     if function in ("result", "exception"):
         needs, futures = "all", [variables["self"]]
     elif function == "as_completed":
@@ -73,10 +76,10 @@ def _futures_wait(function: str, variables: Any, pools: Pools, timed: bool) -> W
             found = _through_event_loop(future, pools)
             certain = certain and not found  # the loop may cancel the coroutine
         places.append(found[0][1] if found else {})
-    return wait(needs, places, timed, certain)
+    return _wait(needs, places, timed, certain)
 
 
-def _through_event_loop(future: Any, pools: Pools) -> list[tuple[int, dict[str, int]]]:
+def _through_event_loop(future: Any, pools: ThreadPools) -> list[tuple[int, dict[str, int]]]:
     """Follow run_coroutine_threadsafe's future to the executor's future that its task awaits."""
     seen: set[int] = set()
     pending = [future]
@@ -98,16 +101,16 @@ def _through_event_loop(future: Any, pools: Pools) -> list[tuple[int, dict[str, 
     return []
 
 
-def _thread_pool_wait(result: Any, pools: Pools, timed: bool) -> Wait | None:
+def _thread_pool_wait(result: Any, pools: ThreadPools, timed: bool) -> Described | None:
     tasks = pools.places((id(result._pool._inqueue), result._job))
     if not hasattr(result, "_items"):  # apply or map: every chunk must finish
-        return None if result.ready() else wait("all", [place for _, place in tasks], timed)
+        return None if result.ready() else _wait("all", [place for _, place in tasks], timed)
     if result._items:
         return None
     if type(result).__name__ == "IMapIterator":
-        return wait("all", [place for index, place in tasks if index == result._index], timed)
+        return _wait("all", [place for index, place in tasks if index == result._index], timed)
     # Unordered: any result will do, and one may be on its way unless all are accounted for.
     certain = result._length == result._index + len(tasks) or (
         bool(tasks) and max(index for index, _ in tasks) + 1 == result._index + len(tasks)
     )
-    return wait("any", [place for _, place in tasks], timed, certain)
+    return _wait("any", [place for _, place in tasks], timed, certain)

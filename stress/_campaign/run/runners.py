@@ -246,6 +246,6 @@ def _ended(detection: Detection, seed: int, output: str, keep_locals: bool) -> I
         summary=detection.remark or f"{diagnosis.cause} ({diagnosis.certainty})",
         detail=diagnosis.explain(),
         output=output,
-        diagnosis=diagnosis.to_json(),
+        diagnosis=diagnosis.to_dict(),
         evidence=diagnosis.evidence(keep_locals=keep_locals),
     )

@@ -15,7 +15,7 @@ from stress._diagnosis.readers.embedded_json import JSON_MARKER, json_documents
 from stress._diagnosis.readers.stacks import read_stacks
 from stress._diagnosis.readers.text import lines_near_frames, plain_text, without_json_records
 from stress._diagnosis.readers.threads import dumps_of
-from stress._diagnosis.statements import with_statements
+from stress._diagnosis.source import with_source
 
 MAX_MEGABYTES = 64
 _LINES_IN_DOUBT = (
@@ -62,7 +62,7 @@ def read(data: bytes) -> list[Dump]:
     found = [dump for document in documents for dump in pyspy_json.read_py_spy_json(document)]
     found = found or dumps_of(read_stacks(lines_near_frames(text)))
     if found:
-        return [with_statements(_with_notes(dump, text)) for dump in _latest(found)]
+        return [with_source(_with_notes(dump, text)) for dump in _latest(found)]
     if has_json or JSON_MARKER.search(text):
         raise InputError("the dump's JSON is cut short or damaged")
     raise InputError(

@@ -125,7 +125,7 @@ def first_completed_has_a_way_out():
     fill(pool, either)[0].result()
 
 
-@program("pool-starvation")
+@program("running")
 def starved_until_timeout():
     pool = ThreadPoolExecutor(2)
     fill(pool, lambda: pool.submit(int).result(FOREVER))[0].result()

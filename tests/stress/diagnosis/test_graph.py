@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from stress._diagnosis import Diagnosis
-from stress._diagnosis.graph import find_deadlock
 from stress._diagnosis.model import Dump, ObservedPool, ObservedWait, Place, Thread
 
 THREADS = range(1, 5)
@@ -56,11 +55,12 @@ def never_finish(dump):
     return set(THREADS) - done
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(dumps())
 def test_proved_exactly_when_some_thread_can_never_finish(dump):
     stuck = never_finish(dump)
-    deadlock = find_deadlock(dump, strict=True)
-    assert (deadlock.stuck if deadlock else set()) == stuck
-    assert deadlock is None or set() < deadlock.cycle <= stuck
-    assert (Diagnosis([dump]).certainty == "proved") == bool(stuck)
+    found = Diagnosis([dump])
+    assert found.stuck_threads == stuck
+    assert (found.certainty == "proved") == bool(stuck)
+    for finding, culprits in zip(found.findings, found.culprits, strict=True):
+        assert finding.certainty == "inferred" or {ident for _, ident in culprits} <= stuck

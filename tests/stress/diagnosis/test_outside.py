@@ -70,7 +70,7 @@ def test_evidence_drops_values_and_keeps_ids(tmp_path):
     (dump,) = read(saved.encode())
     queues = [v.addr for t in dump.threads for f in t.frames if (v := f.local("work_queue"))]
     assert queues == [dump.pools[0].id] * 2
-    assert Diagnosis([dump]).to_json() == diagnosis.to_json()
+    assert Diagnosis([dump]).to_dict() == diagnosis.to_dict()
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from stress._diagnosis import Diagnosis, all_blocked, examine, live, pyspy
+from stress._diagnosis import Diagnosis, examine, live, pyspy
 from stress._diagnosis.readers import read
 from tests.stress.diagnosis.programs import TRUTH
 from tests.stress.diagnosis.support import (
@@ -16,7 +16,6 @@ from tests.stress.diagnosis.support import (
     needs_proc,
     program,
     started,
-    tree,
 )
 
 pytestmark = needs_proc
@@ -33,22 +32,22 @@ def test_cause_and_certainty(name, tmp_path):
     with program(name, probes=tmp_path) as process:
         diagnosis = at_rest(process, tmp_path)
     assert (diagnosis.cause, diagnosis.certainty) == TRUTH[name], diagnosis.explain()
-    report = diagnosis.to_json()
+    report = diagnosis.to_dict()
     assert bool(report["alternatives"]) == (diagnosis.certainty == "inferred")
-    assert Diagnosis(read(json.dumps(diagnosis.evidence()).encode())).to_json() == report
+    assert Diagnosis(read(json.dumps(diagnosis.evidence()).encode())).to_dict() == report
 
 
 def test_says_who_waits_for_whom_and_where(tmp_path):
     with program("nested_submit", probes=tmp_path) as process:
         diagnosis = at_rest(process, tmp_path)
-        assert all_blocked([process.pid], tmp_path) is True
+        assert diagnosis.all_blocked
     text = diagnosis.explain()
     assert "ThreadPoolExecutor-0_0 and ThreadPoolExecutor-0_1 wait at" in text
     assert f"programs.py:{hanging_line()} in nested_submit.<locals>.crawl" in text
     assert "queued in the waiter's own pool" in text
     assert "taskgroup.ThreadPoolExecutor" in text
     assert diagnosis.main_is_stuck
-    assert len(diagnosis.to_json()["threads"]) == 3  # the probe's own is not among them
+    assert len(diagnosis.to_dict()["threads"]) == 3  # the probe's own is not among them
     assert pickle.loads(pickle.dumps(diagnosis)).explain() == text
 
 
@@ -57,8 +56,7 @@ def test_says_who_waits_for_whom_and_where(tmp_path):
 )
 def test_a_sleep_or_a_timeout_is_not_all_blocked(name, tmp_path):
     with program(name, probes=tmp_path) as process:
-        at_rest(process, tmp_path)
-        assert all_blocked(tree(process), tmp_path) is False
+        assert not at_rest(process, tmp_path).all_blocked
 
 
 def test_a_pool_that_can_still_grow_is_not_proved_starved(tmp_path):
@@ -91,8 +89,8 @@ def test_a_forked_child_is_diagnosed_beneath_its_waiting_parent(tmp_path):
     """
     with started("-c", source, probes=tmp_path) as process:
         diagnosis = at_rest(process, tmp_path)
-        assert all_blocked(tree(process), tmp_path) is True
-        assert all_blocked([process.pid], tmp_path) is False
+        assert diagnosis.all_blocked
+        assert not examine([process.pid], tmp_path, py_spy=False).all_blocked
     assert (diagnosis.cause, diagnosis.certainty) == ("pool-starvation", "proved")
     assert len(diagnosis.dumps) == 2
 
@@ -124,7 +122,6 @@ def test_goes_on_where_py_spy_may_not_attach(tmp_path, monkeypatch):
 def test_a_process_that_was_killed_is_no_error(tmp_path):
     with program("waits_on_event", probes=tmp_path) as process:
         pass
-    assert all_blocked([process.pid], tmp_path) is None
     assert examine([process.pid], tmp_path).notes == ("The process had ended.",)
 
 

@@ -19,5 +19,5 @@ ANSWERS = list(
 
 @pytest.mark.parametrize("answer", ANSWERS, ids=lambda answer: answer["file"])
 def test_a_stored_dump_gives_the_released_answer(answer):
-    found = Diagnosis(read((RELEASED / answer["file"]).read_bytes())).to_json()
+    found = Diagnosis(read((RELEASED / answer["file"]).read_bytes())).to_dict()
     assert (found["cause"], found["certainty"]) == (answer["cause"], answer["certainty"])

@@ -8,5 +8,5 @@ from stress._diagnosis.readers import files
 @pytest.fixture(scope="class")
 def without_sources():
     """Skip the parsing of source files, which costs more than reading a dump."""
-    with mock.patch.object(files, "with_statements", lambda dump: dump):
+    with mock.patch.object(files, "with_source", lambda dump: dump):
         yield

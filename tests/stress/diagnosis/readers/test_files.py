@@ -28,7 +28,7 @@ def text_of(name):
 @pytest.mark.parametrize("name", FILES)
 def test_agrees_with_the_truth_or_names_it_as_another_explanation(name):
     diagnosis = diagnose(text_of(name))
-    others = " ".join(diagnosis.to_json()["alternatives"])
+    others = " ".join(diagnosis.to_dict()["alternatives"])
     truth = TRUTH[name.partition(".")[0]]
     assert diagnosis.certainty == "inferred"
     if truth.startswith("pool-starvation"):
@@ -47,7 +47,7 @@ def test_the_twins_get_one_answer():
     starved = diagnose(text_of("executor_starved_beside_sleeping_pool.pyspy-locals.json"))
     healthy = diagnose(text_of("executor_waits_on_sleeping_pool.pyspy-locals.json"))
     for key in ("cause", "certainty", "summary", "alternatives"):
-        assert starved.to_json()[key] == healthy.to_json()[key]
+        assert starved.to_dict()[key] == healthy.to_dict()[key]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_the_twins_get_one_answer():
 )
 def test_names_the_users_lines(name, worker, main):
     diagnosis = diagnose(text_of(name))
-    threads = diagnosis.to_json()["threads"]
+    threads = diagnosis.to_dict()["threads"]
     assert [thread["state"] for thread in threads] == ["waiting"] * 3
     assert worker in diagnosis.explain() and main in diagnosis.explain()
 
@@ -147,14 +147,14 @@ def test_pasted_dumps_give_the_same_answer(paste):
     texts |= {name: (OURS / name).read_text() for name in ("app.print-stack.txt", "app.py-bt.txt")}
     texts["evidence"] = (SAMPLES / "evidence-v1.json").read_text()
     for name, text in texts.items():
-        assert diagnose(PASTES[paste](text)).to_json() == diagnose(text).to_json(), name
+        assert diagnose(PASTES[paste](text)).to_dict() == diagnose(text).to_dict(), name
 
 
 def test_compact_json_inside_a_log_line():
     text = text_of("executor_nested_submit.pyspy-locals.json")
     logged = '{"level": "info", "thread_id": 1}\n' * 300
     logged += f"start\n10:00 WARN [main] dump: {json.dumps(json.loads(text))} (took 3 ms)\n"
-    assert diagnose(logged).to_json() == diagnose(text).to_json()
+    assert diagnose(logged).to_dict() == diagnose(text).to_dict()
 
 
 def test_a_colour_code_quoted_inside_json_does_not_break_it():
@@ -165,7 +165,7 @@ def test_a_colour_code_quoted_inside_json_does_not_break_it():
 
 def test_gdb_frames_wrapped_by_the_terminal():
     text = text_of("llvm12-gdb.txt")
-    assert diagnose(text.replace(") at ", ")\n    at ")).to_json() == diagnose(text).to_json()
+    assert diagnose(text.replace(") at ", ")\n    at ")).to_dict() == diagnose(text).to_dict()
 
 
 def test_a_saved_dump_of_3_14_warns_of_its_line_numbers():
@@ -190,7 +190,7 @@ def test_of_repeated_dumps_the_last_counts():
 
 def test_of_several_processes_the_starved_one_decides():
     text = text_of("exit_join_stuck_thread.pyspy.txt") + text_of("executor_nested_submit.pyspy.txt")
-    report = diagnose(text).to_json()
+    report = diagnose(text).to_dict()
     assert report["cause"] == "pool-starvation"
     assert {thread["pid"] for thread in report["threads"]} == {25534, 25523}
 
@@ -252,4 +252,4 @@ def test_a_damaged_dump_is_answered_or_refused_and_never_proved(name, cuts):
         diagnosis = diagnose(text)
     except InputError:
         return
-    assert diagnosis.to_json()["certainty"] == "inferred"
+    assert diagnosis.to_dict()["certainty"] == "inferred"

@@ -1,0 +1,20 @@
+"""From dumps to hangs.
+
+`processes` gives each thread's status. `waits` says who could end each wait, with `holders`
+for locks. `findings` puts that in the wait-for graph and names each stuck set, in `advice`'s words.
+"""
+
+from stress._diagnosis.analysis.advice import awaited, describe, describe_running, names
+from stress._diagnosis.analysis.findings import Analysis, Hang
+from stress._diagnosis.analysis.processes import AnyOf, DumpedProcess
+
+__all__ = [
+    "Analysis",
+    "AnyOf",
+    "DumpedProcess",
+    "Hang",
+    "awaited",
+    "describe",
+    "describe_running",
+    "names",
+]

@@ -1,0 +1,62 @@
+"""Waits for what some thread has taken: locks, import locks, permits and connections."""
+
+from stress._diagnosis.analysis.holders import Match
+from stress._diagnosis.analysis.processes import OUTSIDE, DumpedProcess, Reach, is_shared
+from stress._diagnosis.analysis.waits.providers import Providers
+from stress._diagnosis.status import State, ThreadStatus
+
+
+def taken(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
+    match = (process.all_holders if is_shared(s) else process.holders).find(s)
+    holders = [holding.holder for holding in match.holdings]
+    owned = [lock for lock in s.wants if lock.use.owner not in (None, 0, s.thread.id)]
+    if owned and s.awaits == "lock" and owned[0].frame is s.thread.frames[0]:
+        return _owned(s, process, Match(owned[0], match.holdings, exact=True))
+    if s.awaits == "import":
+        return Providers(holders, seen=match.exact, match=match) if holders else None
+    if s.state is State.UNKNOWN and not holders:
+        return None
+
+    # Whoever takes one and does not give it back uses it as a signal, which anyone may send.
+    uses = [holding.lock.use for holding in match.holdings] if match.exact else []
+    paired = any(use.paired for use in uses or (lock.use for lock in s.wants))
+    if not (paired or s.awaits == "connection" or _is_bounded(s) or _is_lone_child(s, process)):
+        return None if s.timed else Providers(holders, process.wakers(s, "release"), match=match)
+    # multiprocessing's semaphore waits like a lock, but its visible holders may not be all.
+    if match.exact and s.awaits == "lock" and not any("Sem" in (u.type or "") for u in uses):
+        return Providers(holders, seen=True, match=match)
+    # From a dump that does not show the thread blocked, a missing holder proves nothing.
+    if not holders and s.awaits == "lock" and s.thread.activity in (None, "asleep"):
+        return Providers((), process.wakers(s, "release"), match=match)
+    reach = Reach.UNDER_WAY if s.awaits == "connection" else Reach.IN_HAND
+    possible = [process.anyone(s, reach, "release", *["put"] * (s.awaits == "connection"))]
+    return Providers(holders, possible, owed=True, match=match)
+
+
+def _owned(s: ThreadStatus, process: DumpedProcess, match: Match) -> Providers:
+    """An RLock knows its owner, even one that has ended or was left behind by a fork."""
+    assert match.wanted is not None
+    use = match.wanted.use
+    owner = process.by_id.get(use.owner or 0)
+    if owner is None:
+        unseen = [OUTSIDE] * process.dump.incomplete
+        return Providers((), unseen, owed=True, match=Match(match.wanted))
+    holdings = tuple(holding for holding in match.holdings if holding.holder is owner)
+    return Providers(
+        [owner],
+        seen=use.line is not None,
+        proved=use.certain and s.thread.activity == "lock",
+        match=match._replace(holdings=holdings),
+    )
+
+
+def _is_bounded(s: ThreadStatus) -> bool:
+    seen = (frame.local("self") for frame in s.thread.frames[:2])
+    return any(local and (local.type or "").endswith("BoundedSemaphore") for local in seen)
+
+
+def _is_lone_child(s: ThreadStatus, process: DumpedProcess) -> bool:
+    """Whether `s` is the only thread of a fork, so that its lock came with the fork."""
+    dump = process.dump
+    alone = len(process.statuses) == 1 and not (dump.native_alive or dump.handles_signals)
+    return dump.forked and alone and s.awaits == "lock" and not is_shared(s)

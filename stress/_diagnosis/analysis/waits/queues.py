@@ -1,0 +1,83 @@
+"""Waits on queues, events, conditions and barriers, which have no holder."""
+
+from stress._diagnosis.analysis.processes import (
+    OUTSIDE,
+    DumpedProcess,
+    Node,
+    Reach,
+    is_idle_consumer,
+    is_shared,
+    subject_of,
+)
+from stress._diagnosis.analysis.waits.pools import feeds_own_pool, own_pool
+from stress._diagnosis.analysis.waits.providers import Providers
+from stress._diagnosis.frames import where
+from stress._diagnosis.status import ThreadStatus
+
+# Waits that any thread may end, with the methods that do so. An idle service waits in these.
+OPEN_WAITS = {
+    "get": ("put",),
+    "event": ("set",),
+    "condition": ("notify", "notify_all"),
+    "barrier": ("abort",),
+}
+
+
+def open_wait(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
+    assert s.awaits is not None
+    methods, subject = OPEN_WAITS[s.awaits], subject_of(s)
+    pool = None if is_idle_consumer(s) else own_pool(s, process)
+    if pool and feeds_own_pool(s, process):
+        return Providers([pool])
+    if s.timed:
+        return None
+    wakers = process.wakers(s, *methods)
+    match = process.holders.find(s, guess=False)
+    if match.exact:  # a pool or a lock that the program built on a queue or a condition
+        return Providers([holding.holder for holding in match.holdings], wakers, match=match)
+    if s.awaits == "barrier":  # any thread may be a party
+        wakers.append(process.group("active", lambda: process.active))
+    if pool and (s.awaits == "barrier" or s.thread.pool is not None):
+        return Providers([pool], wakers)
+    # Consumers of one queue may each put an item back, but do not wait for each other.
+    callers = (t for t in process.callers_of(subject, *methods) if subject_of(t) != subject)
+    known = process.group(("callers", subject, methods), lambda: callers)
+    return Providers([known] if known.members else [], wakers)
+
+
+def room(s: ThreadStatus, process: DumpedProcess) -> Providers:
+    """A `put` on a full queue."""
+    subject = subject_of(s)
+    consumers = process.callers_of(subject, "get")
+    if not consumers:
+        return Providers((), process.wakers(s, "get"))
+    known = process.group(("consumers", subject), lambda: consumers)
+    getters = process.group("getters", lambda: filter(_gets, process.active))
+    return Providers([known], [process.anyone(s, Reach.UNDER_WAY, "get"), getters])
+
+
+def task_done(s: ThreadStatus, process: DumpedProcess) -> Providers:
+    """A `join` on a queue."""
+    shared = is_shared(s)
+    getters = [t for p in (process.everyone if shared else [process]) for t in p.active if _gets(t)]
+    # A consumer that waits on the queue holds no item, and shows that none is left to take.
+    idle = [t for t in getters if shared or _is_same_queue(s, t)]
+    busy = [t for t in process.callers_of(subject_of(s), "task_done") if not _gets(t)]
+    reach = Reach.IN_HAND if idle else Reach.NEW_WORK
+    possible: list[Node] = [process.anyone(s, reach, "task_done", "get")]
+    possible += [OUTSIDE for t in idle if t.thread.moved and not t.timed]
+    return Providers(busy, possible, timed=any(t.timed for t in idle), owed=True)
+
+
+def _gets(s: ThreadStatus) -> bool:
+    return s.awaits == "get" or ("multiprocessing.queues", "get") in map(where, s.thread.frames[:5])
+
+
+def _is_same_queue(one: ThreadStatus, other: ThreadStatus) -> bool:
+    def address(s: ThreadStatus) -> int | None:
+        frames = (f.local("self") for f in s.thread.frames[:3] if where(f)[0] == "queue")
+        return next((seen.addr for seen in frames if seen), None)
+
+    if address(one) and address(other):
+        return address(one) == address(other)
+    return subject_of(one) is not None and subject_of(one) == subject_of(other)

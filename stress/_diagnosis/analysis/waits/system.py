@@ -1,0 +1,55 @@
+"""Waits for threads, processes and pipes."""
+
+from stress._diagnosis.analysis.processes import OUTSIDE, DumpedProcess, Node, Reach
+from stress._diagnosis.analysis.waits.providers import Providers
+from stress._diagnosis.frames import where
+from stress._diagnosis.status import State, ThreadStatus
+
+
+def thread_end(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
+    joins = (f.local("self") for f in s.thread.frames[:2] if where(f) == ("threading", "join"))
+    for seen in filter(None, joins):
+        if target := process.by_address.get(seen.addr):
+            return Providers([target], seen=True)
+    others = [t for t in process.statuses if t is not s and not t.thread.main]
+    return Providers(others, [OUTSIDE] * process.dump.incomplete, vague=True) if others else None
+
+
+def exit_join(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
+    awaited = [t for t in process.active if t is not s and not t.thread.daemon]
+    # Unless the probe said that they are not, any of them may be a daemon.
+    needs_all = all(t.thread.daemon is False for t in awaited)
+    return Providers(awaited, needs_all=needs_all) if awaited else None
+
+
+def process_end(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
+    named = [p for p in process.descendants if p.dump.pid == s.thread.child]
+    children = named or [p for p in process.descendants if p.active]
+    if not named and (s.thread.child or not process.sees_children or not children):
+        return None
+    # Where a process shows no stacks, we cannot tell which thread its main one waits for.
+    threads = [t for p in children for t in (p.statuses if p.dump.source == "system" else [p.main])]
+    writers = [t for t in threads if t and t.awaits == "write"]
+    everyone = [t or OUTSIDE for t in threads]
+    return Providers(writers or everyone, everyone, seen=bool(named))
+
+
+def pipe(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
+    """A read of an empty pipe or a write to a full one, which a process at its other end serves."""
+    writing = s.awaits == "write"
+    inode = s.thread.writes or s.thread.reads
+    peers = [
+        p for p in process.everyone if inode in (p.dump.readable if writing else p.dump.writable)
+    ]
+    if not peers:
+        return None
+    waits = ("process", "read", "write") if writing else ("write",)
+    known = [t for p in peers if p is not process for t in p.active if t.awaits in waits]
+    reach = Reach.UNDER_WAY if writing and known else Reach.NEW_WORK
+    possible: list[Node] = [p.could_call(reach, "get" if writing else "put") for p in peers]
+    if writing:  # an idle worker takes a task from its pipe as soon as one is there
+        idle = (t for p in peers for t in p.statuses if t.state is State.IDLE)
+        possible += [t for t in idle if t.thread.reads == inode or t.thread.moved]
+    else:
+        possible += [OUTSIDE for p in peers if p.dump.handles_signals]
+    return Providers(known, possible, seen=bool(known), owed=writing)

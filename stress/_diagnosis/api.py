@@ -1,0 +1,39 @@
+"""`stress.diagnose`."""
+
+import os
+import sys
+
+from stress._diagnosis.live import examine_self, examine_tree
+from stress._diagnosis.readers import read_file
+from stress._diagnosis.report import Diagnosis
+
+
+def diagnose(target: int | str | os.PathLike[str] | None = None) -> Diagnosis:
+    """Find the threads that are stuck, and name the cause.
+
+    It changes nothing in the program and takes none of its locks. A live process is watched for a
+    tenth of a second, together with its descendants, so the call blocks for at least that long.
+
+    Args:
+        target: None for this process, which needs no right to trace; the pid of another Python
+            process, which is read with py-spy; or the path of a saved dump.
+
+    Returns:
+        A `Diagnosis`. Its `findings` are empty if the program is healthy.
+
+    Raises:
+        ValueError: There is no such process, it cannot be read, or the file holds no dump.
+        TypeError: `target` is none of the above.
+
+    Example:
+        >>> found = stress.diagnose()
+        >>> found.cause, found.findings
+        ('running', [])
+    """
+    if target is None or target == os.getpid():
+        return examine_self(sys._getframe(1))
+    if isinstance(target, int) and not isinstance(target, bool):
+        return examine_tree(target)
+    if isinstance(target, str | os.PathLike):
+        return Diagnosis(read_file(os.fspath(target)))
+    raise TypeError(f"target must be None, a pid or a path, not {type(target).__name__}")

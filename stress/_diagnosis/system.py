@@ -1,0 +1,142 @@
+"""What the operating system says of live processes: who moved, and who waits on which pipe."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import psutil
+
+from stress._diagnosis.frames import where
+from stress._diagnosis.model import Dump, Thread
+from stress._probe import THREAD_NAME, kernel
+
+
+class SystemView:
+    """The kernel's view of some processes, over the time in which their stacks are read.
+
+    Stacks are read at different moments, and work may pass between two threads in the meantime.
+    So a thread counts as waiting only if it got no processor from `__init__` until `finish`.
+    """
+
+    def __init__(self, pids: Sequence[int]) -> None:
+        self._turns = {pid: {t: kernel.turns(pid, t) for t in kernel.tasks(pid)} for pid in pids}
+        self._threads: dict[int, dict[int | None, dict[str, Any]]] = {}
+        self._parents = {pid: _parent(pid) for pid in pids}
+        # Now, since py-spy will be a child of ours, with pipes of its own.
+        self._children = _children(pids)
+        self._pipes = {pid: kernel.pipes(pid) for pid in pids}
+        outsiders = {os.getpid(), *filter(None, self._parents.values())}.difference(pids)
+        ends = [kernel.pipes(pid) for pid in outsiders]
+        self._read_outside = set[int]().union(*(readable for readable, _ in ends))
+        self._written_outside = set[int]().union(*(writable for _, writable in ends))
+
+    def finish(self) -> None:
+        for pid, before in self._turns.items():
+            self._threads[pid] = {
+                task: {
+                    **kernel.blocked_on(pid, task),
+                    "activity": kernel.activity(pid, task),
+                    "moved": task not in before or kernel.turns(pid, task) != before[task],
+                }
+                for task in kernel.tasks(pid)
+                if kernel.name(pid, task) != THREAD_NAME
+            }
+
+    def complete(self, dump: Dump, pid: int) -> Dump:
+        """A process's dump with the kernel's facts added."""
+        unmatched = dict(self._threads[pid])
+        threads = []
+        for thread in dump.threads:
+            # After a fork, the interpreter may still have the parent's number for its thread.
+            task = pid if thread.main and thread.native_id not in unmatched else thread.native_id
+            ended = bool(self._threads[pid]) and bool(task)
+            seen = unmatched.pop(task, {"moved": ended})
+            if dump.source == "probe" and seen.get("activity") is not None:
+                seen = {**seen, "activity": thread.activity, "moved": thread.moved or seen["moved"]}
+            threads.append(thread if thread.observer else replace(thread, **seen))
+        if dump.source != "probe":
+            native = [seen["activity"] for seen in unmatched.values()]
+            alive = "sleep" in native or "io" in native
+            dump = replace(dump, native_busy="cpu" in native, native_alive=alive)
+        forked, handles_signals = kernel.process_flags(pid)
+        readable, writable = self._pipes[pid]
+        is_exiting = any(where(f)[1] == "_shutdown" for t in threads for f in t.frames[-1:])
+        return replace(
+            dump,
+            threads=tuple(threads),
+            parent=self._parents[pid],
+            children=self._children[pid],
+            forked=forked,
+            handles_signals=dump.handles_signals or handles_signals,
+            readable=tuple(sorted(readable - self._read_outside)),
+            writable=tuple(sorted(writable - self._written_outside)),
+            listens=is_exiting and _listens(pid),
+        )
+
+    def stackless(self, pid: int) -> Dump | None:
+        """A process whose stacks are closed to us, or None if it has ended."""
+        try:
+            process = psutil.Process(pid)
+            name, status = process.name(), process.status()
+        except psutil.Error:
+            return None
+        if status == psutil.STATUS_ZOMBIE:
+            return None
+        activity = "cpu" if status == psutil.STATUS_RUNNING else None
+        threads = (
+            Thread(task or 0, (), f"{name}[{task}]", task, task == pid, activity=activity)
+            for task in self._threads[pid] or [pid]
+        )
+        return Dump("system", tuple(threads), pid)
+
+
+def is_stopped(pid: int) -> bool:
+    try:
+        return psutil.Process(pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+    except psutil.Error:
+        return False
+
+
+def has_children() -> bool:
+    """Whether this process has a child. It reaps none."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def script_of(pid: int) -> str | None:
+    """The file that a Python process was started with."""
+    try:
+        process = psutil.Process(pid)
+        scripts = [word for word in process.cmdline() if word.endswith(".py")]
+        return os.path.join(process.cwd(), scripts[0]) if scripts else None
+    except psutil.Error:
+        return None
+
+
+def _parent(pid: int) -> int | None:
+    try:
+        return psutil.Process(pid).ppid()
+    except psutil.Error:
+        return None
+
+
+def _children(pids: Sequence[int]) -> dict[int, tuple[int, ...]]:
+    """The living children of each process."""
+    found: dict[int, list[int]] = {pid: [] for pid in pids}
+    for pid in psutil.pids():
+        if (parent := _parent(pid)) in found and kernel.state(pid, pid) != "Z":
+            found[parent].append(pid)
+    return {pid: tuple(children) for pid, children in found.items()}
+
+
+def _listens(pid: int) -> bool:
+    try:
+        process = psutil.Process(pid)
+        sockets = getattr(process, "net_connections", None) or process.connections  # psutil 5
+        return any(socket.laddr and not socket.raddr for socket in sockets("all"))
+    except psutil.Error:
+        return False
