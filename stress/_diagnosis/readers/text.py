@@ -1,17 +1,20 @@
 """Undoing what terminals, editors and log collectors do to a dump."""
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import pairwise
 
-from repro._support import InputError, parse_json
+from repro._support import parse_json
 from stress._diagnosis.readers import syntax
 
 _MAX_LINE = 20_000  # a C++ frame can be this long
-_MAX_LINES = 1_000_000
+_MAX_LINES = 1_000_000  # A file with more holds a great many dumps, of which the last counts.
 _NEAR = 8000  # characters; pytest prints a function's whole source before its frame
-_FRAME_HINT = re.compile(r"line ?\d|:\d+[):, ]|\.py\(\d|#\d+ ")
+_FRAME_HINT = re.compile(
+    r", ?line ?\d|:\d+(?:\) *$|[:,]? in )|\.py(?:\(\d|:\d+: ?\w*$)|#\d+ +(?:0x|\S+ \()", re.M
+)
 _WRAP_WIDTHS = range(40, 250)
 _WORD_END = re.compile(r"[\w.<>/+-]+")
 
@@ -52,17 +55,15 @@ def without_json_records(text: str) -> str:
 
 def lines_near_frames(text: str) -> list[str]:
     """The lines that are not blank, leaving out the stretches of a long log that hold no frame."""
-    lines: list[str] = []
+    lines: deque[str] = deque(maxlen=_MAX_LINES)
     end = 0
     while hint := _FRAME_HINT.search(text, max(end - _NEAR // 2, 0) if lines else end):
         start = max(end, text.rfind("\n", 0, max(hint.start() - _NEAR, 0)) + 1)
         end = text.find("\n", max(hint.end(), end) + _NEAR) + 1 or len(text)
         lines += [line[:_MAX_LINE] for line in text[start:end].split("\n") if line.strip()]
-        if len(lines) > _MAX_LINES:
-            raise InputError(f"it has over {_MAX_LINES:,} lines of stacks: cut it down to one dump")
         if end == len(text):
             break
-    return lines
+    return list(lines)
 
 
 def unwrapped(lines: list[str]) -> Iterable[str]:
