@@ -19,6 +19,7 @@ from repro.explorer._access.memory import (
     CONFLICTS,
     READ,
     READ_ITEM,
+    WRITE,
     Footprint,
     Memory,
     WrittenNames,
@@ -28,9 +29,10 @@ from repro.explorer._access.scope import Owner, Scope
 from repro.explorer._access.sites import SOLE_REFERENCE, Site, Sites
 from repro.explorer._runtime import SLICE, ControlledThread, Op, Resource, Run
 
-# A thread that passes this many sites without a step may be spinning on a flag, so it gives way.
-# After so many such turns in a row it no longer does, and the session sees that it has stalled.
-SITES_PER_TURN, MAX_TURNS = 50_000, 100
+# A thread that goes round its loops this often without a step may be waiting for another's write,
+# so it gives way. In the end it no longer does, and the session sees that it has stalled.
+ROUNDS_PER_TURN = 10_000
+MAX_ROUNDS = 100 * ROUNDS_PER_TURN
 
 # By thread, the number of its accesses that are known to have happened. Never changed in place.
 Clock = dict[int, int]
@@ -63,17 +65,10 @@ class Findings:
     def __init__(self) -> None:
         self.points: set[int] = set()  # tags of the sites that take part in a race
         self.written = WrittenNames()
-        # Grows whenever a run shows that it, or earlier ones, overlooked something.
-        self.revision = 0
         self.lock_free = False  # a thread other than the first has run the library's lock-free code
         # A thread has been joined or looked at, with nothing to say that it had been started.
         self.start_races = False
         self.error: Exception | None = None  # that kept some access from being seen
-
-    def add_point(self, site: Site) -> None:
-        if site.tag not in self.points:
-            self.points.add(site.tag)
-            self.revision += 1
 
 
 class Detector:
@@ -121,8 +116,7 @@ class Detector:
             return
         target = thread.target
         if target is not thread or thread.op is not Op.ACCESS:
-            tracker.turns = 0
-        tracker.sites_left = SITES_PER_TURN
+            tracker.rounds = 0
         if thread.branch:
             tracker.called_back = False
         if isinstance(target, ControlledThread):
@@ -181,14 +175,13 @@ class Tracker:
         thread.tracker = self
         self._detector = detector
         self._memory = detector.memory
-        self._written = detector.findings.written.anywhere
         self._thread = thread
         self._run = thread.run
         self.clock = clock
         self.count = 0  # of its accesses, and of the threads that it has started
-        self._unrecorded: set[str] = set()  # names that it read when no thread had written them
-        self.sites_left = SITES_PER_TURN
-        self.turns = 0  # that it has used up since its last real step
+        self._writes = 0
+        self.rounds = 0  # of loops, since its last step other than to give way
+        self._spun: tuple[Site, int] | None = None  # its latest spin loop, and `_writes` then
         self.called_back = False  # by the library's lock-free code, since its last branch
         # The frame and offset of an instruction that may call back, and what it accesses.
         self._miss: tuple[int, int, Footprint] | None = None
@@ -198,25 +191,17 @@ class Tracker:
 
     def visit(self, site: Site, frame: FrameType) -> None:
         """`frame` is about to execute the instruction at `site`."""
-        self.sites_left -= 1
-        if not self.sites_left:
-            self._give_way()
         if site.new:
             made = read_slots(frame, site.new)
             if sys.getrefcount(made[0]) <= SOLE_REFERENCE:
                 self._memory.forget(made[0])
-            del made
-        if site.effect is None:
-            return
-        is_point = site.tag in self._run.points
-        name = site.reads
-        if name is None or name in self._written or is_point or self._memory.thorough:
-            self._memory.cautious = is_point
+        if site.effect is not None:
+            is_point = self._memory.cautious = site.tag in self._run.points
             footprint = site.effect(self._memory, site, frame)
             if footprint or is_point:
                 self._access(site, frame, footprint)
-        else:
-            self._unrecorded.add(name)
+        if site.loop:
+            self._loop(site)
 
     def enter(self, sites: Sites, frame: FrameType) -> None:
         """A call of `frame`'s function begins."""
@@ -238,7 +223,7 @@ class Tracker:
             # The library's claim of an item is no step. Unless one falls between two items, no
             # other thread would ever get the second, and a race between them would go unseen.
             if self.called_back and self._detector.learns:
-                self._detector.findings.add_point(site)
+                self._detector.findings.points.add(site.tag)
             if site.tag in self._run.points and len(self._run.live) > 1:
                 self._run.step(self._thread, Op.ACCESS, _Point(self._thread.index, site, ()))
             self.called_back = True
@@ -246,13 +231,18 @@ class Tracker:
         if footprint or site.tag in self._run.points:
             self._access(site, frame, footprint)
 
-    def _give_way(self) -> None:
-        self.turns += 1
-        self.sites_left = SITES_PER_TURN
-        if self.turns <= MAX_TURNS and len(self._run.live) > 1:
-            while self._run.streak < SLICE:
-                self._run.polled_in_vain()
-            self._run.step(self._thread, Op.ACCESS, self._thread)
+    def _loop(self, site: Site) -> None:
+        """See to it that a thread which waits in a loop for another's write lets that one run."""
+        run, me = self._run, self._thread
+        if site.loop == "spin":
+            if self._spun == (site, self._writes) and me.op is Op.ACCESS:
+                run.polled_in_vain()
+            self._spun = site, self._writes
+        self.rounds += 1
+        if self.rounds % ROUNDS_PER_TURN == 0 and self.rounds <= MAX_ROUNDS and len(run.live) > 1:
+            while run.streak < SLICE:
+                run.polled_in_vain()
+            run.step(me, Op.ACCESS, me)
 
     def _access(self, site: Site, frame: FrameType, footprint: Footprint) -> None:
         run, me, scope = self._run, self._thread, self._detector.scope
@@ -260,20 +250,11 @@ class Tracker:
         self._memory.calls_back = False
         if scope.owner(site.file) is Owner.STANDARD and not scope.works_for_program(frame):
             return
-        if self._memory.news:
-            self._check_news()
         if site.tag in run.points and len(run.live) > 1:
             if run.before_access is not None:
                 run.before_access(me)
             run.step(me, Op.ACCESS, _Point(me.index, site, footprint), None, None, bool(footprint))
         self.record(site, footprint, run.steps)
-
-    def _check_news(self) -> None:
-        """A name has been written for the first time. Was a read of it left out of the record?"""
-        news, others = self._memory.news, (t for t in self._detector.trackers if t is not self)
-        if None in news or any(not news.isdisjoint(other._unrecorded) for other in others):
-            self._detector.findings.revision += 1
-        news.clear()
 
     def record(self, site: Site, footprint: Footprint, steps: int) -> None:
         me = self._thread
@@ -281,6 +262,7 @@ class Tracker:
         self.count += 1
         for variable, mode in footprint:
             conflicting = CONFLICTS[mode]
+            self._writes += mode == WRITE
             for other in variable.values():
                 if (
                     other.thread != index
@@ -301,8 +283,7 @@ class Tracker:
         if Owner.LIBRARY in map(detector.scope.owner, (site.file, other.site.file)):
             return
         if detector.learns:
-            detector.findings.add_point(site)
-            detector.findings.add_point(other.site)
+            detector.findings.points.update((site.tag, other.site.tag))
         if detector.explains:
             access = Access(me.index, self.count, self.clock, site, mode, me.past, steps)
             detector.conflicts.append(Conflict(other, access))

@@ -70,11 +70,17 @@ def _name_of(key: Any) -> Hashable:
 
 
 class WrittenNames:
-    """The names that threads have written to, in any run. Reads of others need no record."""
+    """The names that threads have written to, in any run. Reads of others need no watching."""
 
     def __init__(self) -> None:
         self.anywhere: set[str] = set()
         self.on_classes: set[str] = set()
+        self.ignored: set[str] = set()  # names whose reads are not being watched
+        self.missed = False  # a run has written one of those, so its record has gaps
+
+    def add(self, name: str) -> None:
+        self.anywhere.add(name)
+        self.missed |= name in self.ignored
 
 
 class Memory:
@@ -86,12 +92,10 @@ class Memory:
     """
 
     def __init__(self, written: WrittenNames, thorough: bool) -> None:
-        self.thorough = thorough  # Record reads whether or not their names have been written.
+        self._thorough = thorough  # Follow every read of an attribute to the classes.
         self._written = written
         self._objects: dict[int, tuple[Any, dict[Hashable, Variable]]] = {}
         self._namespaces: set[int] = set()  # dicts that hold an object's attributes
-        # Names that have just been written for the first time. None stands for one on a class.
-        self.news: set[str | None] = set()
         # The latest operation may find an item missing, call Python code to make it, and store it.
         self.calls_back = False
         self.system: Variable = {}  # files, sockets and all else that the operating system keeps
@@ -118,14 +122,9 @@ class Memory:
     def whole(self, holder: object, mode: int) -> Footprint:
         return ((self._variables(holder)[_WHOLE], mode),)
 
-    def _note_write(self, name: str) -> None:
-        if name not in self._written.anywhere:
-            self._written.anywhere.add(name)
-            self.news.add(name)
-
     def cell(self, cell: object, name: str, mode: int) -> Footprint:
         if mode == WRITE:
-            self._note_write(name)
+            self._written.add(name)
         return self.whole(cell, mode)
 
     def entry(self, namespace: object, name: str, mode: int) -> Footprint:
@@ -133,7 +132,7 @@ class Memory:
         variables = self._variables(namespace)
         if mode == READ:
             return ((variables[name], READ),)
-        self._note_write(name)
+        self._written.add(name)
         return (variables[name], WRITE), (variables[_WHOLE], WRITE_ITEM)
 
     def attribute(self, holder: Any, name: str, mode: int) -> Footprint:
@@ -146,11 +145,11 @@ class Memory:
             kind = holder
             if mode == WRITE and name not in self._written.on_classes:
                 self._written.on_classes.add(name)
-                self.news.add(None)
+                self._written.missed = True
         elif is_builtin(kind) and not kind.__dictoffset__ and kind is not types.CellType:
             return ()
         own = self.whole(holder, mode) if kind is types.CellType else self.entry(holder, name, mode)
-        if mode == WRITE or not (self.thorough or name in self._written.on_classes):
+        if mode == WRITE or not (self._thorough or name in self._written.on_classes):
             return own
         bases = (base for base in kind.__mro__ if not is_builtin(base))
         return [*own, *((self._variables(base)[name], READ) for base in bases)]
@@ -183,7 +182,7 @@ class Memory:
         if mode == READ:
             return (variables[name], READ), (variables[_WHOLE], READ_ITEM)
         if type(name) is str:
-            self._note_write(name)  # The dict may hold globals or attributes.
+            self._written.add(name)  # The dict may hold globals or attributes.
         return (variables[name], WRITE), (variables[_WHOLE], WRITE_ITEM if mode == WRITE else mode)
 
     def rewrite(self, container: Any, sources: Iterable[Any] = ()) -> Footprint:

@@ -77,6 +77,8 @@ class Monitor:
         """Call it before the run starts. `explains`: keep its races for a report."""
         if (run.points or explains) and not self.watching:
             self.watch(learn=False)
+        if self.findings.written.missed:
+            self._restart()
         if self.watching and run.observer is None:
             run.observer = Detector(
                 run,
@@ -126,7 +128,17 @@ class Monitor:
         if self._scope.is_runner(code):
             known.site_at = unpacking_calls(sites)
         else:
-            known.sites, known.site_at = sites, sites.at
+            known.sites = sites
+            known.site_at = {at: site for at, site in sites.at.items() if self._is_needed(site)}
+
+    def _is_needed(self, site: Site) -> bool:
+        """A search leaves out reads of names that no thread writes. A replay cannot know those."""
+        written = self.findings.written
+        searches = self._learns or self._watches_library
+        if not searches or site.reads is None or site.new or site.reads in written.anywhere:
+            return True
+        written.ignored.add(site.reads)
+        return False
 
     def _instrument(self, code: CodeType, known: _Code) -> None:
         by_instructions = bool(known.site_at or known.step_offsets)
@@ -183,6 +195,8 @@ class Monitor:
     def _restart(self) -> None:
         """Decide anew what is to be done in each code object."""
         self._forget_codes()
+        self.findings.written.ignored.clear()
+        self.findings.written.missed = False
         if _monitoring:
             if self._tool is None:
                 self._register()

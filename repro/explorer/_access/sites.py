@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from types import CodeType, FrameType
+from typing import Literal
 
 from repro.explorer._access import calls
 from repro.explorer._access.lines import dotted_name
@@ -43,6 +44,7 @@ class Site:
     mode: int = READ
     name: str = ""  # of the attribute, global or cell
     reads: str | None = None  # `name`, if the instruction does nothing but read it
+    loop: Literal["", "any", "spin"] = ""  # it jumps back; "spin": and no local changes in the loop
     new: Sequence[int] = ()  # slots that hold a container or cell which was made just before
 
 
@@ -87,7 +89,8 @@ def _contains(memory: Memory, site: Site, frame: FrameType) -> Footprint:
 
 
 def _inspect(memory: Memory, site: Site, frame: FrameType) -> Footprint:
-    return memory.inspect(read_slots(frame, site.slots))
+    values = read_slots(frame, site.slots)
+    return () if type(values[0]) in ATOMS and type(values[-1]) in ATOMS else memory.inspect(values)
 
 
 def _in_place(memory: Memory, site: Site, frame: FrameType) -> Footprint:
@@ -106,15 +109,11 @@ def _loop(memory: Memory, site: Site, frame: FrameType) -> Footprint:
 
 
 def _call(memory: Memory, site: Site, frame: FrameType) -> Footprint:
-    values = read_slots(frame, site.slots)
     # One of the first two slots is empty, unless they hold a method and its object.
-    if values[0] is EMPTY:
-        del values[0]
-    elif values[1] is EMPTY:
-        del values[1]
-    return (
-        () if type(values[0]) is types.FunctionType else calls.call(memory, values[0], values[1:])
-    )
+    values = [value for value in read_slots(frame, site.slots[:2]) if value is not EMPTY]
+    if type(values[0]) is types.FunctionType:
+        return ()
+    return calls.call(memory, values[0], values[1:] + read_slots(frame, site.slots[2:]))
 
 
 def _call_unpacking(memory: Memory, site: Site, frame: FrameType) -> Footprint:
@@ -170,6 +169,7 @@ _PLAIN: dict[str, tuple[Effect, int, tuple[int, ...]]] = {
 _TRUTH_TESTS = ("TO_BOOL", "UNARY_NOT", "IF_TRUE", "IF_FALSE", "_OR_POP")  # how their names end
 _GIVE_BOOL = ("TO_BOOL", "UNARY_NOT", "COMPARE_OP", "IS_OP", "CONTAINS_OP", "CHECK_EXC_MATCH")
 _CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
+_ADVANCE = ("FOR_ITER", "SEND", "YIELD_VALUE")
 _MAKE = ("BUILD_LIST", "BUILD_MAP", "BUILD_CONST_KEY_MAP", "BINARY_SLICE", "GET_ITER")
 # Built-in functions and methods that return a new object which can have no weak reference.
 _MAKERS = frozenset(
@@ -294,10 +294,16 @@ def sites_of(code: CodeType, file: str) -> Sites:
         is_class_body = each.opname.endswith("_NAME") and code.co_name != "<module>"
         operation = None if is_class_body else _operation(each, before)
         is_made = before is not None and before.offset in makers
-        if each.offset in depths and (operation or is_made):
+        if each.offset in depths and (operation or is_made or "BACKWARD" in each.opname):
             site = found[offset] = site_at(offset, each.positions)
             top = len(variables) + depths[each.offset]
             site.new = (top - 1,) if is_made else ()
+            if "BACKWARD" in each.opname:
+                body = (
+                    other.opname for other in instructions if each.argval <= other.offset < offset
+                )
+                changes = any("STORE_FAST" in name or name in _ADVANCE for name in body)
+                site.loop = "any" if changes else "spin"
             if operation is not None:
                 site.effect, site.mode, operands = operation
                 site.slots = (

@@ -7,6 +7,7 @@ only `Run.stop`, and reads the rest once the run has ended or stalled.
 """
 
 import _thread
+import sys
 import threading
 from _queue import Empty, SimpleQueue
 from array import array
@@ -249,12 +250,17 @@ class Run:
             me.overdue_at = self.effort + SLICE * max(len(self.live), min(timeout, MAX_SLICES))
             self.timed = True
             self.watched.add(CLOCK)
+        # On 3.11 tracing slows down all of a thread's code, and nothing here needs it.
+        if tracer := self.tracer and sys.gettrace():
+            sys.settrace(None)
         chosen = self._choose(me)
         if chosen is not me:
             chosen.wakeup.put(None)
             me.wakeup.get()
             if self.outcome is not None:
                 raise Abort
+        if tracer:
+            sys.settrace(tracer)
         me.atomic -= 1
         return None
 
@@ -289,9 +295,6 @@ class Run:
         self.streak += POLL
         self.polls += 1
 
-    def latest_op(self) -> Op | None:
-        return unpack(self.log[-1]).op if self.log else None
-
     def trusts_locks(self) -> bool:
         """Whether a step that nobody else can see needs no switch. The clock is seen by all."""
         return self.race_free and CLOCK not in self.watched
@@ -304,6 +307,8 @@ class Run:
         """`me` has finished: hand over for good."""
         me.done = True
         me.atomic += 1
+        if self.tracer:
+            sys.settrace(None)
         self.live.remove(me)
         chosen = self._choose(me)
         me.left = True

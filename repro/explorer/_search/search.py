@@ -115,8 +115,7 @@ class Search(Progress):
         if pruning == "observed":
             session.monitor.watch(learn=self._finds_races, library=True)
         session.race_free = pruning == "predicted"
-        watched, revision = len(session.watched), findings.revision
-        points = frozenset(findings.points)
+        watched, points = len(session.watched), frozenset(findings.points)
         systematic = self.systematic = FewestPreemptions(
             settings.preemptions, pruning=pruning, early_timeouts=settings.early_timeouts
         )
@@ -126,10 +125,14 @@ class Search(Progress):
                 return False
             run.points = points
             yield run
+            if findings.written.missed and pruning == "observed":
+                return False  # Its hashes lack the order of some accesses.
+            while findings.written.missed:
+                yield run.again(strictly=True)
             # Earlier runs passed releases that now turn out to be choices, or pruned wrongly.
             if len(session.watched) > watched or self._pruning() != pruning:
                 return False
-            if findings.revision > revision and not self.outdated:
+            if len(findings.points) > len(points) and not self.outdated:
                 # Races come in groups, and to start again for each would repeat too many runs.
                 self.outdated, last, level = True, 2 * count, systematic.level
         return not self.outdated

@@ -18,7 +18,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from repro.explorer._runtime import SLICE, ControlledThread, Event, Op, Option, Run
+from repro.explorer._runtime import SLICE, ControlledThread, Event, Op, Option, Run, unpack
 
 # With no bound on preemptions, how often one schedule may be unfair. See `Option.unfair`.
 MAX_UNFAIR = 2
@@ -26,6 +26,8 @@ MAX_UNFAIR = 2
 MAX_PLANS = 1_500_000
 
 Pruning = Literal["off", "observed", "predicted"]
+# No other thread can affect or see these.
+_UNSEEN = (Op.BEGIN, Op.JOIN)
 _Pairs = tuple[tuple[int, int], ...]
 
 
@@ -44,9 +46,7 @@ def _independent(run: Run) -> ControlledThread | None:
     if not run.trusts_locks() or run.steps > SLICE:  # In a long run it might be the same for ever.
         return None
     for thread in run.live:
-        alone = thread.op in (Op.BEGIN, Op.JOIN) or (
-            thread.op is Op.ACQUIRE and thread.target.is_private()
-        )
+        alone = thread.op in _UNSEEN or (thread.op is Op.ACQUIRE and thread.target.is_private())
         if alone and thread.runnable():
             return thread
     return None
@@ -55,9 +55,17 @@ def _independent(run: Run) -> ControlledThread | None:
 def _turn_is_unseen(run: Run) -> bool:
     """Whether the running thread has done nothing in this turn that another thread could see.
 
-    To preempt it now is the same as not to have chosen it, which costs less.
+    Every schedule that switches away from it now is the same as one that does not choose it yet,
+    and that costs no more.
     """
-    return run.trusts_locks() and run.streak == 0 and run.latest_op() in (Op.BEGIN, Op.JOIN)
+    if not run.trusts_locks() or run.current.done or run.accepted:
+        return False
+    for step in map(unpack, reversed(run.log)):
+        if step.thread != run.current.index:
+            return True
+        if step.op not in _UNSEEN:
+            break
+    return False
 
 
 class FewestPreemptions:
@@ -73,6 +81,10 @@ class FewestPreemptions:
         self._cheapest: dict[Hashable, int] = {}  # the fewest preemptions that reach each state
         self._dropped_at: int | None = None
         self._unfair = 0  # of the plan being run
+        # The other options at a free choice whose default began an unseen turn, and their costs.
+        self._deferred: list[tuple[int, _Plan]] = []
+        self._is_first_choice = False  # since the plan
+        self._last_pasts: set[int] = set()  # hashes of threads whose next step is to end
         self.level = 0  # the preemptions of the plan being run
 
     @property
@@ -106,34 +118,65 @@ class FewestPreemptions:
                     hashing=self.pruning != "off",
                 )
                 run.event_chooser = self._offered
+                self._is_first_choice = bool(plan.last)
                 yield run
+                self._file_deferred()
             del self._plans[self.level]
 
     def _choose(self, run: Run, default: ControlledThread) -> ControlledThread:
-        goes_on = default is run.current and default.runnable()
+        me = run.current
+        goes_on = default is me and default.runnable()
         if self.level == self._bound and goes_on and self.pruning != "predicted":
             return default
-        if self._bound is None and (alone := _independent(run)) is not None:
-            if not self._is_new(self._state(run, alone, self._unfair), self.level):
-                run.chooser = None
-            return alone
-        if goes_on and self._bound is not None and _turn_is_unseen(run):
-            options = [Option(default, 0, False)]
-        else:
-            options = [option for option in run.options(default) if self._allowed(option)]
+        if self._bound is None:
+            if (alone := _independent(run)) is not None:
+                if not self._is_new(self._state(run, alone, self._unfair), self.level):
+                    run.chooser = None
+                return alone
+        elif self.pruning == "predicted" and self._is_settled(run, goes_on):
+            return default
+        options = [option for option in run.options(default) if self._allowed(option)]
+        # If the default turn comes to nothing, the same options will be on offer after it.
+        defers = (
+            self._bound is not None and not goes_on and default.op in _UNSEEN and run.trusts_locks()
+        )
         earlier, events = tuple(run.switches), tuple(run.accepted)
         for option in options:
-            cost = self.level + option.cost
             unfair = self._unfair + option.unfair
             state = self._state(run, option.thread, unfair)
-            if state is not None and not self._is_new(state, cost):
-                self.pruned += 1
-                if option.thread is default:
-                    run.chooser = None  # Another run covers what follows. This one just finishes.
-            elif option.thread is not default:
+            if option.thread is not default:
                 last = ((run.steps, option.thread.index),)
-                self._file(cost, _Plan(earlier, last, events, run.log, run.steps, unfair, state))
+                plan = _Plan(earlier, last, events, run.log, run.steps, unfair, state)
+                self._deferred.append((self.level + option.cost, plan))
+            elif not defers and not self._is_new(state, self.level):
+                run.chooser = None  # Another run covers what follows. This one just finishes.
+        if not defers:
+            self._file_deferred()
         return default
+
+    def _is_settled(self, run: Run, goes_on: bool) -> bool:
+        """Deal with the turn so far, and say whether the other options here are covered."""
+        me, unseen = run.current, _turn_is_unseen(run)
+        if me.done and not me.branch:
+            self._last_pasts.add(me.past)
+        if unseen and goes_on and me.op in _UNSEEN:
+            return True
+        is_planned_turn, self._is_first_choice = self._is_first_choice, False
+        if unseen and not me.runnable():
+            if is_planned_turn:  # The other options of that choice cover what follows.
+                run.chooser = None
+                return True
+            self._deferred.clear()
+        self._file_deferred()
+        if unseen and goes_on and not self._is_new(self._state(run, me, self._unfair), self.level):
+            run.chooser = None
+        return unseen and goes_on
+
+    def _file_deferred(self) -> None:
+        for cost, plan in self._deferred:
+            if self._is_new(plan.state, cost):
+                self._file(cost, plan)
+        self._deferred.clear()
 
     def _offered(self, run: Run, event: Event) -> bool:
         """An event costs a preemption, and is unfair since it could happen again and again."""
@@ -163,12 +206,17 @@ class FewestPreemptions:
             return hash((run.key, thread.index, self._bound is None and unfair))
         past = run.past_after(thread)
         key = run.key - thread.past + past
+        if self._bound is None:
+            return hash((key, unfair))
         # Under a bound it matters who is running, as that thread goes on for free.
-        return hash((key, unfair if self._bound is None else past))
+        return hash((key, past not in self._last_pasts and past))
 
     def _is_new(self, state: Hashable, cost: int) -> bool:
+        if state is None:
+            return True
         known = self._cheapest.get(state)
         if known is not None and (self._bound is None or known <= cost):
+            self.pruned += 1
             return False
         if len(self._cheapest) < 4 * MAX_PLANS:
             self._cheapest[state] = cost
