@@ -62,7 +62,11 @@ class Blocks(Generic[T]):
         blocks = [block, *(each for each in self._open.get() or () if each.value is not None)]
         # When a suspended generator resumes, it runs inside this block, so its own stay nearer.
         blocks.sort(key=lambda each: each is block or not each.is_suspended())
-        self._open.set(tuple(blocks))
+        try:
+            self._open.set(tuple(blocks))
+        except BaseException:  # Ctrl-C: nobody will exit it
+            block.value = None
+            raise
         return block
 
     def exit(self, block: Block[T]) -> None:

@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from types import TracebackType
 from typing import Any, Generic, Self, TypeVar, overload
 
@@ -85,10 +85,8 @@ class PerThread(Generic[T]):
 
     def _exit_all(self, *exc_info: Any) -> None:
         # Each is told of the block's own outcome, whatever the others make of it.
-        with ExitStack() as exits:
+        exits = ExitStack()
+        with suppress(IndexError):
             while True:
-                try:
-                    stack = self._entered.popleft()
-                except IndexError:
-                    break
-                exits.callback(stack.__exit__, *exc_info)
+                exits.callback(self._entered.popleft().__exit__, *exc_info)
+        exits.__exit__(*exc_info)

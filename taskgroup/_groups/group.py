@@ -6,10 +6,8 @@ from types import TracebackType
 from typing import ParamSpec, Self, TypeVar
 
 from taskgroup._core import (
-    Block,
     Context,
     Deadline,
-    Deadlines,
     check_count,
     check_function,
     check_seconds,
@@ -56,7 +54,6 @@ class TaskGroup:
         self._limit = None if limit is None else check_count("limit", limit)
         self._timeout = None if timeout is None else check_seconds("timeout", timeout)
         self._group: Group | None = None
-        self._timed_block: Block[Deadlines] | None = None
         self._cancelled = False
 
     def __enter__(self) -> Self:
@@ -77,7 +74,7 @@ class TaskGroup:
             next(group.pool.groups)
             group.pool.open[group] = None
             if deadline is not None:
-                self._timed_block = timed_blocks.enter(group.deadlines, this_thread().frame)
+                group.block = timed_blocks.enter(group.deadlines, this_thread().frame)
         except BaseException:
             group.dropped()
             raise
@@ -116,8 +113,6 @@ class TaskGroup:
     ) -> None:
         group: Group = self._group  # type: ignore[assignment]
         try:
-            if self._timed_block is not None:
-                timed_blocks.exit(self._timed_block)
             if error is None:
                 group.join()
                 group.unlist()
@@ -132,6 +127,9 @@ class TaskGroup:
             raise
         finally:
             group.guard = None
+            if group.block is not None:
+                group.block.value = None  # first, and with no call, which Ctrl-C could interrupt
+                timed_blocks.exit(group.block)
         raised = group.conclude(error)
         if raised is not None and raised is not error:
             try:

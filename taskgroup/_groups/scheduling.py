@@ -7,7 +7,17 @@ from contextlib import suppress
 from typing import Any
 
 from taskgroup._base import CancelledError, locked, new_thread, refusal_of
-from taskgroup._core import Context, Deadline, Scope, ScopeFrame, flush, note, note_others
+from taskgroup._core import (
+    Block,
+    Context,
+    Deadline,
+    Deadlines,
+    Scope,
+    ScopeFrame,
+    flush,
+    note,
+    note_others,
+)
 from taskgroup._groups import cycles
 from taskgroup._groups.task import Task
 
@@ -16,8 +26,8 @@ class Group(Scope):
     """The scope behind a `TaskGroup`. Tasks start oldest first, but for one that is awaited."""
 
     __slots__ = (
-        "awaited", "awaits", "count", "cursor", "ended", "failures", "guard", "lock", "pending",
-        "stopped_in_time",
+        "awaited", "awaits", "block", "count", "cursor", "ended", "failures", "guard", "lock",
+        "pending", "stopped_in_time",
     )  # fmt: skip
 
     def __init__(self, context: Context, deadline: Deadline | None) -> None:
@@ -32,6 +42,7 @@ class Group(Scope):
         self.ended = False  # guarded by `lock`
         self.awaited: int | None = None  # by a `result()`. Only a hint, so its writers may race
         self.guard: object = None  # a weak reference to the TaskGroup, which calls `dropped`
+        self.block: Block[Deadlines] | None = None  # puts the block under the group's deadline
         self.stopped_in_time = False  # by `cancel` or a failure, before its own deadline
         # Both by a task's index. No two threads write one key of the first; see cycles.py.
         self.failures: dict[int, tuple[str, Sequence[BaseException]]] = {}
@@ -161,8 +172,8 @@ class Group(Scope):
         self.guard = None
         self.cancel()
         self.unlist()
-        if self.deadline is not None:
-            self.deadline.lift()
+        if self.block is not None:
+            self.block.value = None
 
     def _stop(self) -> None:
         if self.deadline is None or not self.deadline.has_passed():

@@ -49,7 +49,7 @@ class StreamLoop(Loop):
         self.share_until = 0.0  # it does not go solo before then
         # No lock guards these two. To pop an entry, in one atomic step, is to claim it.
         self.waiting: dict[int, Any] = {}  # read and not yet started, by index
-        self.uncounted: dict[None, Chunk] = {}  # the owner's chunk, while it runs one
+        self.uncounted: dict[None, Chunk] = {}  # the owner's chunk, if a bar has yet to see it
         # The writers of these may race, as any value that was once true still serves.
         self.oldest = 0  # no lower item waits
         self.cursor = 0  # no lower item waits, but for the owner's share
@@ -61,7 +61,7 @@ class StreamLoop(Loop):
         return bool(self.waiting)
 
     def has_work(self) -> bool:
-        return bool(self.waiting) and not self.solo and self.has_permit()
+        return bool(self.waiting or self.uncounted) and not self.solo and self.has_permit()
 
     def has_permit(self) -> bool:
         return self.permits is None or bool(self.permits)
@@ -215,7 +215,9 @@ class StreamLoop(Loop):
         waiting, run, first = self.waiting, self.own_variables().run, True
         if isinstance(only, int):
             start = self.find_oldest()
-            chunk = self.uncounted[None] = Chunk(start, list(range(start, only)))
+            chunk = Chunk(start, list(range(start, only)))
+            if self.progress is not None:
+                self.uncounted[None] = chunk
             began = time.perf_counter()
             ran = run(chunk.run, self, frame, map(waiting.pop, chunk.entries))
             self._after_chunk(chunk, ran, time.perf_counter() - began)

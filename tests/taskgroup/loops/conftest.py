@@ -1,6 +1,10 @@
+import types
+
 import pytest
 
 from taskgroup import Context
+from taskgroup._core import deadlines
+from taskgroup._loops import chunks
 
 
 @pytest.fixture(autouse=True)
@@ -9,3 +13,12 @@ def context():
     with Context(4) as context:
         yield context
     assert context.statistics().active == 0
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The clock that timeouts read. It stands still until a test sets `now`."""
+    clock = types.SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(deadlines, "time", clock)
+    monkeypatch.setattr(chunks, "time", clock)
+    return clock

@@ -62,7 +62,7 @@ class Round:
             self.expect(options["timeout"] is not None, path, "a timeout from nowhere")
         except CancelledError:
             self.expect(cancelled(), path, "a cancellation from nowhere")
-            raise CancelledError from None  # without its notes, which would count as a failure
+            raise CancelledError from None  # without the failures inside, which a group would raise
         else:
             self.expect(results == sorted(started) == list(range(size)), path, "an item was lost")
             self.expect(not failed, path, "a failure was lost")
@@ -95,8 +95,8 @@ class Round:
             self.wrong.append(f"seed {self.seed}, loop {path}: {otherwise}")
 
 
-def spawn_each(fn, items, **_):
-    with TaskGroup() as group:
+def spawn_each(fn, items, *, limit, timeout, **_):
+    with TaskGroup(limit=limit, timeout=timeout) as group:
         tasks = [group.spawn(fn, item) for item in items]
     return [task.result() for task in tasks]
 

@@ -4,7 +4,7 @@ import traceback
 
 import pytest
 
-from taskgroup import Context, cancelled, parallel_for, parallel_map, parallel_reduce
+from taskgroup import Context, cancelled, parallel_for, parallel_imap, parallel_map, parallel_reduce
 from tests.taskgroup.loops.tools import (
     Boom,
     boom,
@@ -197,3 +197,32 @@ def test_runaway_recursion_is_a_recursion_error_and_not_a_hang(extra):
         with pytest.raises(RecursionError):
             padded(extra)
         assert sorted(parallel_map(meeting(2), range(2))) == [0, 1]
+
+
+def test_a_returned_error_names_its_item_where_its_position_does_not():
+    results = parallel_imap(lambda n: 1 / n, [3, 0, 5], ordered=False, errors="return")
+    (error,) = [result for result in results if isinstance(result, Exception)]
+    assert notes(error).startswith("raised by item 1 ")
+    error = parallel_reduce(boom, [0], combine=lambda a, b: b, initial=0, errors="return")
+    assert notes(error).startswith("raised by item 0 ")
+
+
+def test_notes_are_capped(clock):
+    shared = Boom()
+
+    def raises_the_same(_):
+        raise shared.with_traceback(None)
+
+    with pytest.raises(ExceptionGroup) as group:
+        parallel_for(raises_the_same, range(500), errors="collect")
+    assert len(group.value.exceptions) == 500
+    assert len(shared.__notes__) == 51
+
+    def fails(x):
+        clock.now = x
+        raise group.value
+
+    with Context(1), pytest.raises(TimeoutError) as caught:
+        parallel_for(fails, range(999), errors="collect", timeout=99)
+    assert caught.value.__notes__[20:] == ["and 80 more failed"]
+    assert notes(caught.value).count("\n") < 1000

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from taskgroup import Context, parallel_imap
+from taskgroup._loops.window import Window
 from tests.taskgroup.loops.tools import Boom, boom, meeting, notes, reached, until, until_cancelled
 
 both_orders = pytest.mark.parametrize("ordered", [True, False])
@@ -148,3 +149,27 @@ def test_a_timeout_after_the_last_result_is_no_error(monkeypatch):
     now = time.monotonic
     monkeypatch.setattr(time, "monotonic", lambda: now() + 2000)
     assert list(results) == []
+
+
+def test_a_large_buffer_is_not_searched_anew_for_each_item(monkeypatch):
+    looks, init = [], Window.__init__
+
+    class Counting(dict):
+        def __contains__(self, index):
+            looks.append(1)
+            return super().__contains__(index)
+
+        def copy(self):
+            looks.append(len(self))
+            return super().copy()
+
+    monkeypatch.setattr(
+        Window,
+        "__init__",
+        lambda self, *args: init(self, *args) or setattr(self, "waiting", Counting()),
+    )
+    ran = []
+    with Context(2), parallel_imap(ran.append, range(1000), buffersize=1000) as results:
+        next(results)
+        until(lambda: len(ran) == 1000)
+    assert 0 < sum(looks) < 10_000

@@ -1,13 +1,14 @@
 import itertools
 import sqlite3
 import threading
-import time
+import types
 import weakref
 from collections import deque
 
 import pytest
 
 from taskgroup import Context, parallel_for, parallel_imap, parallel_map, parallel_reduce
+from taskgroup._loops import stream
 from tests.taskgroup.loops.tools import Boom, boom, every_loop, notes, reached, until
 
 
@@ -150,8 +151,11 @@ def test_a_list_that_changes_size_is_reported():
         parallel_for(lambda x: x == 1 and items.append(4), items)
 
 
-def test_slow_items_are_read_only_a_few_ahead():
+def test_slow_items_are_read_only_a_few_ahead(monkeypatch):
     ended, ahead = [], []
+    clock = types.SimpleNamespace(perf_counter=lambda: 0.002 * len(ended))  # for each item
+    monkeypatch.setattr(stream, "time", clock)
+    monkeypatch.setattr("taskgroup._loops.loop.time", clock)
 
     def source():
         for index in range(200):
@@ -159,7 +163,7 @@ def test_slow_items_are_read_only_a_few_ahead():
             yield index
 
     with Context(2):
-        parallel_for(lambda index: time.sleep(0.002) or ended.append(index), source())
+        parallel_for(ended.append, source())
     assert max(ahead) <= 64
 
 

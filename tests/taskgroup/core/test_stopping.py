@@ -1,8 +1,9 @@
 import asyncio
 import contextvars
 import itertools
+import math
 import threading
-import types
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -16,9 +17,8 @@ from taskgroup import (
     parallel_for,
     parallel_map,
     run_async,
+    sleep,
 )
-from taskgroup._core import deadlines
-from taskgroup._loops import chunks
 from tests.taskgroup.loops.tools import (
     Boom,
     boom,
@@ -28,15 +28,6 @@ from tests.taskgroup.loops.tools import (
     reached,
     until_cancelled,
 )
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    """The clock that timeouts read. It stands still until a test sets `now`."""
-    clock = types.SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(deadlines, "time", clock)
-    monkeypatch.setattr(chunks, "time", clock)
-    return clock
 
 
 def test_cancelled_is_false_outside_and_in_healthy_work():
@@ -198,3 +189,45 @@ def test_run_async_cancelled_before_it_has_a_thread_never_runs():
 
     asyncio.run(main())
     assert ran == []
+
+
+def test_run_async_passes_keywords_on():
+    assert asyncio.run(run_async(dict, fn=1, timeout=2)) == {"fn": 1, "timeout": 2}
+
+
+def test_sleep_outside_any_work_just_sleeps():
+    began = time.monotonic()
+    sleep(0.06)  # longer than one of the main thread's naps
+    assert time.monotonic() - began > 0.04
+    for bad in (-1, float("nan"), "1"):
+        with pytest.raises((TypeError, ValueError), match="length of a sleep"):
+            sleep(bad)
+
+
+def test_sleep_ends_when_a_lower_item_fails_and_not_when_a_higher_one_does():
+    meet, slept = meeting(3), []
+
+    def body(x):
+        meet()
+        if x == 1:
+            boom()
+        parallel_for(sleep, [math.inf if x else 0.02])
+        slept.append(x)
+
+    with pytest.raises(Boom) as caught:
+        parallel_for(body, range(3))
+    assert slept == [0]
+    assert "also failed" not in notes(caught.value)
+
+
+def test_sleep_ends_when_run_async_is_cancelled():
+    started = threading.Event()
+
+    async def main():
+        task = asyncio.create_task(run_async(lambda: started.set() or sleep(1000)))
+        await asyncio.to_thread(reached, started)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    asyncio.run(main())

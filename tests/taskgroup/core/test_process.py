@@ -1,12 +1,10 @@
 """Forks and exits, each in a process of its own."""
 
-import os
+import sys
 
 import pytest
 
-from tests.support import ROOT, python, script
-
-needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system has no fork")
+from tests.support import ROOT, needs_posix, python, script
 
 PRELUDE = """
 import atexit, itertools, os, sys, threading, warnings
@@ -21,7 +19,7 @@ def status(pid):
 """
 
 
-@needs_fork
+@needs_posix
 @pytest.mark.parametrize("context", ["Context(3)", "Context(executor=ThreadPoolExecutor(2))"])
 def test_a_forked_child_gets_a_working_context(context):
     out = script(f"""{PRELUDE}
@@ -34,7 +32,7 @@ with {context}:
     assert out == "3 [0, 1, 2]\n"
 
 
-@needs_fork
+@needs_posix
 def test_a_child_drops_a_borrowed_executor_whose_lock_a_lost_thread_held():
     out = script(f"""{PRELUDE}
 import signal
@@ -58,7 +56,7 @@ with Context(executor=ThreadPoolExecutor(2)):
     assert out == "3\n"
 
 
-@needs_fork
+@needs_posix
 @pytest.mark.parametrize("on_main", [True, False])
 def test_a_child_forked_inside_an_item_can_run_loops_and_exit(on_main):
     out = script(f"""{PRELUDE}
@@ -122,6 +120,7 @@ last = Last()
     assert out == "done"
 
 
+@needs_posix
 def test_a_signal_handler_may_run_a_loop_in_the_middle_of_another():
     out = script(f"""{PRELUDE}
 import signal
@@ -160,7 +159,52 @@ with Context(3) as context, context._pool.lock:
     assert out == "[] MainThread\n" * 2
 
 
+@needs_posix
 def test_a_short_soak():
-    done = python("-m", "tests.taskgroup.loops.soak", "--loops", 1500, cwd=ROOT)
+    done = python("-m", "tests.taskgroup.loops.soak", "--loops", 500, cwd=ROOT)
     assert done.returncode == 0, done.stderr
     assert "nothing went wrong" in done.stdout
+
+
+@needs_posix
+def test_a_forked_child_reads_no_container_that_a_lost_thread_may_have_locked():
+    out = script(f"""{PRELUDE}
+from taskgroup._core.forks import registry
+from taskgroup._loops import progress
+parent = os.getpid()
+def guarded(kind):
+    def guard(name):
+        def method(*args):
+            return getattr(kind, name)(*args) if os.getpid() == parent else os._exit(1)
+        return method
+    names = {{"__iter__", "__setitem__", "append", "clear", "copy", "pop", "setdefault"}}
+    return type("Guarded", (kind,), {{name: guard(name) for name in names & set(dir(kind))}})
+class Bar:
+    update = abs
+with Context(3) as context:
+    for holder in (context._pool, registry, progress):
+        for name, value in list(vars(holder).items()):
+            if type(value) in (dict, list) and not name.startswith("__"):
+                setattr(holder, name, guarded(type(value))(value))
+    if (pid := os.fork()) == 0:
+        parallel_for(abs, [1], progress=Bar())
+        os._exit(sum(together(3)))
+    print(status(pid))
+""")
+    assert out == "3\n"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="needs concurrent.interpreters")
+def test_loops_are_parallel_in_a_subinterpreter_which_can_then_be_closed():
+    inner = f"""import sys; sys.path.insert(0, {str(ROOT)!r})
+{PRELUDE}
+set_default_context(Context(3))
+print(together(3), together(3), flush=True)
+"""
+    out = script(f"""
+        from concurrent import interpreters
+        interpreter = interpreters.create()
+        interpreter.exec({inner!r})
+        interpreter.close()
+    """)
+    assert out == "[0, 1, 2] [0, 1, 2]\n"

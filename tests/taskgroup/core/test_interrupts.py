@@ -3,6 +3,7 @@
 import itertools
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from tests.support import script
 from tests.taskgroup.loops.tools import LOOPS, meeting, until
 
 PRELUDE = """
-import os, signal, threading, time
+import signal, threading, time
 from taskgroup import *
 signal.signal(signal.SIGINT, signal.default_int_handler)
 def until_cancelled():
@@ -33,7 +34,7 @@ def inner(x):
     started.append(x)
     everyone.wait()
     if threading.current_thread() is threading.main_thread():
-        os.kill(os.getpid(), signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
     until_cancelled()
     ended.append(x)
 with Context(4):
@@ -90,9 +91,9 @@ def body(_):
         left_the_barrier.release()  # inside it, Ctrl-C can turn into "release unlocked lock"
     else:
         left_the_barrier.acquire()
-        os.kill(os.getpid(), signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
         until_cancelled()
-        os.kill(os.getpid(), signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
         threading.Event().wait()
 try:
     with Context(2):
@@ -104,8 +105,8 @@ except KeyboardInterrupt:
     assert out == "left\n"
 
 
-def in_a_group(fn, items):
-    with TaskGroup() as group:
+def in_a_group(fn, items, **options):
+    with TaskGroup(**options) as group:
         tasks = [group.spawn(fn, item) for item in items]
         first = tasks[0].result()
     return [first] + [task.result() for task in tasks[1:]]
@@ -120,6 +121,7 @@ KINDS = {
     **{name: LOOPS[name] for name in ("map", "map-iterator", "imap", "imap-unordered")},
     "limited": lambda fn, items: parallel_map(fn, items, limit=2, progress=Counting()),
     "group": in_a_group,
+    "limited-group": partial(in_a_group, limit=2, timeout=1000),
 }
 LIBRARY = str(Path(taskgroup.__file__).parent)
 
@@ -139,7 +141,7 @@ class InterruptAt:
         # After a real call, its first step gives the same point again.
         if event == "call" and code is StreamLoop.candidates.__code__:
             return
-        if code.co_name != "__del__" and next(self.points) == 0:
+        if next(self.points) == 0:
             self.struck = (code.co_name, event)
             raise KeyboardInterrupt
 
@@ -193,3 +195,17 @@ def test_ctrl_c_at_every_point_while_threads_start():
         if not hook.struck:
             break
     assert point > 50
+
+
+def test_no_finalizer_runs_after_work_that_ended_properly():
+    # Python ignores what a finalizer raises, so a Ctrl-C that came inside one would be lost.
+    with Context(1) as context, TaskGroup() as group:
+        results = taskgroup.parallel_imap(abs, [1])
+        assert (group.spawn(abs, -1).result(), list(results)) == (1, [1])
+    calls = []
+    sys.setprofile(lambda frame, event, _: calls.append(frame.f_code.co_filename))
+    try:
+        del context, group, results
+    finally:
+        sys.setprofile(None)
+    assert not [name for name in calls if name.startswith(LIBRARY)]

@@ -1,6 +1,5 @@
 import asyncio
 import functools
-import os
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
@@ -17,7 +16,6 @@ from taskgroup import (
     run_async,
     set_default_context,
 )
-from taskgroup._base.cpus import cgroup_quotas
 from tests.support import script
 from tests.taskgroup.loops.tools import every_loop, meeting, reached, until
 
@@ -115,49 +113,31 @@ def test_closing_lets_running_work_finish_with_its_inner_loops():
     assert rows == [[x] for x in range(9)]
 
 
-def test_the_default_size_follows_affinity_and_the_variable(monkeypatch):
-    source = """
-        import os, taskgroup
-        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-        print(taskgroup.Context().statistics().workers)
-    """
-    monkeypatch.setenv("TASKGROUP_WORKERS", "7")
-    assert Context().statistics().workers == 7
+def test_the_default_size_follows_the_cpus_and_the_variable(monkeypatch):
+    monkeypatch.delenv("TASKGROUP_WORKERS", raising=False)
+    monkeypatch.setenv("PYTHON_CPU_COUNT", "5")
+    assert Context().statistics().workers == 5
+    monkeypatch.setenv("TASKGROUP_WORKERS", "1")
+    assert Context().statistics().workers == 1
     assert Context(2).statistics().workers == 2
     monkeypatch.setenv("TASKGROUP_WORKERS", "lots")
     with pytest.raises(ValueError, match=r"TASKGROUP_WORKERS.*'lots'"):
         Context()
-    if hasattr(os, "sched_setaffinity"):
-        assert script(source, env={"TASKGROUP_WORKERS": ""}) == "2\n"
 
 
-@pytest.mark.parametrize(
-    ("own", "files", "quotas"),
-    [
-        ("0::/", {"cpu.max": "150000 100000"}, [2]),
-        ("0::/", {"cpu.max": "max 100000"}, []),
-        ("0::/a/b", {"a/cpu.max": "300000 100000", "a/b/cpu.max": "10000 100000"}, [3, 1]),
-        ("0::/seen/by/the/host", {"cpu.max": "400000 100000"}, [4]),
-        ("3:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": "200", "cpu/cpu.cfs_period_us": "100"}, [2]),
-        ("3:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100"}, []),
-        ("nonsense", {"cpu.max": "\xff"}, []),
-    ],
-)
-def test_cgroup_quotas(tmp_path, own, files, quotas):
-    for name, text in {"own": own, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n", encoding="utf-8")
-    assert list(cgroup_quotas(str(tmp_path), str(tmp_path / "own"))) == quotas
-
-
-def test_the_default_size_follows_the_quota(monkeypatch):
+def test_on_one_cpu_a_task_starts_without_being_waited_for(monkeypatch):
     monkeypatch.delenv("TASKGROUP_WORKERS", raising=False)
-    monkeypatch.setattr("taskgroup._base.cpus.cgroup_quotas", lambda: iter([3]))
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    monkeypatch.delenv("PYTHON_CPU_COUNT", raising=False)
-    assert Context().statistics().workers == 3
-    monkeypatch.setenv("PYTHON_CPU_COUNT", "7")
-    assert Context().statistics().workers == 7
+    monkeypatch.setenv("PYTHON_CPU_COUNT", "1")
+    with Context(), TaskGroup() as group:
+        until(group.spawn(int).done)
+
+
+def test_a_context_names_its_threads():
+    with Context(3, name="fetch"):
+        names = {thread.name for thread in threads_of(3) - {threading.current_thread()}}
+    assert names == {"fetch-worker-1", "fetch-worker-2"}
+    with pytest.raises(TypeError, match="name must be a string"):
+        Context(name=3)
 
 
 @pytest.mark.parametrize("kind", [ThreadPoolExecutor, taskgroup.ThreadPoolExecutor])

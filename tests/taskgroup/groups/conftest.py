@@ -1,0 +1,1 @@
+from tests.taskgroup.loops.conftest import clock, context  # noqa: F401
