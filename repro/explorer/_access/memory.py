@@ -58,6 +58,11 @@ def is_builtin(kind: type) -> bool:
     return bool(kind.__flags__ & _IMMUTABLE_TYPE)
 
 
+def _holds_data(kind: type) -> bool:
+    """Whether it is a counter, or an extension's container such as an array of NumPy's."""
+    return is_builtin(kind) and (kind is itertools.count or "__setitem__" in kind.__dict__)
+
+
 def _name_of(key: Any) -> Hashable:
     """What stands for a key, if it can be told from others without calling its `__eq__`."""
     kind: Any = type(key)
@@ -204,12 +209,12 @@ class Memory:
             kind = type(value)
             if kind in ATOMS:
                 continue
-            if issubclass(kind, CONTAINERS):
-                footprint.append((self._variables(value)[_WHOLE], READ))
-            elif kind in _VIEWS:
+            if kind in _VIEWS:
                 parts = gc.get_referents(value)
                 if kind in _ZIPS:
                     inner = (each for part in parts if type(part) is tuple for each in part)
                     parts = [each for each in inner if type(each) in _VIEWS]
                 footprint += self.inspect(parts)
+            elif issubclass(kind, CONTAINERS) or _holds_data(kind):
+                footprint.append((self._variables(value)[_WHOLE], READ))
         return footprint

@@ -3,7 +3,7 @@
 import ast
 import linecache
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 from repro._support import printable
@@ -23,11 +23,14 @@ class Race(NamedTuple):
     second: Access
 
 
-def telling_races(conflicts: Sequence[Conflict], trace: Trace) -> tuple[Race, ...]:
+def telling_races(
+    conflicts: Sequence[Conflict], trace: Trace, points: Set[int]
+) -> tuple[Race, ...]:
     """The few races that best explain how the run ended.
 
-    Those are the ones between a preempted thread and what others did while it stood still. If
-    there is none, a failure is most likely due to the latest.
+    First come those of the access before which a thread was preempted, then any between a
+    preempted thread and what others did while it stood still. If there is none, a failure is most
+    likely due to the latest.
     """
     pauses = list(_pauses(trace))
 
@@ -38,7 +41,13 @@ def telling_races(conflicts: Sequence[Conflict], trace: Trace) -> tuple[Race, ..
             for thread, begin, end in pauses
         )
 
-    chosen = list(filter(spans_a_pause, conflicts))
+    def ends_a_pause(conflict: Conflict) -> bool:
+        second = conflict.second
+        resumes = any((second.thread, second.steps) == (who, end + 1) for who, _, end in pauses)
+        return resumes and second.site.tag in points
+
+    spanning = list(filter(spans_a_pause, conflicts))
+    chosen = list(filter(ends_a_pause, spanning)) or spanning
     if not chosen and trace.error is not None:
         chosen = list(conflicts[-1:])
     races: dict[str, Race] = {}

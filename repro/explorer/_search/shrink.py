@@ -11,6 +11,7 @@ from repro.explorer._runtime import ControlledThread, Op, Run, unpack
 from repro.explorer._search.session import Session
 
 _MAX_RUNS = 1500
+_MAX_DELAYS = 60
 
 
 class _Attempt:
@@ -19,7 +20,8 @@ class _Attempt:
     def __init__(self, session: Session, run: Run) -> None:
         self.run = run
         self.order: list[int] = []
-        self._preemptions = 0
+        self.preemptions = 0
+        self.pauses: list[int] = []  # where in `order` a thread is preempted before an access
         run.before_step = self._note
         session.execute(run)
 
@@ -28,11 +30,13 @@ class _Attempt:
         if run.current.branch or default is not run.current:
             self.order.append(chosen.index)
         if chosen is not default:
-            self._preemptions += next(o.cost for o in run.options(default) if o.thread is chosen)
+            self.preemptions += next(o.cost for o in run.options(default) if o.thread is chosen)
+            if default is run.current and default.op is Op.ACCESS:
+                self.pauses.append(len(self.order) - 1)
 
     @property
     def length(self) -> tuple[int, int, int]:
-        return self._preemptions, len(list(itertools.groupby(self.order))), self.run.steps
+        return self.preemptions, len(list(itertools.groupby(self.order))), self.run.steps
 
 
 def same_end(run: Run, other: Run) -> bool:
@@ -48,7 +52,7 @@ def shrink(session: Session, run: Run, early_timeouts: bool, stop: Callable[[], 
     while True:
         orders = list(itertools.islice(_rearranged(best.order), budget))
         if fruitless >= len(orders) or stop():
-            return best.run
+            return _pausing_late(session, best, early_timeouts, stop)
         budget -= 1
         skip %= len(orders)
         attempt = _Attempt(session, _following(run, orders[skip](), early_timeouts))
@@ -56,6 +60,30 @@ def shrink(session: Session, run: Run, early_timeouts: bool, stop: Callable[[], 
             best, fruitless = attempt, 0
         else:
             skip, fruitless = skip + 1, fruitless + 1
+
+
+def _pausing_late(
+    session: Session, best: _Attempt, early_timeouts: bool, stop: Callable[[], bool]
+) -> Run:
+    """Let each preempted thread go on for as long as the run still ends the same way.
+
+    The access that it then stands before is one that matters, and the report names that one.
+    """
+    settled = 0
+    for _ in range(_MAX_DELAYS):
+        if settled >= len(best.pauses) or not best.pauses[settled] or stop():
+            break
+        at = best.pauses[settled]
+        paused, rest = best.order[at - 1], best.order[at:]
+        if paused in rest:
+            rest.remove(paused)
+        order = [*best.order[:at], paused, *rest]
+        attempt = _Attempt(session, _following(best.run, order, early_timeouts))
+        if same_end(best.run, attempt.run) and attempt.preemptions <= best.preemptions:
+            best = attempt
+        else:
+            settled += 1
+    return best.run
 
 
 def with_fewest_points(session: Session, run: Run) -> Run:

@@ -14,7 +14,7 @@ the same order. `Run.key` is a hash of just that. There are two ways to compare:
   happened, so it takes a run to find that a state is not new.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
@@ -39,6 +39,7 @@ class _Plan(NamedTuple):
     steps: int  # how many of those come before its last choice
     unfair: int
     state: Hashable
+    place: Hashable = None  # what kind of choice its last one is, and where
 
 
 def _independent(run: Run) -> ControlledThread | None:
@@ -76,7 +77,10 @@ class FewestPreemptions:
         self.pruning = pruning
         self.pruned = 0  # plans dropped
         self._early_timeouts = early_timeouts
-        self._plans: defaultdict[int, list[_Plan]] = defaultdict(list)  # by preemptions
+        # By preemptions, and then by how many others switch at the same place, as a power of two.
+        # So a search tries each place once before it tries a busy one many times.
+        self._plans: defaultdict[tuple[int, int], list[_Plan]] = defaultdict(list)
+        self._places: Counter[Hashable] = Counter()
         self._waiting = 0
         self._cheapest: dict[Hashable, int] = {}  # the fewest preemptions that reach each state
         self._dropped_at: int | None = None
@@ -97,19 +101,13 @@ class FewestPreemptions:
         return self._dropped_at is None and not self._plans
 
     def __iter__(self) -> Iterator[Run]:
-        self._plans[0].append(_Plan((), (), (), (), 0, 0, None))
+        self._file(0, _Plan((), (), (), (), 0, 0, None))
         while self._plans:
-            self.level = min(self._plans)
-            plans = self._plans[self.level]
-            while plans:
-                plan = plans.pop()
-                self._waiting -= 1
-                if (
-                    self._bound is not None
-                    and self._cheapest.get(plan.state, self.level) < self.level
-                ):
-                    continue
-                self._unfair = plan.unfair
+            first = min(self._plans)
+            self.level, plan = first[0], self._plans[first].pop()
+            self._waiting -= 1
+            if self._bound is None or self._cheapest.get(plan.state, self.level) >= self.level:
+                self._unfair, self._is_first_choice = plan.unfair, bool(plan.last)
                 run = Run(
                     dict(plan.earlier + plan.last),
                     self._choose,
@@ -118,10 +116,10 @@ class FewestPreemptions:
                     hashing=self.pruning != "off",
                 )
                 run.event_chooser = self._offered
-                self._is_first_choice = bool(plan.last)
                 yield run
                 self._file_deferred()
-            del self._plans[self.level]
+            if not self._plans[first]:
+                del self._plans[first]
 
     def _choose(self, run: Run, default: ControlledThread) -> ControlledThread:
         me = run.current
@@ -145,8 +143,9 @@ class FewestPreemptions:
             unfair = self._unfair + option.unfair
             state = self._state(run, option.thread, unfair)
             if option.thread is not default:
+                place = me.index, me.op, me.target.serial, option.thread.index
                 last = ((run.steps, option.thread.index),)
-                plan = _Plan(earlier, last, events, run.log, run.steps, unfair, state)
+                plan = _Plan(earlier, last, events, run.log, run.steps, unfair, state, place)
                 self._deferred.append((self.level + option.cost, plan))
             elif not defers and not self._is_new(state, self.level):
                 run.chooser = None  # Another run covers what follows. This one just finishes.
@@ -224,7 +223,8 @@ class FewestPreemptions:
 
     def _file(self, cost: int, plan: _Plan) -> None:
         if self._waiting < MAX_PLANS or (cost == self.level and self._waiting < 2 * MAX_PLANS):
-            self._plans[cost].append(plan)
+            self._places[cost, plan.place] += 1
+            self._plans[cost, self._places[cost, plan.place].bit_length()].append(plan)
             self._waiting += 1
         elif self._dropped_at is None or cost < self._dropped_at:
             self._dropped_at = cost

@@ -1,0 +1,190 @@
+"""A race is found whatever holds the data, and data that does not race adds no switch point."""
+
+import collections
+import functools
+import heapq
+import io
+import itertools
+import threading
+import types
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import repro
+from tests.repro.explorer.classics import together
+
+# How to make the state `s`, how to test whether it has been claimed, and how to claim it.
+CLAIMS = {
+    "attribute": ("Plain()", "hasattr(s, 'x')", "s.x = 1"),
+    "slot": ("Slotted()", "s.x", "s.x = 1"),
+    "namespace": ("types.SimpleNamespace(x=0)", "s.x", "setattr(s, 'x', 1)"),
+    "deleted attribute": ("Slotted()", "not hasattr(s, 'x')", "del s.x"),
+    "own dict": ("Plain()", "getattr(s, 'x', 0)", "s.__dict__['x'] = 1"),
+    "updated vars": ("Plain()", "hasattr(s, 'x')", "vars(s).update({'x': 1})"),
+    "object's setattr": ("Plain()", "hasattr(s, 'x')", "object.__setattr__(s, 'x', 1)"),
+    "class": ("type('C', (), {'x': 0})()", "s.x", "type(s).x = 1"),
+    "module": ("types.ModuleType('m')", "'x' in vars(s)", "s.x = 1"),
+    "global": ("globals().update(g=0)", "globals()['g']", "global g; g = 1"),
+    "cell": ("0", "s", "nonlocal s; s = 1"),
+    "key": ("{}", "'k' in s", "s['k'] = 1"),
+    "get": ("{}", "s.get((1, 2))", "s.setdefault((1, 2), 1)"),
+    "other key": ("{}", "len(s)", "s[threading.get_ident()] = 1"),
+    "cleared": ("{'k': 1}", "not s.get('k')", "s.clear()"),
+    "set": ("set()", "1 in s", "s.add(1)"),
+    "union in place": ("set()", "s == {1}", "t = s; t |= {1}"),
+    "index": ("[0]", "s[0]", "s[-1] = 1"),
+    "slice": ("[0]", "s[:1] == [1]", "s[:] = [1]"),
+    "loop": ("[]", "[x for x in s]", "s.extend([1])"),
+    "unpacked": ("[]", "(*s,)", "list.append(s, 1)"),
+    "formatted": ("[]", "f'{s}' != '[]'", "functools.partial(s.append, 1)()"),
+    "deque": ("collections.deque()", "any(s)", "s.appendleft(1)"),
+    "heap": ("[]", "s", "heapq.heappush(s, 1)"),
+    "weak dict": ("weakref.WeakValueDictionary()", "s.get(1)", "s[1] = Plain"),
+    "text buffer": ("io.StringIO()", "s.getvalue()", "print(1, file=s)"),
+    "counter": ("itertools.count()", "repr(s) != 'count(0)'", "next(s)"),
+}
+
+PROGRAM = """
+def program():
+    s, lock, claims = {}, make_lock(), []
+
+    def is_claimed():
+        return {}
+
+    def claim():
+        {}
+
+    def work():
+        with lock:
+            if not is_claimed():
+                claim()
+                claims.append(1)
+
+    together(work, work)
+    assert claims == [1]
+"""
+
+
+class Plain:
+    pass
+
+
+class Slotted:
+    __slots__ = ("x",)
+
+    def __init__(self):
+        self.x = 0
+
+
+class NoLock:
+    def __enter__(self):
+        pass
+
+    def __exit__(self, *exc_info):
+        pass
+
+
+def explore_claim(kind, make_lock):
+    modules = (collections, functools, heapq, io, itertools, threading, types, weakref)
+    space = {module.__name__: module for module in modules}
+    space.update(Plain=Plain, Slotted=Slotted, together=together, make_lock=make_lock)
+    exec(compile(PROGRAM.format(*CLAIMS[kind]), "claims.py", "exec"), space)
+    return repro.explore(space["program"], 1)
+
+
+def contested_places(result):
+    assert result.verdict == "exhausted", result.explain()
+    return result.assumptions[0].partition("contest data (")[2].partition(")")[0]
+
+
+@pytest.mark.parametrize("kind", CLAIMS)
+def test_checking_and_then_claiming_fails_without_a_lock(kind):
+    result = explore_claim(kind, NoLock)
+    assert result.verdict == "failure", result.explain()
+    assert result._remarks.races
+
+
+@pytest.mark.parametrize("kind", ["attribute", "class", "cell", "key", "weak dict"])
+def test_under_a_lock_nothing_is_contested(kind):
+    assert contested_places(explore_claim(kind, lambda: threading.Lock())) == "nowhere"
+
+
+def test_items_of_their_own_and_objects_at_a_reused_address_are_not_contested():
+    def program():
+        totals, by_name, local = [0, 0], {"a": 0, "b": 0}, threading.local()
+
+        def work(index, name, **options):
+            local.name = name
+            for n in range(3):
+                row, copy, slotted = [n], by_name.keys() and dict(n=n), Slotted()  # noqa: C408
+                row.append(sum(each for each in row[:]))
+                copy["m"] = options["m"] = slotted.x = n
+                totals[index] += len(row)
+
+        together(lambda: work(0, "a"), lambda: work(1, "b"))
+        together(*(lambda name=name: by_name.__setitem__(name, 1) for name in by_name))
+        assert totals == [6, 6]
+
+    assert contested_places(repro.explore(program)) == "nowhere"
+
+
+@pytest.mark.parametrize("cache", ["lru_cache", "defaultdict"])
+def test_a_built_in_cache_can_make_its_item_twice(cache):
+    def program():
+        table, made = collections.defaultdict(Slotted), []
+        get = functools.cache(Slotted) if cache == "lru_cache" else lambda: table["k"]
+        together(*[lambda: made.append(get())] * 2)
+        assert made[0] is made[1]
+
+    assert repro.explore(program).verdict == "failure"
+
+
+def test_a_built_in_method_is_watched_as_a_task():
+    def program():
+        done = []
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(done.append, 1)
+            assert not done
+
+    assert repro.explore(program).verdict == "failure"
+
+
+def test_two_threads_may_share_an_iterator():
+    def program():
+        items, taken = iter(range(2)), ([], [])
+
+        def drain(mine):
+            for item in items:
+                mine.append(item)
+
+        together(*(functools.partial(drain, mine) for mine in taken))
+        assert not all(taken)
+
+    assert repro.explore(program).verdict == "failure"
+
+
+def test_a_function_too_long_for_one_byte_of_arguments():
+    names = "".join(f"    s.a{n}\n" for n in range(300))
+    space = {}
+    source = f"def add(s):\n  if s is None:\n{names}  s.n += 1\n"
+    exec(compile(source, "long.py", "exec"), space)
+
+    def program():
+        state = types.SimpleNamespace(n=0)
+        together(*[lambda: space["add"](state)] * 2)
+        assert state.n == 2
+
+    assert repro.explore(program).verdict == "failure"
+
+
+def test_watching_keeps_no_object_alive():
+    def work():
+        holder = [{"item": Plain()}]
+        holder[0]["item"].x = 1
+        reference = weakref.ref(holder[0]["item"])
+        del holder
+        assert reference() is None
+
+    assert repro.explore(lambda: together(work, work)).verdict == "exhausted"
