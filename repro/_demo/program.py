@@ -52,11 +52,17 @@ def nested_loops(
     visit: Callable[[Shape], object] = len,
     shape: Shape = SHAPE,
     workers: int = WORKERS,
+    after: Callable[[], object] = bool,
 ) -> Callable[[], None]:
-    """A program for the explorer. It calls `visit` with each item's indexes as the item starts."""
+    """A program for the explorer.
+
+    It calls `visit` with each item's indexes as the item starts, and `after` once the loops have
+    returned, before the pool is closed.
+    """
 
     def program() -> None:
         with open_runtime(runtime, workers) as loop:
             LoopBody(loop, shape, visit).run_loop()
+            after()
 
     return program

@@ -3,6 +3,7 @@
 import difflib
 import inspect
 import textwrap
+from collections.abc import Callable
 from typing import NamedTuple
 
 from repro._demo.moves import follow
@@ -10,7 +11,7 @@ from repro._demo.port_game import PortGame, PortMove, thread_order
 from repro._demo.program import nested_loops
 from repro._demo.session import SharedSession
 from repro._demo.wording import brief
-from repro.explorer import Result, Settings
+from repro.explorer import Result, Settings, skip_rest
 from taskgroup.llvm import _PortView
 
 PREEMPTIONS = 1  # enough for this hang, and quick
@@ -28,8 +29,13 @@ class FoundHang(NamedTuple):
         return next(index for index, (one, other) in pairs if brief(one) != brief(other))
 
 
+def _loops_only(runtime: str) -> Callable[[], None]:
+    """The orders in which the workers can stop afterwards would double a search."""
+    return nested_loops(runtime, after=skip_rest)
+
+
 def find_hang(session: SharedSession) -> FoundHang:
-    result = session.search(nested_loops("buggy"), Settings(PREEMPTIONS, prune=True, timeout=None))
+    result = session.search(_loops_only("buggy"), Settings(PREEMPTIONS, prune=True, timeout=None))
     if result.verdict != "deadlock" or result.schedule is None:
         raise RuntimeError(f"the buggy guard did not hang: {result.reason}")
     order = thread_order(session, "buggy", result.schedule)
@@ -39,8 +45,9 @@ def find_hang(session: SharedSession) -> FoundHang:
 
 def prove_finishes(session: SharedSession, runtime: str) -> Result:
     # The port touches shared data only under locks, so pruning is sound there.
-    settings = Settings(PREEMPTIONS, prune=runtime != "context", timeout=None)
-    result = session.search(nested_loops(runtime), settings)
+    is_port = runtime != "context"
+    program = _loops_only(runtime) if is_port else nested_loops(runtime)
+    result = session.search(program, Settings(PREEMPTIONS, prune=is_port, timeout=None))
     if result.verdict != "exhausted":
         raise RuntimeError(f"{runtime} did not always finish: {result.reason}")
     return result
