@@ -5,7 +5,7 @@ from typing import Any
 
 from taskgroup._races import bytecode, calls, indexes, peek, process
 from taskgroup._races.finding import LocatedFinding, Where, not_analysed
-from taskgroup._races.frame import AbstractFrame, Analysis, FrameState
+from taskgroup._races.frame import AbstractFrame, Analysis, Effect, FrameState
 from taskgroup._races.heap import Heap
 from taskgroup._races.values import UNNAMED, share
 from taskgroup._races.verdict import judge
@@ -27,8 +27,7 @@ def analyse(body: object, iterables: int = 1) -> list[LocatedFinding]:
             return [not_analysed(name, reason, where)]
         home = peek.package(function) if function else ""
         analysis = Analysis(home, calls.call, process.names_by_id())
-        loop = AbstractFrame(analysis, FrameState([], {}, Heap(), frozenset()))
-        loop.call((share(UNNAMED, body),), *indexes.item_arguments(iterables))
+        loop = _call_body(analysis, body, iterables)
         if analysis.skipped:
             reason = f"it reaches more code than the check's budget, such as `{analysis.skipped}`"
             loop.record(not_analysed(name, reason, where))
@@ -38,6 +37,20 @@ def analyse(body: object, iterables: int = 1) -> list[LocatedFinding]:
     except Exception as error:
         reason = f"the check failed with {type(error).__name__}"
     return [not_analysed(name, reason, where)]
+
+
+def _call_body(analysis: Analysis, body: object, iterables: int) -> AbstractFrame:
+    found: list[Effect] = []
+    while True:
+        loop = AbstractFrame(analysis, FrameState([], {}, Heap(), frozenset()))
+        loop.call((share(UNNAMED, body),), *indexes.item_arguments(iterables))
+        found += loop.effects
+        if analysis.skipped or analysis.relied_on.isdisjoint(analysis.written):
+            loop.effects = list(dict.fromkeys(found))
+            return loop
+        # An object decided a branch before the body was seen to replace it, so start again.
+        analysis.relied_on.clear()
+        analysis.summaries.clear()
 
 
 def _name(body: Any) -> str:

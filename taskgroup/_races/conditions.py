@@ -12,7 +12,7 @@ from typing import Any
 
 from taskgroup._races import locks, peek
 from taskgroup._races.frame import AbstractFrame
-from taskgroup._races.heap import FILLED, Heap
+from taskgroup._races.heap import FILLED
 from taskgroup._races.values import (
     OPAQUE,
     UNKNOWN,
@@ -43,27 +43,31 @@ def as_value(test: Test) -> Value:
     return (OPAQUE if test.if_true == test.if_false else test,)
 
 
-def meets(heap: Heap, value: Value, condition: str) -> Test:
+def meets(frame: AbstractFrame, value: Value, condition: str) -> Test:
     """Test a branch's condition: TRUE, FALSE, NONE or NOT_NONE."""
 
     def is_true(atom: Atom) -> bool | None:
         if isinstance(atom, Literal):  # as in `scale(row, in_place=False)`
             return bool(atom.value)
         if isinstance(atom, LocalRef):  # as in `options or DEFAULTS`
-            return heap.get(atom.site, FILLED) == (Literal(True),) or None
+            return frame.heap.get(atom.site, FILLED) == (Literal(True),) or None
         return (isinstance(atom, SharedRef) and locks.is_lock(atom.kind)) or None
 
     if "NONE" in condition:
-        return _test(value, lambda atom: _is_same(atom, Literal(None)), condition == "NOT_NONE")
+        return _test(
+            value, lambda atom: _is_same(frame, atom, Literal(None)), condition == "NOT_NONE"
+        )
     if isinstance(test := only(value), Test):
         return test if condition == "TRUE" else Test(test.subject, test.if_false, test.if_true)
     return _test(value, is_true, condition == "FALSE")
 
 
-def is_same(left: Value, right: Value, negated: bool) -> Value:
+def is_same(frame: AbstractFrame, left: Value, right: Value, negated: bool) -> Value:
     """`left is right`, as in the test for a sentinel that stands for a missing argument."""
     subject, other = (left, right) if len(right) == 1 else (right, left)
-    return as_value(_test(subject, lambda atom: _is_same(atom, only(other) or OPAQUE), negated))
+    return as_value(
+        _test(subject, lambda atom: _is_same(frame, atom, only(other) or OPAQUE), negated)
+    )
 
 
 def compares_by_identity(atom: Atom) -> bool:
@@ -73,18 +77,20 @@ def compares_by_identity(atom: Atom) -> bool:
     return isinstance(atom, Literal)
 
 
-def _is_same(a: Atom, b: Atom) -> bool | None:
+def _is_same(frame: AbstractFrame, a: Atom, b: Atom) -> bool | None:
     if isinstance(a, Literal) and isinstance(b, Literal):
         return a == b
     if isinstance(a, SharedRef) and isinstance(b, SharedRef):
-        # Of two shared variables, the body may rebind one. A default stays what it is.
-        settled = a.origin == b.origin or not (a.origin and b.origin)
-        return a.sample == b.sample if settled and _is_known(a) and _is_known(b) else None
+        # Two different variables are a test of an option, such as `mode is FAST`, which may change.
+        if a.origin != b.origin and a.origin and b.origin:
+            return None
+        return a.sample == b.sample if _stays(frame, a) and _stays(frame, b) else None
     for one, other in ((a, b), (b, a)):
         if isinstance(one, LocalRef | Closure | Tuple) and isinstance(other, Literal):
             return False
         if isinstance(other, SharedRef) and _is_known(other):
-            if isinstance(one, LocalRef):  # `Color(x)` gives an object that was there before
+            if isinstance(one, LocalRef) and _stays(frame, other):
+                # `Color(x)` gives an object that was there before
                 return None if peek.derives(other.kind.object, one.kind.object) else False
             if isinstance(one, Literal):  # a variable may come to hold a literal; a lock's will not
                 constant = not other.origin and not literal(other.sample.object)
@@ -96,6 +102,14 @@ def _is_known(atom: Atom) -> bool:
     return isinstance(atom, SharedRef) and not atom.keys and atom.sample != UNKNOWN
 
 
+def _stays(frame: AbstractFrame, atom: SharedRef) -> bool:
+    """Whether `atom` is one known object, which the body has not been seen to replace."""
+    if not _is_known(atom) or atom.origin in frame.analysis.written:
+        return False
+    frame.analysis.relied_on.add(atom.origin)
+    return True
+
+
 def exact_class(frame: AbstractFrame, atom: Atom) -> type | None:
     """The class of the object itself, and not that of a sample or a stand-in."""
     if isinstance(atom, Literal):
@@ -104,8 +118,7 @@ def exact_class(frame: AbstractFrame, atom: Atom) -> type | None:
         return None
     cls: type = atom.kind.object
     if isinstance(atom, SharedRef) and atom.sample != UNKNOWN:
-        # The elements of a container may differ, and the body may have replaced the object.
-        return None if atom.keys or atom.origin in frame.analysis.written else cls
+        return cls if _stays(frame, atom) else None
     # A list stands for any collection, and a `__new__` may pick a subclass, as `Path`'s does.
     plain = cls is not object and peek.inherited(cls, "__new__") is object.__new__
     return cls if plain or cls is dict or peek.defines(cls, "__array__") else None

@@ -77,7 +77,7 @@ def _run_block(
         elif op.name == "jump":
             yield op.arg[0], state
         elif op.name == "branch":
-            yield from _branch(state, index, *op.arg)
+            yield from _branch(frame, index, *op.arg)
         elif op.name != "raise":
             if index not in program.targets:
                 continue
@@ -86,9 +86,9 @@ def _run_block(
 
 
 def _branch(
-    state: FrameState, following: int, target: int, condition: str | int
+    frame: AbstractFrame, following: int, target: int, condition: str | int
 ) -> Iterator[tuple[int, FrameState]]:
-    value = state.stack.pop()
+    state, value = frame.state, frame.pop()
     if isinstance(condition, int):
         yield following, state.copy()
         if condition == 1:  # the result of `yield from` takes the place of the iterator
@@ -97,7 +97,7 @@ def _branch(
             del state.stack[-2:]
         yield target, state
         return
-    test = conditions.meets(state.heap, value, condition)
+    test = conditions.meets(frame, value, condition)
     for place, possible in ((following, test.if_false), (target, test.if_true)):
         if possible:
             yield place, state.narrowed(test.subject, possible)

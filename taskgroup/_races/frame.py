@@ -77,6 +77,8 @@ class Analysis:
     """The first function that was left out, or cut short, for lack of budget."""
     written: set[Place] = field(default_factory=set)
     """The places written so far. They may no longer hold the objects that are there now."""
+    relied_on: set[Place | None] = field(default_factory=set)
+    """The places whose present objects have decided a branch."""
     programs: dict[Live, Program] = field(default_factory=dict)
     entered: Counter[Live] = field(default_factory=Counter)
     active: list[tuple[Live, Hashable]] = field(default_factory=list)

@@ -79,7 +79,7 @@ def do_binary(frame: AbstractFrame, symbol: str) -> None:
 def do_compare(frame: AbstractFrame, symbol: str) -> None:
     left, right = frame.pop_many(2)
     if symbol in ("==", "!=") and all(map(conditions.compares_by_identity, left + right)):
-        frame.push(conditions.is_same(left, right, negated=symbol == "!="))
+        frame.push(conditions.is_same(frame, left, right, negated=symbol == "!="))
         return
     a, b = indexes.term(left), indexes.term(right)
     slots = [atom for atom in left + right if isinstance(atom, SharedRef) and atom.keys]
@@ -97,11 +97,11 @@ def do_compare(frame: AbstractFrame, symbol: str) -> None:
 
 def do_is(frame: AbstractFrame, negated: int) -> None:
     left, right = frame.pop_many(2)
-    frame.push(conditions.is_same(left, right, negated=bool(negated)))
+    frame.push(conditions.is_same(frame, left, right, negated=bool(negated)))
 
 
 def do_not(frame: AbstractFrame, _: None) -> None:
-    test = conditions.meets(frame.heap, frame.pop(), "FALSE")
+    test = conditions.meets(frame, frame.pop(), "FALSE")
     frame.push(conditions.as_value(test))
 
 

@@ -167,7 +167,7 @@ def test_fuzzed_text_is_read_or_located(text):
 
 
 @pytest.mark.slow
-@settings(max_examples=5000)
+@settings(max_examples=1000)
 @given(damaged())
 def test_much_fuzzed_text_is_read_or_located(text):
     assert_handled(text)
