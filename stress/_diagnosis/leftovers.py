@@ -4,12 +4,18 @@ from dataclasses import replace
 from types import FrameType
 
 from stress._diagnosis.evidence import from_probe
-from stress._diagnosis.model import DumpFrame
+from stress._diagnosis.model import Dump, DumpFrame
 from stress._diagnosis.python_status import status_of
 from stress._diagnosis.report import Diagnosis
 from stress._diagnosis.source import with_source
 from stress._diagnosis.status import State
 from stress._probe import take
+
+
+def _dump(frame: FrameType | None) -> Dump:
+    # A test run is no service that idles until a signal comes, whatever handlers it has.
+    dump = with_source(from_probe(take(frame)))
+    return replace(dump, handles_signals=False, signal_only_wakes=False)
 
 
 class Leftovers:
@@ -20,11 +26,11 @@ class Leftovers:
         self.has_recorded = False
 
     def look(self, frame: FrameType | None) -> Diagnosis:
-        return Diagnosis([with_source(from_probe(take(frame)))])
+        return Diagnosis([_dump(frame)])
 
     def record(self, frame: FrameType | None) -> Diagnosis:
         """Diagnose a new hang. An earlier one's threads count only if this one waits for them."""
-        dump = with_source(from_probe(take(frame)))
+        dump = _dump(frame)
         self.has_recorded = True
         old = [t for t in dump.threads if self._seen.get(t.id) == t.frames]
         kept = [t for t in dump.threads if t not in old or status_of(t).state is not State.WAITING]

@@ -52,6 +52,11 @@ def short_name(function: str) -> str:
     return function.strip()
 
 
+def program_frames(thread: Thread) -> list[DumpFrame]:
+    """The frames that are neither the system's nor LLVM's pools', with short names."""
+    return [_shown(frame) for frame in _own(thread.frames)]
+
+
 def status_of(thread: Thread) -> ThreadStatus:
     """What the thread waits for, and the pool and the lock that its frames show."""
     frames = thread.frames
@@ -65,7 +70,7 @@ def status_of(thread: Thread) -> ThreadStatus:
         ),
         (State.RUNNING if frames and calls[:1] != ["??"] else State.UNKNOWN, None),
     )
-    own = [frame for frame in frames if not (_is_system(frame) or _is_llvm(frame))]
+    own = _own(frames)
     member = None if thread.main else _membership(frames)
 
     if awaits == "condition":
@@ -130,6 +135,10 @@ def _locks(
         if reentered or (mutex and mutex.type and "+" not in mutex.type):
             return wants, (FrameLock(LockUse(name, key, waiter.line), _shown(outer)),)
     return wants, ()
+
+
+def _own(frames: Sequence[DumpFrame]) -> list[DumpFrame]:
+    return [frame for frame in frames if not (_is_system(frame) or _is_llvm(frame))]
 
 
 def _shown(frame: DumpFrame) -> DumpFrame:

@@ -4,13 +4,16 @@ Time alone makes nothing a hang, and output is no sign of health: a stuck progra
 prints too. A run is a hang when the state of its threads says that it cannot go on.
 """
 
-from dataclasses import dataclass, replace
+import contextlib
+from dataclasses import dataclass
 from time import monotonic
 
+import psutil
+
 from stress._campaign.plans import Kind
-from stress._campaign.run import activity
 from stress._campaign.run.processes import ProcessTree
 from stress._diagnosis import Diagnosis, StuckSet, examine
+from stress._probe import THREAD_NAME, kernel
 
 # A tree that uses less than this share of one CPU is worth a closer look.
 _QUIET = 0.1
@@ -58,7 +61,7 @@ class HangDetector:
         """The run is known to have moved."""
         self._moved = self._looked = self._sampled = self._age
         self._cpu: dict[int, float] | None = None
-        self._blocked = _Streak()
+        self._blocked_since: float | None = None  # Of every thread.
         self._stuck: dict[StuckSet, float] = {}  # When each was first seen.
 
     def poll(self) -> Detection | None:
@@ -92,33 +95,33 @@ class HangDetector:
 
     def _is_quiet(self) -> bool:
         """A starved machine is quiet as well: this only says when to look."""
-        before, self._cpu = self._cpu, activity.cpu_seconds(self._tree.members())
+        before, self._cpu = self._cpu, _cpu_seconds(self._tree.members())
         allowed, self._sampled = _QUIET * (self._age - self._sampled), self._age
         quiet = (
             before is not None
             and before.keys() == self._cpu.keys()
             and sum(self._cpu.values()) - sum(before.values()) <= allowed
         )
-        # Where C code is stuck with the GIL, the probe burns CPU in asking for it.
-        quiet = quiet or bool(activity.blocked_threads(list(self._cpu)))
         if not quiet:
-            self._blocked = _Streak()
+            self._blocked_since = None
         return quiet
 
     def _is_deadlocked(self, pids: list[int]) -> bool:
-        # The kernel sees programs of any language; the probe sees where the kernel will not tell.
-        blocked: object = activity.blocked_threads(pids)
-        if blocked and not self._thresholds.blocked:
-            return True
         seen = examine(pids, self._probes, py_spy=False)
-        blocked = blocked or (seen.all_blocked and pids)
-        if blocked and any(stuck.proved for stuck in seen.stuck_sets):
-            return True
-        # Anything less may yet be ended: by a signal, or by a thread or process that goes on.
-        alarm = any(dump.alarm for dump in seen.dumps)
-        grace = _SUPERVISED if alarm else self._thresholds.blocked
         self._stuck = {stuck: self._stuck.get(stuck, self._age) for stuck in seen.stuck_sets}
-        return self._blocked.lasted(blocked, self._age, grace) or any(
+        alarm = any(dump.alarm for dump in seen.dumps)
+        if not seen.all_blocked:
+            self._blocked_since = None
+        elif any(stuck.proved for stuck in seen.stuck_sets):
+            return True
+        else:  # Anything less than a proof may yet be ended, by a signal.
+            if self._blocked_since is None:
+                self._blocked_since = self._age
+            if self._age - self._blocked_since >= (
+                _SUPERVISED if alarm else self._thresholds.blocked
+            ):
+                return True
+        return any(
             self._age - since >= self._grace(stuck, alarm, alone=len(pids) == 1)
             for stuck, since in self._stuck.items()
         )
@@ -130,26 +133,22 @@ class HangDetector:
         return _SUPERVISED if alarm or not alone else _BESIDE_LIVE_THREADS
 
     def _diagnose(self) -> Diagnosis:
-        pids = self._pids()
-        still = activity.blocked_threads(pids)  # Before py-spy, whose pause wakes every thread.
-        diagnosis = examine(pids, self._probes)
-        # Stacks show a wait for a pipe or a child, but not that nothing outside can end it.
-        if still and diagnosis.cause == "running":
-            return Diagnosis([replace(dump, standstill=True) for dump in diagnosis.dumps])
-        return diagnosis
+        return examine(self._pids(), self._probes)
 
 
-class _Streak:
-    """For how long consecutive checks have found the same thing."""
-
-    def __init__(self) -> None:
-        self._found: object = None
-        self._since = 0.0
-
-    def lasted(self, found: object, now: float, seconds: float) -> bool:
-        if found != self._found:
-            self._found, self._since = found, now
-        return bool(found) and now - self._since >= seconds
+def _cpu_seconds(processes: list[psutil.Process]) -> dict[int, float]:
+    """By pid, the CPU time used so far. Not the probe's, which spins if the GIL is stuck."""
+    used = {}
+    for process in processes:
+        with contextlib.suppress(psutil.Error):
+            times = process.cpu_times()
+            used[process.pid] = times.user + times.system
+            used[process.pid] -= sum(
+                thread.user_time + thread.system_time
+                for thread in process.threads()
+                if kernel.name(process.pid, thread.id) == THREAD_NAME
+            )
+    return used
 
 
 def _looks_hung(diagnosis: Diagnosis) -> bool:

@@ -33,3 +33,25 @@ def test_a_semaphores_timeout_shows_in_the_name_of_the_call(call):
 
 def test_a_timeout_shows_in_the_arguments():
     assert diagnose((SAMPLES / "timed.gdb.txt").read_text()).cause == "running"
+
+
+def test_a_helping_worker_wants_the_mutex_that_it_holds():
+    (finding,) = diagnose(LLVM_23).findings
+    assert (finding.kind, finding.threads) == ("self-deadlock", ("thread 2",))
+    assert ("./nest.cpp", 22) in finding.lines
+
+
+@pytest.mark.parametrize(
+    ("changes", "holds_it"),
+    [
+        ({r" at \./nest\.cpp:\d+": "", r"\(\w+=.*\) at": "() at"}, True),  # no debug information
+        ({"llvm::parallel": "walk::children"}, True),  # plain recursion on a global mutex
+        ({"llvm::parallel": "walk::children", " <cache_mutex>": ""}, False),  # each node's own
+        ({r"nest\.cpp:23": "nest.cpp:21"}, False),  # the outer call has not locked yet
+    ],
+)
+def test_the_outer_call_must_seem_to_hold_the_same_mutex(changes, holds_it):
+    text = LLVM_23
+    for pattern, replacement in changes.items():
+        text = re.sub(pattern, replacement, text)
+    assert ("self-deadlock" in [finding.kind for finding in diagnose(text).findings]) == holds_it

@@ -12,12 +12,10 @@ import psutil
 import pytest
 
 from stress._campaign.run import detector
-from stress._campaign.run.activity import blocked_threads
 from stress._campaign.run.runners import _COMMAND
 from stress._probe import environment
-from stress._probe.kernel import activity
 from tests.stress.campaign.conftest import STARVES, THREADS, program
-from tests.stress.diagnosis.support import started, until
+from tests.stress.diagnosis.support import until
 
 SLOW = pytest.mark.slow
 CYCLE = """
@@ -86,6 +84,7 @@ def watch(tmp_path, monkeypatch):
                 "time.sleep(1000)",
                 "os.nice(19)\nwhile True: pass",
                 "sys.stdin.read()",
+                "signal.signal(signal.SIGTERM, print); threading.Event().wait()",
                 "subprocess.run(['sleep', '1000'])",
                 "threading.Thread(target=time.sleep, args=[1000]).start()",
                 "a, b = ThreadPoolExecutor(1), ThreadPoolExecutor(1)\n"
@@ -123,8 +122,18 @@ def test_slow_work_is_left_alone(watch, source):
                     "exit-join",
                     3,
                 ),
-                ("exec {}", "subprocess.Popen('yes', stdout=subprocess.PIPE).wait()", None, 3),
-                ("exec {}", "subprocess.Popen('cat', stdin=subprocess.PIPE).wait()", None, 3),
+                (
+                    "exec {}",
+                    "subprocess.Popen('yes', stdout=subprocess.PIPE).wait()",
+                    "blocked",
+                    3,
+                ),
+                (
+                    "exec {}",
+                    "subprocess.Popen('cat', stdin=subprocess.PIPE).wait()",
+                    "blocked",
+                    3,
+                ),
             ]
         ),
     ],
@@ -137,23 +146,4 @@ def test_a_hang_is_reported_after_its_grace_and_needs_no_timeout(
     assert [run.poll(step) for _ in range(4)] == [None] * 4
     found = until(run.poll)
     assert found.kind == "hang"
-    assert found.diagnosis.cause == cause or cause is None
-
-
-@SLOW
-@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's /proc")
-def test_a_process_that_woke_between_two_looks_has_not_stood_still():
-    source = """
-    import signal, threading
-    signal.signal(signal.SIGUSR1, lambda *_: print(flush=True))
-    print(flush=True)
-    threading.Event().wait()
-    """
-    with started(*program(source)[1:]) as process:
-        if until(lambda: {"lock", "asleep"} & {activity(process.pid, process.pid)}) != {"lock"}:
-            pytest.skip("system calls may not be read here")
-        before = until(lambda: blocked_threads([process.pid]))
-        assert blocked_threads([process.pid]) == before
-        process.send_signal(signal.SIGUSR1)
-        process.stdout.readline()
-        assert until(lambda: blocked_threads([process.pid])) != before
+    assert found.diagnosis.cause == cause

@@ -38,9 +38,9 @@ def test_each_tool_shows_the_starved_pool(tool):
     assert tops(text) == [(main, "wait", "waiter.acquire()") for main in (False, False, True)]
 
 
-@pytest.mark.parametrize("tool", ["py-bt"])
+@pytest.mark.parametrize("tool", ["py-bt", "pystack"])
 def test_a_thread_that_enters_a_condition_is_not_at_work(tool):
-    assert diagnose(sample(f"locks.{tool}.txt")).cause in ("blocked", "lock-cycle")
+    assert diagnose(sample(f"locks.{tool}.txt")).cause == "blocked"
 
 
 @pytest.mark.parametrize("tool", ["py-bt", "pystack-native", "gdb"])
