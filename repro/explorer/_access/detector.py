@@ -46,6 +46,7 @@ class Access(NamedTuple):
     mode: int
     past: int  # its thread's hash at the time
     steps: int  # that the run had taken, or one more than it ever took if the access was only due
+    caller: tuple[str, int] | None  # of the standard library, as file and line; only for reports
 
     @property
     def writes(self) -> bool:
@@ -180,6 +181,7 @@ class Tracker:
         self.clock = clock
         self.count = 0  # of its accesses, and of the threads that it has started
         self._writes = 0
+        self._caller: tuple[str, int] | None = None  # of the access that is being recorded
         self.rounds = 0  # of loops, since its last step other than to give way
         self._spun: tuple[Site, int] | None = None  # its latest spin loop, and `_writes` then
         self.called_back = False  # by the library's lock-free code, since its last branch
@@ -248,8 +250,12 @@ class Tracker:
         run, me, scope = self._run, self._thread, self._detector.scope
         self._miss = (id(frame), frame.f_lasti, footprint) if self._memory.calls_back else None
         self._memory.calls_back = False
-        if scope.owner(site.file) is Owner.STANDARD and not scope.works_for_program(frame):
-            return
+        self._caller = None
+        if scope.owner(site.file) is Owner.STANDARD:
+            if (caller := scope.program_caller(frame)) is None:
+                return
+            if self._detector.explains:
+                self._caller = caller.f_code.co_filename, caller.f_lineno
         if site.tag in run.points and len(run.live) > 1:
             if run.before_access is not None:
                 run.before_access(me)
@@ -270,7 +276,7 @@ class Tracker:
                     and other.number > self.clock.get(other.thread, 0)
                 ):
                     self._race(other, site, mode, steps)
-            access = index, self.count, self.clock, site, mode, me.past, steps
+            access = index, self.count, self.clock, site, mode, me.past, steps, self._caller
             variable[index, mode] = tuple.__new__(Access, access)  # quicker than Access(...)
 
     def _race(self, other: Access, site: Site, mode: int, steps: int) -> None:
@@ -285,8 +291,11 @@ class Tracker:
         if detector.learns:
             detector.findings.points.update((site.tag, other.site.tag))
         if detector.explains:
-            access = Access(me.index, self.count, self.clock, site, mode, me.past, steps)
+            access = Access(
+                me.index, self.count, self.clock, site, mode, me.past, steps, self._caller
+            )
             detector.conflicts.append(Conflict(other, access))
-        # Both will be steps, which orders what follows. Otherwise every field of an object that
-        # was published without a lock would seem to race too.
-        self.clock = _joined(self.clock, other.clock | {other.thread: other.number})
+        else:
+            # Both will be steps, which orders what follows. Otherwise every field of an object
+            # that was published without a lock would seem to race too.
+            self.clock = _joined(self.clock, other.clock | {other.thread: other.number})

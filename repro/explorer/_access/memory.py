@@ -144,6 +144,8 @@ class Memory:
         kind = type(holder)
         if kind in ATOMS or issubclass(kind, _thread._local):
             return ()
+        if name == "__dict__":
+            self.expose_attributes(holder)
         if issubclass(kind, types.ModuleType):
             return self.entry(object.__getattribute__(holder, "__dict__"), name, mode)
         if issubclass(kind, type):

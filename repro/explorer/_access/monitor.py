@@ -85,7 +85,7 @@ class Monitor:
                 self._scope,
                 self.findings,
                 self._watch_running_frames,
-                learns=self._learns,
+                learns=self._learns and not explains,
                 explains=explains,
             )
         if not _monitoring and (self.lines or self.watching):

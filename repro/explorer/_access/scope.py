@@ -61,12 +61,12 @@ class Scope:
     def is_runner(code: CodeType) -> bool:
         return code.co_qualname in _RUNNERS and is_standard(code.co_filename)
 
-    def works_for_program(self, frame: FrameType) -> bool:
-        """Whether a frame of the standard library was called for the program's own sake."""
+    def program_caller(self, frame: FrameType) -> FrameType | None:
+        """The frame that called into the standard library, if it did so for the program's sake."""
         for caller in walk_stack(frame):
             owner = self.owner(caller.f_code.co_filename)
             if owner is Owner.LIBRARY:
-                return not frame.f_code.co_filename.endswith(_WEAK_CONTAINERS)
+                return None if frame.f_code.co_filename.endswith(_WEAK_CONTAINERS) else caller
             if owner is not Owner.STANDARD:
-                return owner is Owner.PROGRAM or self.is_runner(caller.f_code)
-        return False
+                return caller if owner is Owner.PROGRAM or self.is_runner(caller.f_code) else None
+        return None

@@ -8,7 +8,7 @@ import sys
 import types
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Literal
 
@@ -59,10 +59,7 @@ class Sites:
 
 
 def _attribute(memory: Memory, site: Site, frame: FrameType) -> Footprint:
-    (holder,) = read_slots(frame, site.slots)
-    if site.name == "__dict__":
-        memory.expose_attributes(holder)
-    return memory.attribute(holder, site.name, site.mode)
+    return memory.attribute(read_slots(frame, site.slots)[0], site.name, site.mode)
 
 
 def _global(memory: Memory, site: Site, frame: FrameType) -> Footprint:
@@ -117,18 +114,15 @@ def _call(memory: Memory, site: Site, frame: FrameType) -> Footprint:
 
 
 def _call_unpacking(memory: Memory, site: Site, frame: FrameType) -> Footprint:
-    callee, arguments, *keywords = (v for v in read_slots(frame, site.slots) if v is not EMPTY)
-    given = [*arguments, *keywords] if type(arguments) in (tuple, list) else keywords
-    return [*memory.inspect((arguments, *keywords)), *calls.call(memory, callee, given)]
+    # The keywords, which come last, are always in a new dict.
+    callee, arguments, *_ = (each for each in read_slots(frame, site.slots) if each is not EMPTY)
+    given = arguments if type(arguments) in (tuple, list) else ()
+    return [*memory.inspect((arguments,)), *calls.call(memory, callee, given)]
 
 
 def unpacking_calls(sites: Sites) -> dict[int, Site]:
-    """Only the sites of the form `function(*arguments)`, and those that follow new containers."""
-    return {
-        offset: site if site.effect is _call_unpacking else replace(site, effect=None)
-        for offset, site in sites.at.items()
-        if site.effect is _call_unpacking or site.new
-    }
+    """Only the sites of the form `function(*arguments)`."""
+    return {offset: site for offset, site in sites.at.items() if site.effect is _call_unpacking}
 
 
 # By instruction: its effect, its mode, and where its operands are, counted down from the top.

@@ -3,7 +3,7 @@
 import ast
 import linecache
 import os
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from repro._support import printable
@@ -23,45 +23,43 @@ class Race(NamedTuple):
     second: Access
 
 
-def telling_races(
-    conflicts: Sequence[Conflict], trace: Trace, points: Set[int]
-) -> tuple[Race, ...]:
-    """The few races that best explain how the run ended.
+def telling_races(conflicts: Sequence[Conflict], trace: Trace) -> tuple[Race, ...]:
+    """For each preemption, the race that best explains it. `conflicts` are in order of time.
 
-    First come those of the access before which a thread was preempted, then any between a
-    preempted thread and what others did while it stood still. If there is none, a failure is most
-    likely due to the latest.
+    A failure that takes no preemption, or none with a race, is most likely due to the latest race.
     """
-    pauses = list(_pauses(trace))
-
-    def spans_a_pause(conflict: Conflict) -> bool:
-        return any(
-            mine.thread == thread and begin < other.steps <= end
-            for mine, other in (conflict, conflict[::-1])
-            for thread, begin, end in pauses
-        )
-
-    def ends_a_pause(conflict: Conflict) -> bool:
-        second = conflict.second
-        resumes = any((second.thread, second.steps) == (who, end + 1) for who, _, end in pauses)
-        return resumes and second.site.tag in points
-
-    spanning = list(filter(spans_a_pause, conflicts))
-    chosen = list(filter(ends_a_pause, spanning)) or spanning
+    found = (_race_across(conflicts, *pause) for pause in _pauses(trace))
+    chosen = [conflict for conflict in found if conflict is not None]
     if not chosen and trace.error is not None:
-        chosen = list(conflicts[-1:])
-    races: dict[str, Race] = {}
-    # For each variable the latest race, and one between two different lines if there is one.
-    chosen.reverse()
-    for first, second in sorted(chosen, key=_is_on_one_line):
-        variable = _variable(second.site if second.writes else first.site)
-        races.setdefault(variable, Race(variable, first, second))
-    latest = sorted(races.values(), key=lambda race: (race.second.steps, race.second.number))
-    return tuple(latest[-_MAX_SHOWN:])
+        chosen = sorted(conflicts, key=_is_read)[-1:]
+    races = {
+        frozenset((first.site, second.site)): Race(
+            _variable((second if second.writes else first).site), first, second
+        )
+        for first, second in chosen
+    }
+    return tuple(races.values())[:_MAX_SHOWN]
 
 
-def _is_on_one_line(conflict: Conflict) -> bool:
-    return line_at(conflict.first.site) == line_at(conflict.second.site)
+def _is_read(conflict: Conflict) -> bool:
+    """Two writes matter only if something reads the result, so they tell less."""
+    return not (conflict.first.writes and conflict.second.writes)
+
+
+def _race_across(
+    conflicts: Sequence[Conflict], thread: int, begin: int, end: int
+) -> Conflict | None:
+    """Between `thread`, and what the others did while it stood still from step `begin` to `end`.
+
+    Shrinking has made the pause as late as it can be, so the closer to it the better: the first
+    access after it, or else the last before it.
+    """
+    after = [c for c in conflicts if c.second.thread == thread and begin < c.first.steps <= end]
+    before = [c for c in conflicts if c.first.thread == thread and begin < c.second.steps <= end]
+    before.sort(key=lambda conflict: -conflict.first.number)
+    # A thread that is preempted at a lock has decided on something before it got there.
+    near = [c for c in after if c.second.steps == end + 1] + before + after
+    return max(near, key=_is_read, default=None)
 
 
 def _pauses(trace: Trace) -> Iterator[tuple[int, int, int]]:
@@ -90,9 +88,13 @@ def _variable(site: Site) -> str:
     return printable(text if site.name in text else site.name) or "some data"
 
 
+def _line(file: str, line: int) -> str:
+    source = linecache.getline(file, line).strip()
+    return printable(f"{os.path.basename(file)}:{line}  {source}".rstrip())
+
+
 def line_at(site: Site) -> str:
-    source = linecache.getline(site.file, site.position.lineno or 0).strip()
-    return printable(f"{os.path.basename(site.file)}:{site.position.lineno}  {source}".rstrip())
+    return _line(site.file, site.position.lineno or 0)
 
 
 def verb(access: Access) -> str:
@@ -112,4 +114,6 @@ def contested_data(races: Sequence[Race], trace: Trace) -> list[str]:
             )
             lines.append(fit(f"    {name} {does} it in {printable(access.site.function)}", WIDTH))
             lines.append(fit(f"      {line_at(access.site)}", WIDTH))
+            if access.caller is not None:
+                lines.append(fit(f"      called from {_line(*access.caller)}", WIDTH))
     return lines
