@@ -17,6 +17,7 @@ from repro.explorer._sync.clock import real_time
 
 # In `Run.watched` once the program is known to leave cycles that have finalizers.
 _FINALIZERS = "garbage with a finalizer"
+_FIRST_LOOKS, _RUNS_BETWEEN_LOOKS = (1, 8), 128  # for a finalizer
 _REAL = {name: getattr(gc, name) for name in ("enable", "disable", "isenabled")}
 
 
@@ -74,16 +75,21 @@ class Collector:
         may_collect = run.events or (_FINALIZERS in self._watched and not run.plan)
         if self._explores and (may_collect or not self._runs):
             gc.collect(0)  # A collection in this run must find only this run's garbage.
-        elif self._explores and self._runs == 1:
-            self.collect()
-        if real_time() >= self._due:
+        elif self._is_looking():
+            # By count and not by the clock, so that a search takes the same course every time.
+            if self._runs in _FIRST_LOOKS or not self._runs % _RUNS_BETWEEN_LOOKS:
+                self.collect()
+        elif real_time() >= self._due:
             self.collect()
         self._runs += 1
+
+    def _is_looking(self) -> bool:
+        return self._explores and self._was_enabled and _FINALIZERS not in self._watched
 
     def collect(self) -> None:
         """Collect what the runs have left, in about a twentieth of the time at most."""
         began = real_time()
-        watches = self._explores and _FINALIZERS not in self._watched and self._was_enabled
+        watches = self._is_looking()
         if watches and sys.getprofile() is None:
             sys.setprofile(self._note_finalizer)
             try:
