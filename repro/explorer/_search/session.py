@@ -28,6 +28,7 @@ from repro.explorer._sync import Control, threads
 # A thread that takes no step for this long is outside our control. Counted in looks, not read off
 # a clock, so that a suspended or starved process is not mistaken for it.
 STALL_SECONDS = 5.0
+_IMPORT_SECONDS = 60.0  # the same for an import, which in a large package takes long
 _LOOK_SECONDS = 0.1
 _UNWIND_SECONDS = 2.0
 
@@ -175,9 +176,10 @@ class Session:
                 continue
             looks += 1
             waited = looks * _LOOK_SECONDS
+            patience = _IMPORT_SECONDS if self.control.is_importing() else STALL_SECONDS
             if waited >= 1 and _is_in_debugger(run.current):
                 looks = 0
-            elif waited >= (min(1.0, STALL_SECONDS) if run.stop else STALL_SECONDS):
+            elif waited >= (min(1.0, patience) if run.stop else patience):
                 busy = time.process_time() - cpu > waited / 50
                 run.stalled = run.current
                 run.outcome = run.stop or ("spinning" if busy else "blocked")

@@ -80,7 +80,6 @@ class Reachable:
         # the user's own classes, functions and instances, whoever refers to them.
         self._settled: set[int] = set()
         self._users: set[int] = set()
-        self.names: set[str] = set()  # that the user's functions mention
         self.exclude([sys.modules, sys.path_importer_cache, vars(sys.modules["builtins"]), UNSET])
 
     def exclude(self, objects: Iterable[object]) -> None:
@@ -230,7 +229,6 @@ class Reachable:
         if self._data_only:
             return
         names = names_in(code)
-        self.names |= names
         self._follow_modules(sys.modules.keys() & names)  # It may import them when it is called.
         for name in sorted(names):
             if (id(space), name) not in self._named_globals and matters(name, space.get(name)):

@@ -24,7 +24,6 @@ class Saved:
     """What `target` contained when it was saved. A subclass knows one kind of target."""
 
     __slots__ = ("contents", "target")
-    is_writable = True  # with any contents, and not only with those that were saved
 
     def __init__(self, target: Any) -> None:
         self.target = target
@@ -35,6 +34,10 @@ class Saved:
 
     def write(self, contents: Contents) -> None:
         raise NotImplementedError
+
+    def is_writable(self) -> bool:
+        """Whether `write` gives the target just the contents that it is passed."""
+        return True
 
     def has_changed(self) -> bool:
         return not same(self.read(), self.contents)
@@ -269,23 +272,22 @@ class SavedCache(SavedDict):
     emptied, which is exact if it began empty."""
 
     __slots__ = ("_function",)
-    is_writable = False
 
     def __init__(self, function: Any) -> None:
         self._function = function
         super().__init__(cache_table(function))
 
-    def _is_limited(self) -> bool:
-        return self._function.cache_info().maxsize is not None
+    def is_writable(self) -> bool:
+        return self._function.cache_info().maxsize is None
 
     def write(self, contents: Contents) -> None:
-        if self._is_limited():
-            self._function.cache_clear()
-        else:
+        if self.is_writable():
             super().write(contents)
+        else:
+            self._function.cache_clear()
 
     def restore(self) -> bool:
-        if self.contents and self._is_limited() and self.has_changed():
+        if self.contents and not self.is_writable() and self.has_changed():
             self.contents = ()
             self.write(())
             return False

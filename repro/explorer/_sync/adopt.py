@@ -103,7 +103,7 @@ def adopt_in_copies(
     for saved in copies:
         if real.keys().isdisjoint(map(id, saved.contents)):
             continue
-        if saved.is_writable:
+        if saved.is_writable():
             _exchange(saved, new)
             undo.callback(_exchange, saved, old)
         else:

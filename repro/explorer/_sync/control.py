@@ -1,5 +1,6 @@
 """All that a session takes over from the process, and resets between runs."""
 
+import _thread
 import sys
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
@@ -10,6 +11,7 @@ from repro.explorer._sync import clock, file_system, logs, process_locks, servic
 from repro.explorer._sync.adopt import Substitutes, adopt, adopt_in_copies
 from repro.explorer._sync.garbage import Collector, offer_collection
 from repro.explorer._sync.imports import Imports
+from repro.explorer._sync.locks import Lock, RLock
 from repro.explorer._sync.patches import Patches
 from repro.explorer._sync.uncontrolled import RealLocks, other_threads
 
@@ -66,6 +68,8 @@ class Control:
         services.install(patches)
         logs.install(patches, undo, self._complete)
         if self._complete:
+            patches.set(_thread, "allocate_lock", Lock)
+            patches.set(_thread, "RLock", RLock)
             process_locks.install(patches)
             thread_locals.install(patches, undo)
             self._imports.install(patches)
@@ -85,7 +89,7 @@ class Control:
     def _take_over(self, reachable: Reachable, found: list[object], copies: list[Saved]) -> None:
         thread_locals.track_among(found)
         left_real = adopt_in_copies(reachable, found, copies, self._substitutes, self._adoptions)
-        self.real_locks.are_likely |= left_real or "allocate_lock" in reachable.names
+        self.real_locks.are_likely |= left_real
 
     def before_run(self, run: Run, thorough: bool) -> None:
         """`thorough`: compare all of the state, since a verdict rests on this run."""
@@ -112,6 +116,9 @@ class Control:
         if not restore(thorough):
             self._start_differed = True
             self._watched.add(("state that outlived a run", self._runs))
+
+    def is_importing(self) -> bool:
+        return self._imports.is_busy()
 
     def after_run(self, run: Run) -> None:
         """Call this once the run's threads have been unwound, before their native ones retire."""

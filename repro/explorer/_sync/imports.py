@@ -111,8 +111,8 @@ class Imports:
                 vars(sys.modules[parent])[child] = module
             return module
         finally:
-            self._importing_once.remove(me)
             self._guarded(lambda: self._snapshot.keep_import(before))
+            self._importing_once.remove(me)
 
     def _guarded(self, work: Callable[[], object]) -> Any:
         """The explorer's own work. An error in it is raised after the run, not in the program."""
@@ -139,6 +139,10 @@ class Imports:
             return module
         finally:
             me.atomic += atomic
+
+    def is_busy(self) -> bool:
+        """Whether a thread is in an import that takes no steps. Any thread may ask."""
+        return bool(self._importing_once)
 
     def after_run(self) -> None:
         while self._to_undo:

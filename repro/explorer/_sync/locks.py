@@ -10,6 +10,9 @@ from repro.explorer._runtime import CONTROLLED, ControlledThread, Op, Run, progr
 from repro.explorer._sync.garbage import offer_collection
 from repro.explorer._sync.primitive import Primitive, StandsIn, poll
 
+_allocate_lock = _thread.allocate_lock
+_IMPORT_SYSTEM = ("importlib._bootstrap", "_frozen_importlib")
+
 
 def _origin(frame: types.FrameType | None) -> int:
     """A hash of the calls that led here, which tells an inner loop's lock from an outer one's."""
@@ -30,12 +33,14 @@ class Mutex(Primitive):
 
     def __new__(cls) -> Any:
         me = CONTROLLED.get(get_ident())
-        real = _thread.allocate_lock() if cls is Lock else _thread.RLock()
+        real = _allocate_lock() if cls is Lock else RLock.real_type()
         if me is None:
             return real
+        frame = sys._getframe(1)
+        if frame.f_globals.get("__name__") in _IMPORT_SYSTEM:
+            return real  # Other threads share these. `imports` puts its own locks around them.
         self = object.__new__(cls)
         self._real = real
-        frame = sys._getframe(1)
         self.site = frame.f_code.co_filename, frame.f_lasti, frame.f_code.co_firstlineno
         if not me.atomic:
             self._begin_run(me.run)
@@ -81,7 +86,7 @@ class Mutex(Primitive):
             branch = self.owner is not None or self._is_choice(run)
             run.step(me, Op.ACQUIRE, self, self._free, None, branch)
         else:
-            _thread.allocate_lock().acquire(blocking, timeout)  # raises for bad arguments
+            _allocate_lock().acquire(blocking, timeout)  # raises for bad arguments
             # This call can see the lock held, so it matters when exactly its holder lets go.
             run.watched.add(self.site)
             if blocking and timeout:

@@ -9,23 +9,35 @@ import weakref
 from _thread import _local, get_ident
 from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, NamedTuple
 
 from repro.explorer._runtime import CONTROLLED
 from repro.explorer._sync.patches import Patches, set_attribute
 
-# Each local, and how many threads had data in it when it was listed.
-_known: list[tuple["weakref.ref[_local]", int]] = []
+
+class _Listed(NamedTuple):
+    reference: "weakref.ref[_local]"
+    earlier: set[int]  # the ids of the threads' dicts that it had when it was listed
+    maker: int | None  # the thread whose dict that is, if it was made in a run
 
 
-def _thread_count(local: _local) -> int:
-    return sum(len(part) for part in gc.get_referents(local) if type(part) is dict)
+_listed: list[_Listed] = []
+
+
+def _dicts_by_thread(local: _local) -> list[object]:
+    tables = (part for part in gc.get_referents(local) if type(part) is dict)
+    return [data for table in tables for data in list(table.values()) if type(data) is dict]
+
+
+def _add(local: Any, maker: int | None) -> None:
+    earlier = set(map(id, _dicts_by_thread(local)))
+    _listed.append(_Listed(weakref.ref(local), earlier, maker))
 
 
 def _new(cls: type[_local], *args: object, **kwargs: object) -> _local:
     local = _local.__new__(_local if cls is Local else cls, *args, **kwargs)
     if get_ident() in CONTROLLED:
-        _known.append((weakref.ref(local), 0))
+        _add(local, get_ident())
     return local
 
 
@@ -50,23 +62,26 @@ REPLACEMENTS: list[tuple[object, object]] = [(_local, Local)]
 
 
 def install(patches: Patches, undo: ExitStack) -> None:
-    undo.callback(_known.clear)
+    undo.callback(_listed.clear)
     for cls in _local.__subclasses__():
         if "__new__" not in vars(cls):
             patches.set(cls, "__new__", staticmethod(_new))
 
 
 def track_among(objects: Iterable[object]) -> None:
-    listed = {id(reference()) for reference, _ in _known}
+    known = {id(entry.reference()) for entry in _listed}
     for each in objects:
-        if issubclass(type(each), _local) and id(each) not in listed:
-            _known.append((weakref.ref(each), _thread_count(each)))  # type: ignore[arg-type]
+        if issubclass(type(each), _local) and id(each) not in known:
+            _add(each, None)
 
 
 def drop_for_this_thread() -> None:
-    for reference, threads_before in list(_known):
-        local = reference()
-        if local is not None and _thread_count(local) > threads_before:
+    for reference, earlier, maker in list(_listed):
+        if (local := reference()) is None:
+            continue
+        # Which dict is this thread's takes long to find out, so first see if any could be.
+        used = (data and id(data) not in earlier for data in _dicts_by_thread(local))
+        if maker == get_ident() or any(used):
             _data_of(local).clear()
 
 
@@ -80,4 +95,4 @@ def _data_of(local: _local) -> dict[str, Any]:
 
 
 def after_run() -> None:
-    _known[:] = [entry for entry in _known if entry[0]() is not None]
+    _listed[:] = [entry for entry in _listed if entry.reference() is not None]

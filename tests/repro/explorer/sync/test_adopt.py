@@ -91,15 +91,20 @@ def test_a_lock_that_was_held_starts_held():
     assert repro.explore(lambda: together(gate_keeper, gate.release)).verdict == "exhausted"
 
 
-@functools.cache
-def cached(name):
-    return Lock()
+def make_and_cycle(make):
+    make("a"), make("b")
+    return lambda: in_both_orders(make("a"), make("b"))
 
 
-@pytest.mark.parametrize("make", [cached, lambda name: _thread.allocate_lock()])
-def test_a_lock_that_stays_real_is_no_pass(make):
-    cached("a"), cached("b")
-    result = repro.explore(lambda: in_both_orders(make("a"), make("b")))
+def test_locks_in_an_unlimited_cache_and_from_the_low_level_module_are_controlled():
+    assert repro.explore(make_and_cycle(functools.cache(lambda name: Lock()))).verdict == "deadlock"
+    result = repro.explore(lambda: in_both_orders(_thread.allocate_lock(), _thread.RLock()))
+    assert result.verdict == "deadlock"
+
+
+@pytest.mark.parametrize("races", [True, False])
+def test_a_lock_that_stays_real_is_no_pass(races):
+    result = repro.explore(make_and_cycle(functools.lru_cache(lambda name: Lock())), races=races)
     assert result.verdict == "inconclusive"
     assert "outside the explorer's control at test_adopt.py:" in result.reason
 
@@ -171,7 +176,7 @@ INSTALLED = """
     _config = _Config()
     def locks():
         return Registry.lock, _config.changed
-    named = functools.cache(lambda name: threading.Lock())
+    named = functools.lru_cache(lambda name: threading.Lock())
     def cached_locks():
         return named("a"), named("b")
 """
