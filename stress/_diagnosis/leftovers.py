@@ -13,9 +13,10 @@ from stress._probe import take
 
 
 def _dump(frame: FrameType | None) -> Dump:
-    # A test run is no service that idles until a signal comes, whatever handlers it has.
+    # A test run is no service that idles until a signal comes, whatever handlers it has. Nor
+    # is it woken by a thread outside `threading` that only waits, such as pytest-xdist's reader.
     dump = with_source(from_probe(take(frame)))
-    return replace(dump, handles_signals=False, signal_only_wakes=False)
+    return replace(dump, handles_signals=False, signal_only_wakes=False, native_alive=False)
 
 
 class Leftovers:

@@ -56,7 +56,7 @@ def details(group: IncidentGroup) -> str:
 
 def show_groups(campaign: CampaignResult, console: Console, label: str = "") -> None:
     for group in campaign.groups[:_GROUPS_SHOWN]:
-        console.print(Text(printable(label + headline(group)), "bold red"))
+        console.print(Text(label + printable(headline(group)), "bold red"))
         body = details(group)
         if last := group.output.rstrip().split("\n")[-_LINES_SHOWN:] if group.output else None:
             body += "\nIts output ended with:\n" + "\n".join(f"| {line[-500:]}" for line in last)
@@ -68,7 +68,7 @@ def show_groups(campaign: CampaignResult, console: Console, label: str = "") -> 
 def show_report(report: CampaignReport, console: Console) -> None:
     several = len(report.campaigns) > 1
     for campaign in report.campaigns:
-        show_groups(campaign, console, f"{campaign.title}: " if several else "")
+        show_groups(campaign, console, f"{printable(campaign.title)}: " if several else "")
     if several:
         console.print(_table(report))
     else:

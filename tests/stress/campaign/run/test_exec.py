@@ -49,7 +49,7 @@ def test_the_watchdog_diagnoses_a_hang_behind_a_heartbeat(stress):
     done = stress("exec", "--", *program(STARVES, THREADS, source))
     assert done.returncode == 1
     assert done.stdout.startswith("before\nalive\n")
-    assert "1 hang: pool-starvation (proved)" in done.stderr
+    assert "\ntaskgroup-stress: 1 hang: pool-starvation (proved)" in done.stderr
     (path,) = stress.temp.glob("*/*.json")
     assert str(path) in done.stderr
 
