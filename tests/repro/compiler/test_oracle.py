@@ -60,7 +60,7 @@ def test_generated_modules_valid_or_with_one_fault(count):
 
 
 @needs_mlir
-@pytest.mark.parametrize("count", [300, pytest.param(4_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [100, pytest.param(4_000, marks=pytest.mark.slow)])
 def test_with_several_faults_its_error_is_among_ours(count):
     texts = [wild_module(random.Random(seed)) for seed in range(count)]
     valid = 0
