@@ -38,10 +38,10 @@ def explore(
 ) -> Result:
     """Run `program` under many schedules, and report the first that hangs or raises.
 
-    `program` takes no arguments and is called once per schedule, so it must make its own state
-    and do the same whenever it is scheduled the same. The call blocks until there is a verdict.
-    While it runs `threading` and `time` are patched, though only the program's threads notice,
-    and a search on another thread waits its turn.
+    `program` takes no arguments and is called once per schedule. It must do the same whenever it
+    is scheduled the same. The call blocks until there is a verdict. While it runs `threading` and
+    `time` are patched, though only the program's threads notice, and a search on another thread
+    waits its turn.
 
     preemptions: how often a schedule may switch from a thread that could go on; None for no
         bound. The number of schedules grows exponentially with it.
@@ -50,12 +50,21 @@ def explore(
     max_schedules, timeout: the budget, in runs and in seconds; None for no limit. A sample has
         10,000 runs unless told otherwise.
     lines: modules, packages, their names or files, between whose lines threads may switch too.
-    instructions: switch between their instructions instead, which splits `n += 1`.
-    prune: True skips schedules that only reorder operations on different locks, on your word that
-        shared data is touched only under locks. False never does. None prunes only a search
-        that needs over 2,000 runs, and first tests that assumption; if it fails, schedules are
-        merged only where the program's data is equal too. `lines` turns pruning off.
+    instructions: switch between their instructions instead.
+    prune: None skips schedules that only reorder steps which touch no common lock or variable.
+        True takes your word that shared data is touched only under locks, and so watches no
+        variable, which is quicker. False skips nothing, and so does any search with `lines`.
     early_timeouts: whether a sleep or timeout may end while another thread could still run.
+    races: whether to watch what threads read and write, and switch wherever they contest data.
+        False switches only at locks, queues, threads and the clock, and puts no state back
+        between runs.
+
+    Returns a `Result`, whose `verdict` is "exhausted" (the only pass), "deadlock", "failure" or
+    "inconclusive". What the program raises is in the result. Raises TypeError if `program` is not
+    a plain function of no arguments, and ValueError for a bad option.
+
+        result = repro.explore(transfer)
+        assert result.verdict == "exhausted", result.explain()
     """
     if preemptions == "all":  # type: ignore[comparison-overlap]
         preemptions = None
@@ -78,8 +87,12 @@ def explore(
 def replay(program: Callable[[], object], schedule: str) -> Result:
     """Run `program` once, on a schedule that `explore` found. Blocks until that run ends.
 
-    A schedule that finishes is `inconclusive`, since it is only one. Raises ValueError if the
-    schedule is malformed or does not fit the program.
+    `schedule` is the text from `Result.schedule`, which holds all the options that the run needs.
+    Returns a `Result`. A schedule that finishes is "inconclusive", since it is only one. Raises
+    ValueError if the schedule is malformed or does not fit the program.
+
+        found = repro.explore(transfer)
+        print(repro.replay(transfer, found.schedule).explain())
     """
     return replay_observed(program, schedule, None)
 

@@ -26,7 +26,7 @@ from repro.explorer._access.memory import (
 )
 from repro.explorer._access.operands import read_slots
 from repro.explorer._access.scope import Owner, Scope
-from repro.explorer._access.sites import SOLE_REFERENCE, Site, Sites
+from repro.explorer._access.sites import SOLE_REFERENCE, Site, Sites, is_peek
 from repro.explorer._runtime import SLICE, ControlledThread, Op, Resource, Run
 
 # A thread that goes round its loops this often without a step may be waiting for another's write,
@@ -67,8 +67,8 @@ class Findings:
         self.points: set[int] = set()  # tags of the sites that take part in a race
         self.written = WrittenNames()
         self.lock_free = False  # a thread other than the first has run the library's lock-free code
-        # A thread has been joined or looked at, with nothing to say that it had been started.
-        self.start_races = False
+        # Threads affect each other in a way that no hash records, so nothing may be pruned.
+        self.unprunable = False
         self.error: Exception | None = None  # that kept some access from being seen
 
 
@@ -123,7 +123,7 @@ class Detector:
         if isinstance(target, ControlledThread):
             starter, count = self._starts.get(target, (0, 0))
             if starter != thread.index and count > tracker.clock.get(starter, 0):
-                self.findings.start_races = True
+                self.findings.unprunable = True  # It races with the start of that thread.
             for other in self.run.threads if thread.op in (Op.SETTLE, Op.EXIT) else (target,):
                 if other.done:
                     tracker.clock = _joined(tracker.clock, other.tracker.now())
@@ -197,6 +197,8 @@ class Tracker:
             made = read_slots(frame, site.new)
             if sys.getrefcount(made[0]) <= SOLE_REFERENCE:
                 self._memory.forget(made[0])
+        if site.may_peek and is_peek(site, frame):
+            self._detector.findings.unprunable = True
         if site.effect is not None:
             is_point = self._memory.cautious = site.tag in self._run.points
             footprint = site.effect(self._memory, site, frame)

@@ -4,10 +4,13 @@ import dis
 import functools
 import inspect
 import os
+import queue
 import sys
+import threading
 import types
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from concurrent import futures
 from dataclasses import dataclass
 from types import CodeType, FrameType
 from typing import Literal
@@ -28,6 +31,26 @@ from repro.explorer._runtime import is_standard
 # argument of `sys.getrefcount`.
 SOLE_REFERENCE = 3
 
+_SYNCHRONIZING = (
+    *(threading.Event, threading.Condition, threading.Semaphore, threading.Barrier),
+    *(queue.Queue, futures.Future, futures.Executor),
+)
+# Their attributes that change, and that can be read without a step.
+_UNGUARDED = frozenset(
+    [
+        "queue",
+        "unfinished_tasks",
+        "n_waiting",
+        "broken",
+        "_flag",
+        "_waiters",
+        "_value",
+        "_state",
+        "_shutdown",
+        "_threads",
+    ]
+)
+
 Effect = Callable[[Memory, "Site", FrameType], Footprint]
 
 
@@ -45,6 +68,7 @@ class Site:
     name: str = ""  # of the attribute, global or cell
     reads: str | None = None  # `name`, if the instruction does nothing but read it
     loop: Literal["", "any", "spin"] = ""  # it jumps back; "spin": and no local changes in the loop
+    may_peek: bool = False  # It reads an attribute with a name that `is_peek` is about.
     new: Sequence[int] = ()  # slots that hold a container or cell which was made just before
 
 
@@ -118,6 +142,16 @@ def _call_unpacking(memory: Memory, site: Site, frame: FrameType) -> Footprint:
     callee, arguments, *_ = (each for each in read_slots(frame, site.slots) if each is not EMPTY)
     given = arguments if type(arguments) in (tuple, list) else ()
     return [*memory.inspect((arguments,)), *calls.call(memory, callee, given)]
+
+
+def is_peek(site: Site, frame: FrameType) -> bool:
+    """Whether the program looks into a synchronization object, whose own writes are not watched.
+
+    A method of a subclass, such as a queue's `_put`, is called under the object's lock.
+    """
+    holder, first = read_slots(frame, (*site.slots, 0))
+    is_own = frame.f_code.co_argcount and first is holder and frame.f_code.co_varnames[0] == "self"
+    return issubclass(type(holder), _SYNCHRONIZING) and not is_own
 
 
 def unpacking_calls(sites: Sites) -> dict[int, Site]:
@@ -305,7 +339,12 @@ def sites_of(code: CodeType, file: str) -> Sites:
                 )
             if site.effect in (_attribute, _global, _cell):
                 site.name = each.argval
-                site.reads = site.name if site.mode == READ and site.name != "__dict__" else None
+                site.may_peek = site.effect is _attribute and site.name in _UNGUARDED
+                site.reads = (
+                    site.name
+                    if site.mode == READ and site.name not in ("__dict__", *_UNGUARDED)
+                    else None
+                )
         before, offset = each, None
 
     entry = site_at(-1, None)

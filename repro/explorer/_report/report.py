@@ -33,7 +33,9 @@ class Remarks(NamedTuple):
 
 def describe_run(trace: Trace, remarks: Remarks, runs: int) -> list[str]:
     """The lines of a report on `trace`, which a search found in so many `runs`."""
-    preemptions = counted(sum(step.preempts for step in trace.steps), "preemption")
+    preemptions = counted(
+        sum(step.preempts for step in trace.steps) + len(remarks.events), "preemption"
+    )
     searched = f", found in {runs:,} runs" if runs > 1 else ""
     lines = ["", f"The schedule ({preemptions}{searched}):", *_columns(trace, remarks)]
     lines += contested_data(remarks.races, trace)

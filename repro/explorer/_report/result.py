@@ -13,7 +13,12 @@ Verdict = Literal["exhausted", "deadlock", "failure", "inconclusive"]
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """The outcome of `explore` or `replay`. Only `exhausted` is a pass."""
+    """The outcome of `explore` or `replay`. Only `exhausted` is a pass.
+
+    result = repro.explore(transfer)
+    if result.verdict == "failure":
+        raise result.error
+    """
 
     __module__ = "repro"
 
@@ -35,7 +40,10 @@ class Result:
     _interrupted: bool = field(default=False, repr=False, compare=False)
 
     def explain(self) -> str:
-        """A report in plain text, 100 columns wide: where and why, or what was covered."""
+        """A report in plain text, 100 columns wide: where and why, or what was covered.
+
+        assert result.verdict == "exhausted", result.explain()
+        """
         return explain(self)
 
 

@@ -12,7 +12,7 @@ from repro.explorer._runtime.files import (
     stack_of,
     walk_stack,
 )
-from repro.explorer._runtime.log import unpack
+from repro.explorer._runtime.log import op_of, thread_of, unpack
 from repro.explorer._runtime.native_threads import NativeThread, NativeThreads
 from repro.explorer._runtime.operations import Op, Resource
 from repro.explorer._runtime.schedule import Schedule
@@ -55,9 +55,11 @@ __all__ = [
     "is_standard",
     "is_users",
     "names_in",
+    "op_of",
     "program_frames",
     "skip_rest",
     "stack_of",
+    "thread_of",
     "unpack",
     "walk_stack",
 ]

@@ -17,7 +17,13 @@ def pack(thread: int, op: Op, serial: int) -> int:
     return (serial << _THREAD_BITS | thread) << _OP_BITS | op
 
 
+def op_of(step: int) -> int:
+    return step & ((1 << _OP_BITS) - 1)
+
+
+def thread_of(step: int) -> int:
+    return step >> _OP_BITS & ((1 << _THREAD_BITS) - 1)
+
+
 def unpack(step: int) -> LoggedStep:
-    rest, op = divmod(step, 1 << _OP_BITS)
-    serial, thread = divmod(rest, 1 << _THREAD_BITS)
-    return LoggedStep(thread, Op(op), serial)
+    return LoggedStep(thread_of(step), Op(op_of(step)), step >> (_OP_BITS + _THREAD_BITS))

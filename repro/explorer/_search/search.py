@@ -14,7 +14,14 @@ from repro.explorer._search import wording
 from repro.explorer._search.progress import Progress, Settings
 from repro.explorer._search.session import Session
 from repro.explorer._search.shrink import same_end, shrink, with_fewest_points
-from repro.explorer._search.strategies import FewestPreemptions, Pruning, pct, pileup, random_walk
+from repro.explorer._search.strategies import (
+    FewestPreemptions,
+    Pruning,
+    pct,
+    pileup,
+    random_events,
+    random_walk,
+)
 from repro.explorer._sync import REAL_CLOCK, other_threads, real_time, uncontrolled_thread_shares
 
 SAMPLERS: dict[str, Callable[..., Iterator[Run]]] = {
@@ -101,8 +108,10 @@ class Search(Progress):
             monitor.watch(learn=True)
         if settings.strategy in SAMPLERS:
             sampler = SAMPLERS[settings.strategy]
+            accepts = random_events(settings.seed, early_timeouts=settings.early_timeouts)
             for run in sampler(settings.seed, early_timeouts=settings.early_timeouts):
                 run.points = frozenset(monitor.findings.points)
+                run.event_chooser = accepts
                 yield run
         else:
             while not (yield from self._pass()):
@@ -150,7 +159,7 @@ class Search(Progress):
         monitor, findings = self._session.monitor, self._session.monitor.findings
         if self.settings.prune is False or monitor.lines is not None:
             return "off"
-        if findings.error is not None or findings.start_races:  # The hashes would not tell all.
+        if findings.error is not None or findings.unprunable:
             return "off"
         if self.settings.prune or (self._finds_races and not findings.lock_free):
             return "predicted"
@@ -254,7 +263,7 @@ def replay_in(
         verdict=_verdict(trace) if ended else "inconclusive",
         schedules=1,
         schedule=trace.schedule,
-        preemptions=sum(step.preempts for step in trace.steps),
+        preemptions=sum(step.preempts for step in trace.steps) + len(run.accepted),
         reason=reason + wording.abandoned(session.abandoned),
         error=trace.error,
         _trace=trace,

@@ -6,7 +6,7 @@ import types
 from _thread import get_ident
 from typing import Any
 
-from repro.explorer._runtime import CONTROLLED, ControlledThread, Op, Run, program_frames
+from repro.explorer._runtime import CONTROLLED, ControlledThread, Op, Run, walk_stack
 from repro.explorer._sync.garbage import offer_collection
 from repro.explorer._sync.primitive import Primitive, StandsIn, poll
 
@@ -16,7 +16,7 @@ _IMPORT_SYSTEM = ("importlib._bootstrap", "_frozen_importlib")
 
 def _origin(frame: types.FrameType | None) -> int:
     """A hash of the calls that led here, which tells an inner loop's lock from an outer one's."""
-    return hash(tuple([each.f_lasti for each in program_frames(frame)]))
+    return hash(tuple([each.f_lasti for each in walk_stack(frame)]))
 
 
 class Mutex(Primitive):

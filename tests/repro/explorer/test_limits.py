@@ -8,6 +8,7 @@ import itertools
 import logging
 import os
 import queue
+import re
 import subprocess
 import sys
 import threading
@@ -35,8 +36,15 @@ def test_a_spent_budget_is_inconclusive_and_an_exact_one_is_not():
     assert repro.explore(program, timeout=1e-9).verdict == "inconclusive"
 
 
-@pytest.mark.parametrize("difference", ["steps", "locks", "raises"])
-def test_a_program_that_differs_from_run_to_run_is_told_so(difference):
+@pytest.mark.parametrize(
+    ("difference", "told"),
+    [
+        ("steps", r"step 0 on: main is about to acquire a lock at test_limits.py:\d+ \(with locks"),
+        ("locks", r"step 0 on: main is about to acquire a lock at .* \(a different one\)"),
+        ("raises", r"step \d+ on: main raises AssertionError.*, where before main went on to"),
+    ],
+)
+def test_a_program_that_differs_from_run_to_run_is_told_where(difference, told):
     calls = itertools.count()
 
     def program():
@@ -48,9 +56,9 @@ def test_a_program_that_differs_from_run_to_run_is_told_so(difference):
         together(int, int)
         assert difference != "raises" or call == 0
 
-    result = repro.explore(program)
+    result = repro.explore(program, races=False)
     assert (result.verdict, result.schedule) == ("inconclusive", None)
-    assert "behaves differently on the same schedule" in result.reason
+    assert re.search(f"behaves differently on the same schedule, from {told}", result.reason)
 
 
 def test_a_loop_of_steps_that_never_ends(monkeypatch):
@@ -226,6 +234,8 @@ def test_a_replay_that_finishes_is_no_pass():
     [
         ("", "not a schedule"),
         ("v1-3t1.2t1", "out of order"),
+        ("v1-0-A0123abcd", "not a schedule"),
+        ("v2-0-A0123", "not a schedule"),
         ("v3-0", "version 3"),
         ("v1-1t9", "does not fit"),
         ("v1-9999t1", "does not fit"),

@@ -3,6 +3,14 @@
 from repro.explorer._search.strategies.pct import pct
 from repro.explorer._search.strategies.pileup import pileup
 from repro.explorer._search.strategies.preemptions import MAX_UNFAIR, FewestPreemptions, Pruning
-from repro.explorer._search.strategies.random_walk import random_walk
+from repro.explorer._search.strategies.random_walk import random_events, random_walk
 
-__all__ = ["MAX_UNFAIR", "FewestPreemptions", "Pruning", "pct", "pileup", "random_walk"]
+__all__ = [
+    "MAX_UNFAIR",
+    "FewestPreemptions",
+    "Pruning",
+    "pct",
+    "pileup",
+    "random_events",
+    "random_walk",
+]

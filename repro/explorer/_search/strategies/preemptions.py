@@ -18,7 +18,16 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from repro.explorer._runtime import SLICE, ControlledThread, Event, Op, Option, Run, unpack
+from repro.explorer._runtime import (
+    SLICE,
+    ControlledThread,
+    Event,
+    Op,
+    Option,
+    Run,
+    op_of,
+    thread_of,
+)
 
 # With no bound on preemptions, how often one schedule may be unfair. See `Option.unfair`.
 MAX_UNFAIR = 2
@@ -59,12 +68,10 @@ def _turn_is_unseen(run: Run) -> bool:
     Every schedule that switches away from it now is the same as one that does not choose it yet,
     and that costs no more.
     """
-    if not run.trusts_locks() or run.current.done or run.accepted:
-        return False
-    for step in map(unpack, reversed(run.log)):
-        if step.thread != run.current.index:
-            return True
-        if step.op not in _UNSEEN:
+    for step in reversed(run.log):
+        if thread_of(step) != run.current.index:
+            return run.trusts_locks() and not run.current.done and not run.accepted
+        if op_of(step) not in _UNSEEN:
             break
     return False
 
@@ -138,19 +145,21 @@ class FewestPreemptions:
         defers = (
             self._bound is not None and not goes_on and default.op in _UNSEEN and run.trusts_locks()
         )
-        earlier, events = tuple(run.switches), tuple(run.accepted)
-        for option in options:
-            unfair = self._unfair + option.unfair
-            state = self._state(run, option.thread, unfair)
-            if option.thread is not default:
-                place = me.index, me.op, me.target.serial, option.thread.index
-                last = ((run.steps, option.thread.index),)
+        earlier = tuple(run.switches)
+        for thread, cost, is_unfair in options:
+            unfair = self._unfair + is_unfair
+            state = self._state(run, thread, unfair)
+            if not defers and not self._is_new(state, self.level + cost):
+                if thread is default:
+                    run.chooser = None  # Another run covers what follows. This one just finishes.
+            elif thread is not default:
+                last, events = ((run.steps, thread.index),), tuple(run.accepted)
+                place = me.index, me.op, me.target.serial, thread.index
                 plan = _Plan(earlier, last, events, run.log, run.steps, unfair, state, place)
-                self._deferred.append((self.level + option.cost, plan))
-            elif not defers and not self._is_new(state, self.level):
-                run.chooser = None  # Another run covers what follows. This one just finishes.
-        if not defers:
-            self._file_deferred()
+                if defers:
+                    self._deferred.append((self.level + cost, plan))
+                else:
+                    self._file(self.level + cost, plan)
         return default
 
     def _is_settled(self, run: Run, goes_on: bool) -> bool:
@@ -166,7 +175,8 @@ class FewestPreemptions:
                 run.chooser = None
                 return True
             self._deferred.clear()
-        self._file_deferred()
+        if self._deferred:
+            self._file_deferred()
         if unseen and goes_on and not self._is_new(self._state(run, me, self._unfair), self.level):
             run.chooser = None
         return unseen and goes_on

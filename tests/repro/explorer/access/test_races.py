@@ -2,6 +2,7 @@
 
 import itertools
 import linecache
+import queue
 import random
 import threading
 import time
@@ -183,6 +184,16 @@ def test_a_spin_on_a_plain_flag_lets_its_writer_run(delay):
             pass
 
     assert repro.explore(program, 1).verdict == "exhausted"
+
+
+def test_looking_into_a_queue_without_its_lock_is_tried_in_both_orders(capsys):
+    def program():
+        items = queue.Queue()
+        together(lambda: items.put(1), lambda: print(len(items.queue)))
+
+    result = repro.explore(program)
+    assert set(capsys.readouterr().out.split()) == {"0", "1"}
+    assert "pruned" not in result.explain()
 
 
 def test_an_error_in_the_watching_is_not_the_programs_and_not_a_pass(monkeypatch):
