@@ -10,6 +10,7 @@ code or an instance of the user's class. Every other object is the user's.
 import functools
 import gc
 import logging
+import os
 import sys
 import threading
 import types
@@ -29,6 +30,7 @@ from repro.explorer._state.saved import (
     SavedCache,
     SavedClass,
     SavedDict,
+    SavedEnvironment,
     SavedGlobal,
     SavedQueue,
     SavedSlots,
@@ -111,6 +113,9 @@ class Reachable:
         code = (type, types.ModuleType, types.FunctionType)
         return [each for each in self._objects.values() if not issubclass(type(each), code)]
 
+    def __contains__(self, value: object) -> bool:
+        return id(value) in self._objects
+
     def is_librarys(self, saved: Saved) -> bool:
         return id(saved.target) in self._settled and id(saved.target) not in self._users
 
@@ -154,6 +159,9 @@ class Reachable:
             self._visit_function(value)
         elif kind is types.CellType:
             self._save(value, of_library, functools.partial(SavedSlots, descriptors=_CELL))
+        elif value is os.environ:
+            self._enter(value, Owner.LIBRARY)
+            self._save(value, True, SavedEnvironment)
         elif kind is _CACHE:
             self._visit_cache(value)
         elif issubclass(kind, type):

@@ -105,6 +105,24 @@ class _SavedOrderedDict(SavedDict):
         return *keys, *(dict.get(self.target, key) for key in keys)
 
 
+class SavedEnvironment(SavedDict):
+    """`os.environ`, which has to pass each change on to the operating system."""
+
+    __slots__ = ()
+
+    def read(self) -> Contents:
+        return *self.target._data, *self.target._data.values()
+
+    def write(self, contents: Contents) -> None:
+        environ, wanted = self.target, _as_dict(contents)
+        for key in environ._data.keys() - wanted.keys():
+            del environ[environ.decodekey(key)]
+        for key, value in wanted.items():
+            if environ._data.get(key) != value:
+                environ[environ.decodekey(key)] = environ.decodevalue(value)
+        SavedDict(environ._data).write(contents)  # the same objects, to compare as unchanged
+
+
 class SavedClass(SavedDict):
     __slots__ = ()
 

@@ -1,6 +1,7 @@
 """All that a session takes over from the process, and resets between runs."""
 
 import _thread
+import os
 import sys
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
@@ -83,7 +84,8 @@ class Control:
         # An import can add to this later. It must still be undone after the state is restored.
         self._adoptions = undo.enter_context(ExitStack())
         program = self._program
-        self._snapshot.add(program.roots() if isinstance(program, ManagedProgram) else [program])
+        roots = program.roots() if isinstance(program, ManagedProgram) else [program]
+        self._snapshot.add([*roots, os.environ])
         undo.callback(lambda: self._snapshot.close(self._found_bug))
 
     def _take_over(self, reachable: Reachable, found: list[object], copies: list[Saved]) -> None:

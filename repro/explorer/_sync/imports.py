@@ -53,6 +53,7 @@ class Imports:
         self.unexplored: str | None = None  # a module imported once while other threads lived
 
     def install(self, patches: Patches) -> None:
+        self._loaded_before = set(sys.modules)
         module_lock = _importer._ModuleLock
         for owner, acquire, release, name_of in (
             (module_lock, "acquire", "release", lambda lock: lock.name),
@@ -62,6 +63,16 @@ class Imports:
             patches.set(owner, release, self._releasing(getattr(owner, release), name_of))
         real_load = _importer._load_unlocked
         patches.set(_importer, "_load_unlocked", lambda spec: self._load(real_load, spec))
+        real_find = _importer._find_and_load
+        patches.set(_importer, "_find_and_load", lambda *args: self._find(real_find, *args))
+
+    def _find(self, real: Callable[..., object], name: str, *args: object) -> object:
+        """`importlib.import_module` can lead to a library that no name in the program does."""
+        loaded = sys.modules.get(name)
+        is_new = loaded is not None and loaded not in self._snapshot.reachable
+        if is_new and name in self._loaded_before and get_ident() in CONTROLLED:
+            self._guarded(atomically(lambda: self._snapshot.add([loaded])))
+        return real(name, *args)
 
     def _lock(self, name: str) -> _ImportLock:
         if name not in self._locks:

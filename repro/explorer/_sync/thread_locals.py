@@ -76,7 +76,8 @@ def track_among(objects: Iterable[object]) -> None:
 
 
 def drop_for_this_thread() -> None:
-    for reference, earlier, maker in list(_listed):
+    # Newest first, since a finalizer may still use a library's local.
+    for reference, earlier, maker in _listed[::-1]:
         if (local := reference()) is None:
             continue
         # Which dict is this thread's takes long to find out, so first see if any could be.

@@ -3,6 +3,7 @@
 import collections
 import functools
 import itertools
+import os
 import threading
 
 import pytest
@@ -175,3 +176,21 @@ def test_the_released_search_restores_nothing(write_module):
     library = write_module("cache_library", CACHES["dict"], installed=True)()
     assert repro.explore(first_use(library), 1, races=False).verdict == "exhausted"
     assert library.load() is not None
+
+
+def test_a_library_that_is_only_imported_by_a_computed_name_is_put_back(write_module):
+    load = write_module("cache_library", CACHES["dict"], installed=True)
+    load()
+    assert repro.explore(lambda: first_use(load())(), 1).verdict == "failure"
+
+
+def test_the_environment_is_put_back(monkeypatch):
+    monkeypatch.setenv("EXPLORED_OLD", "old")
+
+    def program():
+        assert (os.environ.pop("EXPLORED_OLD"), os.getenv("EXPLORED_NEW")) == ("old", None)
+        os.environ["EXPLORED_NEW"] = "new"
+        together(int, int)
+
+    assert repro.explore(program, 1).verdict == "exhausted"
+    assert (os.getenv("EXPLORED_OLD"), os.getenv("EXPLORED_NEW")) == ("old", None)
