@@ -5,8 +5,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+import repro
 from repro._catalog import RUNTIMES
 from repro._demo import SharedSession, svg, wording
+from repro._demo.program import nested_loops
 from repro._demo.story import find_hang, the_fix
 from repro._demo.timeline import run_timeline
 from repro._hang import can_hang
@@ -54,11 +56,15 @@ def test_the_table_has_each_runtime_and_agrees_with_the_rules(output):
     assert [row[0] for row in rows if row[3] == "serial"] == ["buggy", "fixed", "worker-guard"]
 
 
-def test_the_replay_command_that_it_prints_is_the_released_one_and_gives_the_deadlock(output):
+def test_the_replay_command_that_it_prints_gives_the_deadlock(output):
     (command,) = re.findall(r"taskgroup-repro (replay .*)", output)
-    assert command == "replay v1-23t2.27t1 --runtime buggy --workers 2 --shape 3x2"
     done = python("-m", "repro", *shlex.split(command), "--json")
     assert json.loads(done.stdout)["verdict"] == "deadlock"
+
+
+def test_the_schedule_that_the_first_release_printed_still_replays():
+    result = repro.replay(nested_loops("buggy"), "v1-23t2.27t1")
+    assert result.reason.startswith("pool starvation")
 
 
 def test_the_story_comes_from_the_run(monkeypatch):
