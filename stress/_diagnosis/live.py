@@ -15,12 +15,11 @@ from stress._diagnosis.evidence import from_probe
 from stress._diagnosis.model import Dump, DumpFrame
 from stress._diagnosis.report import Diagnosis
 from stress._diagnosis.source import with_source
-from stress._diagnosis.system import SystemView, is_stopped, script_of
+from stress._diagnosis.system import SystemView, is_stopped, script_of, tree_of
 from stress._probe import DIRECTORY_VARIABLE, ask, take
 
 Directory = str | os.PathLike[str]
 
-_MAX_PROCESSES = 64
 _STILL_SECONDS = 0.1  # for which a thread must not run, to count as waiting
 _QUICK_SECONDS = 2.0
 
@@ -63,7 +62,7 @@ def examine_tree(pid: int) -> Diagnosis:
     # Asking writes to the folder, so do not let another user's process choose it.
     if directory and not _is_ours(directory):
         directory = None
-    diagnosis = examine([p for p in _tree(root) if p != os.getpid()], directory)
+    diagnosis = examine([p for p in tree_of(pid) if p != os.getpid()], directory)
     if all(dump.source == "system" for dump in diagnosis.dumps):
         raise InputError(" ".join(diagnosis.notes[:2]) or f"process {pid} is not running Python")
     return diagnosis
@@ -74,7 +73,7 @@ def examine_self(caller: FrameType | None) -> Diagnosis:
 
     It starts no thread, since a Python that is exiting allows none.
     """
-    own, *descendants = pids = _tree(psutil.Process())
+    own, *descendants = pids = tree_of(os.getpid())
     look = _Look(pids)
     look.probed[own] = from_probe(take(caller, interrupted=False))
     return look.conclude(descendants, map, _STILL_SECONDS)
@@ -130,14 +129,6 @@ class _Look:
             return None
         dump = replace(self._system.complete(dump, pid), notes=(*dump.notes, *self._notes[pid]))
         return dump if dump.source == "system" else with_source(dump, script_of(pid))
-
-
-def _tree(root: psutil.Process) -> list[int]:
-    try:
-        descendants = root.children(recursive=True)
-    except psutil.Error:
-        descendants = []
-    return [root.pid, *(process.pid for process in descendants)][:_MAX_PROCESSES]
 
 
 def _is_ours(directory: str) -> bool:

@@ -8,13 +8,14 @@ import subprocess
 import sys
 import sysconfig
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 
 from repro._support import InputError
+from stress import _probe
 from stress._diagnosis.model import Dump
 from stress._diagnosis.readers import read_py_spy_json
-from stress._probe import kernel
 
 _SECONDS = 30
 _ALLOW = (
@@ -23,9 +24,9 @@ _ALLOW = (
     " these."
 )
 _WRONG_LINES = (
-    "Other threads than the main one have no line numbers, so the locks that they hold are unknown:"
-    " py-spy reads lines wrongly from a free-threaded Python 3.14 unless it runs with -X tlbc=0 or"
-    " PYTHON_TLBC=0."
+    "Except in the main thread, lines are guessed from the source or left out, so a lock's holder"
+    " may be missed: py-spy reads them wrongly from a free-threaded Python 3.14 unless it runs with"
+    " -X tlbc=0 or PYTHON_TLBC=0."
 )
 
 
@@ -58,7 +59,7 @@ def dump(pid: int, *, pause: bool = True) -> Dump:
     # The first thread runs the original bytecode, and each other thread a copy of its own.
     threads = (
         thread
-        if thread.main and not kernel.process_flags(pid)[0]
+        if thread.main and not _probe.process_flags(pid)[0]
         else replace(thread, frames=tuple(replace(frame, line=None) for frame in thread.frames))
         for thread in found.threads
     )
@@ -92,8 +93,9 @@ def _run(program: str, pid: int, pause: bool) -> str:
 def _binaries(pid: int) -> str:
     """Text that holds the paths of a process's executable and libraries, each at a line's end."""
     try:
-        executable = psutil.Process(pid).exe()
-        return f"{executable}\n{kernel.read(f'/proc/{pid}/maps') if kernel.tasks(pid) else ''}"
+        maps = Path(f"/proc/{pid}/maps")
+        mapped = maps.read_text("utf-8", "replace") if maps.exists() else ""
+        return f"{psutil.Process(pid).exe()}\n{mapped}"
     except (psutil.Error, OSError):
         return ""
 

@@ -1,15 +1,17 @@
 """What the operating system says of live processes: who moved, and who waits on which pipe."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import psutil
 
+from stress import _probe
 from stress._diagnosis.frames import where
 from stress._diagnosis.model import Dump, Thread
-from stress._probe import THREAD_NAME, kernel
+
+_MAX_PROCESSES = 64
 
 
 class SystemView:
@@ -20,14 +22,14 @@ class SystemView:
     """
 
     def __init__(self, pids: Sequence[int]) -> None:
-        self._turns = {pid: {t: kernel.turns(pid, t) for t in kernel.tasks(pid)} for pid in pids}
+        self._turns = {pid: {t: _probe.turns(pid, t) for t in _probe.tasks(pid)} for pid in pids}
         self._threads: dict[int, dict[int | None, dict[str, Any]]] = {}
         self._parents = {pid: _parent(pid) for pid in pids}
         # Now, since py-spy will be a child of ours, with pipes of its own.
-        self._children = _children(pids)
-        self._pipes = {pid: kernel.pipes(pid) for pid in pids}
+        self._children = _children(self._parents)
+        self._pipes = {pid: _probe.pipes(pid) for pid in pids}
         outsiders = {os.getpid(), *filter(None, self._parents.values())}.difference(pids)
-        ends = [kernel.pipes(pid) for pid in outsiders]
+        ends = [_probe.pipes(pid) for pid in outsiders]
         self._read_outside = set[int]().union(*(readable for readable, _ in ends))
         self._written_outside = set[int]().union(*(writable for _, writable in ends))
 
@@ -35,12 +37,12 @@ class SystemView:
         for pid, before in self._turns.items():
             self._threads[pid] = {
                 task: {
-                    **kernel.blocked_on(pid, task),
-                    "activity": kernel.activity(pid, task),
-                    "moved": task not in before or kernel.turns(pid, task) != before[task],
+                    **_probe.blocked_on(pid, task),
+                    "activity": _probe.activity(pid, task),
+                    "moved": task not in before or _probe.turns(pid, task) != before[task],
                 }
-                for task in kernel.tasks(pid)
-                if kernel.name(pid, task) != THREAD_NAME
+                for task in _probe.tasks(pid)
+                if _probe.task_name(pid, task) != _probe.THREAD_NAME
             }
 
     def complete(self, dump: Dump, pid: int) -> Dump:
@@ -59,7 +61,7 @@ class SystemView:
             native = [seen["activity"] for seen in unmatched.values()]
             alive = "sleep" in native or "io" in native
             dump = replace(dump, native_busy="cpu" in native, native_alive=alive)
-        forked, handles_signals = kernel.process_flags(pid)
+        forked, handles_signals = _probe.process_flags(pid)
         readable, writable = self._pipes[pid]
         is_exiting = any(where(f)[1] == "_shutdown" for t in threads for f in t.frames[-1:])
         return replace(
@@ -98,13 +100,9 @@ def is_stopped(pid: int) -> bool:
         return False
 
 
-def has_children() -> bool:
-    """Whether this process has a child. It reaps none."""
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True
+def tree_of(pid: int) -> list[int]:
+    """A process and its descendants, as many as are examined together."""
+    return [pid, *_descendants(pid)][:_MAX_PROCESSES]
 
 
 def script_of(pid: int) -> str | None:
@@ -124,13 +122,24 @@ def _parent(pid: int) -> int | None:
         return None
 
 
-def _children(pids: Sequence[int]) -> dict[int, tuple[int, ...]]:
-    """The living children of each process."""
-    found: dict[int, list[int]] = {pid: [] for pid in pids}
-    for pid in psutil.pids():
-        if (parent := _parent(pid)) in found and kernel.state(pid, pid) != "Z":
-            found[parent].append(pid)
+def _children(parents: Mapping[int, int | None]) -> dict[int, tuple[int, ...]]:
+    """The living children of each of some processes, whose own parents are given."""
+    found: dict[int, list[int]] = {pid: [] for pid in parents}
+    for root in (pid for pid, parent in parents.items() if parent not in parents):
+        for pid in _descendants(root):
+            if (parent := _parent(pid)) in found and _probe.task_state(pid, pid) != "Z":
+                found[parent].append(pid)
     return {pid: tuple(children) for pid, children in found.items()}
+
+
+def _descendants(pid: int) -> list[int]:
+    try:
+        if pid == os.getpid() and hasattr(os, "waitid"):
+            # Listing children is slow, so first ask whether there are any. This reaps none.
+            os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        return [process.pid for process in psutil.Process(pid).children(recursive=True)]
+    except (ChildProcessError, psutil.Error):
+        return []
 
 
 def _listens(pid: int) -> bool:

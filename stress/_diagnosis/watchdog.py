@@ -11,17 +11,18 @@ from dataclasses import dataclass
 from typing import Self
 
 from repro._support import printable
+from stress import _probe
 from stress._diagnosis.frames import where
 from stress._diagnosis.libraries import WATCHDOG_NAME
 from stress._diagnosis.live import examine_self
 from stress._diagnosis.report import Diagnosis
-from stress._diagnosis.system import has_children
-from stress._probe import kernel
+from stress._diagnosis.system import tree_of
 
 _LOOKS_PER_LIMIT = 4
 _SHORTEST_GAP, _LONGEST_GAP = 0.05, 15.0
-# The watchdog may use this share of a core, and save up to this many seconds of it for a hang.
-_CPU_SHARE, _CPU_RESERVE = 0.005, 1.0
+_CPU_SHARE = 0.005  # of a core, in the long run
+_CPU_RESERVE = 0.25  # the seconds of it that may be saved up
+_CPU_LOAN = 1.0  # and those that may be borrowed, to confirm a hang on time
 _PY_SPY_SECONDS = 0.05  # about what it takes to read one child
 _logger = logging.getLogger("stress")
 
@@ -79,10 +80,12 @@ class Watchdog:
         examined: object = None
         while not self._closed.wait(pause):
             began, readings = time.thread_time(), 0
-            before, turns = turns, {(t, kernel.turns("self", t)) for t in kernel.tasks("self")}
-            # A new hang needs a thread to have stopped or ended, here or in a child.
+            before = turns
+            pids = tree_of(os.getpid())
+            turns = {(t, _probe.turns(pid, t)) for pid in pids for t in _probe.tasks(pid)}
+            # A hang begins or ends only when some thread stops, goes on or ends.
             still = turns & before, len(turns)
-            if still != examined or self._suspects or not turns or has_children():
+            if still != examined or self._first_due() or not turns:
                 examined = still
                 try:
                     readings = self._look()
@@ -91,12 +94,18 @@ class Watchdog:
             cost = time.thread_time() - began + readings * _PY_SPY_SECONDS
             credit = min(credit + pause * _CPU_SHARE, _CPU_RESERVE) - cost
             pause = max(gap, -credit / _CPU_SHARE)
+            if (due := self._first_due()) and credit > -_CPU_LOAN:
+                pause = min(max(due - time.monotonic(), _SHORTEST_GAP), _LONGEST_GAP)
+
+    def _first_due(self) -> float | None:
+        """When the oldest finding that has not been reported will have lasted long enough."""
+        return min((s.since + self._after for s in self._suspects if not s.reported), default=None)
 
     def _look(self) -> int:
         """Diagnose, and report what is due. Returns how many other processes were read."""
         found, now = examine_self(None), time.monotonic()
         turns = {
-            (dump.pid, thread.id): kernel.turns(dump.pid or 0, thread.native_id)
+            (dump.pid, thread.id): _probe.turns(dump.pid or 0, thread.native_id)
             for dump in found.dumps
             for thread in dump.threads
         }

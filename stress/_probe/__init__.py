@@ -5,8 +5,33 @@ name and on any Python from 3.7. So they use relative imports, and import nothin
 interpreter lacks: a program may shadow or patch any other module, `threading` included.
 """
 
-from . import kernel
 from .client import DIRECTORY_VARIABLE, ask, environment
+from .kernel import (
+    activity,
+    blocked_on,
+    file_in_use,
+    pipes,
+    process_flags,
+    task_name,
+    task_state,
+    tasks,
+    turns,
+)
 from .snapshot import THREAD_NAME, take
 
-__all__ = ["DIRECTORY_VARIABLE", "THREAD_NAME", "ask", "environment", "kernel", "take"]
+__all__ = [
+    "DIRECTORY_VARIABLE",
+    "THREAD_NAME",
+    "activity",
+    "ask",
+    "blocked_on",
+    "environment",
+    "file_in_use",
+    "pipes",
+    "process_flags",
+    "take",
+    "task_name",
+    "task_state",
+    "tasks",
+    "turns",
+]

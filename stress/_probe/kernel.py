@@ -45,7 +45,7 @@ def tasks(pid: int | str) -> list[int]:
         return []
 
 
-def state(pid: int | str, task: int | None) -> str | None:
+def task_state(pid: int | str, task: int | None) -> str | None:
     """The letter that `ps` shows."""
     try:
         return read(f"/proc/{pid}/task/{task}/stat").rpartition(")")[2].split()[0]
@@ -63,7 +63,7 @@ def _call(pid: int | str, task: int | None) -> list[str]:
 
 def activity(pid: int | str, task: int | None) -> str | None:
     """One of "cpu", "lock" (with no timeout), "sleep", "child", "io", "asleep"; None if unknown."""
-    letter = state(pid, task)
+    letter = task_state(pid, task)
     if letter is None:
         return None
     call = _call(pid, task)
@@ -141,7 +141,7 @@ def process_flags(pid: int | str) -> tuple[bool, bool]:
         return False, False
 
 
-def name(pid: int | str, task: int) -> str | None:
+def task_name(pid: int | str, task: int) -> str | None:
     try:
         return read(f"/proc/{pid}/task/{task}/comm").rstrip("\n")
     except OSError:

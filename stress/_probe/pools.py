@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 
 from .variables import variables_of, where
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from typing import Any
 
     Place = dict[str, int]  # {"pool": id} if queued, {"thread": id} if running, {} if unknown
+
+_ANYIO = "anyio._backends._asyncio"
 
 
 def find(stack: list[FrameType], module: str, *functions: str) -> FrameType | None:
@@ -34,7 +37,7 @@ def _contents(queue: Any) -> list[Any]:
 
 
 class ThreadPools:
-    """One look at the standard executors, multiprocessing's ThreadPools and the LLVM port.
+    """One look at the standard executors, multiprocessing's ThreadPools, anyio and the port.
 
     Workers are found from their `Thread` objects, so a pool's list includes those that are
     running. Only the frames of `still` threads are read.
@@ -69,6 +72,8 @@ class ThreadPools:
             self._read_thread_pool(ident, thread._args[0], stack)
         elif origin == ("taskgroup.llvm._executor", "_work"):
             self._read_port(ident, target.__self__, stack)
+        elif type(thread).__module__ == _ANYIO and thread not in list(thread.idle_workers):
+            self._read_anyio(ident, thread.loop)
 
     def _join(self, ident: int, owner: object) -> bool:
         """Record a worker, and say whether its pool is new."""
@@ -115,3 +120,13 @@ class ThreadPools:
         for frame in stack:  # a worker that helps while it waits is inside several tasks
             if where(frame) == ("taskgroup.llvm._executor", "run"):
                 self._put(id(variables_of(frame)["self"].latch), {"thread": ident})
+
+    def _read_anyio(self, ident: int, loop: Any) -> None:
+        """anyio's threads are not limited, but its tasks queue for a token of the limiter."""
+        per_loop = sys.modules["anyio.lowlevel"]._run_vars[loop]
+        limiter = per_loop[sys.modules[_ANYIO]._default_thread_limiter]
+        if self._join(ident, limiter):
+            tasks = list(limiter._wait_queue)
+            self._describe(limiter, int(limiter._total_tokens), tasks)
+            for task in tasks:
+                self._put(id(task), {"pool": id(limiter)})

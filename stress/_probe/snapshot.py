@@ -102,7 +102,9 @@ def take(own_frame: FrameType | None = None, *, interrupted: bool = True) -> dic
             }
         )
     others = set(kernel.tasks("self")) - {tasks.get(ident) for ident in stacks} - {_native_id()}
-    native = [kernel.activity("self", t) for t in others if kernel.name("self", t) != THREAD_NAME]
+    native = [
+        kernel.activity("self", t) for t in others if kernel.task_name("self", t) != THREAD_NAME
+    ]
     return {
         "pid": getpid(),
         "threads": described,

@@ -133,7 +133,7 @@ def _summary(hang: Hang, analysis: Analysis) -> str:
             children = "process {} waits" if len(pids) == 1 else "processes {} wait"
             return f"forked {children.format(_some([*pids]))} for a lock whose holder stayed behind"
         case "resource-exhausted":
-            why = "every holder waits too" if hang.is_cycle else "no thread that can run holds one"
+            why = "every holder waits too" if hang.is_cycle else "no holder is left to give it back"
             askers = [s for s in culprits if analysis.waits[s].match] or culprits
             wait = "wait" if askers[1:] else "waits"
             return f"{names(askers)} {wait} for {awaited(askers[0])}: {why}"
@@ -153,7 +153,7 @@ def _summary(hang: Hang, analysis: Analysis) -> str:
         return "every process waits for another, or on a pipe that only they hold"
     if any(s.state is State.UNKNOWN for s in culprits):
         return "no thread is seen to run"
-    if len(culprits) < len(analysis.process_of[first].active):
+    if any(s not in culprits and not s.thread.observer for s in analysis.process_of[first].active):
         return f"{who} {wait}, and no other thread's code would end that"
     return "every thread waits, and nothing in the process is left to wake them"
 

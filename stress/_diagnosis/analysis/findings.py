@@ -212,7 +212,8 @@ class Analysis:
                 return None
         blocked = (s for s in process.active if s.state is not State.UNKNOWN and not s.timed)
         waiting = [s for s in blocked if s.awaits and s in self.waits]
-        if waiting and self.stuck.issuperset(process.active):
+        others = [s for s in process.active if s is main or not s.thread.observer]
+        if waiting and self.stuck.issuperset(others):
             is_behind_child = all(s.awaits == "process" for s in waiting)
             return None if is_behind_child else Hang("blocked", waiting)
         # A dump may not show calls into C. One thread there is likelier to sleep or read than to

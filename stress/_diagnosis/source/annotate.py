@@ -10,6 +10,7 @@ from stress._diagnosis.model import Dump, DumpFrame, LockUse, Thread
 from stress._diagnosis.python_status import status_of
 from stress._diagnosis.source import effects, files, locks
 from stress._diagnosis.source.files import Position
+from stress._diagnosis.source.lines import guess_line
 from stress._diagnosis.status import IMPORT_LOCK, LOCK_TYPES, TAKEN
 
 # For a line that a dump printed, or on which a thread stands in a call into C.
@@ -18,6 +19,7 @@ _STATEMENTS = [
     ("lock", r"\.acquire\(|\bwith [\w.\[\], ]+:|\.get\((?:block=True|True)?\)"),
     ("io", r"\b(?:accept|connect|recv\w*|read\w*|send\w*|select|poll|input|waitpid|pause)\("),
 ]
+_C_CALLS: dict[str | None, str] = {"lock": "acquire", "sleep": "sleep"}  # by activity
 _IMPORTLIB = "<frozen importlib._bootstrap>"
 
 
@@ -27,7 +29,8 @@ def with_source(dump: Dump, script: str | None = None) -> Dump:
     `script` is the program's main file, which has no frame once the main thread has left it.
     """
     source = _Source()
-    dump = replace(dump, threads=tuple(map(source.with_statement, dump.threads)))
+    located = (source.with_statement(source.with_lines(thread)) for thread in dump.threads)
+    dump = replace(dump, threads=tuple(located))
     threads = [source.with_locks(source.with_code(t), is_users) for t in dump.threads]
     # Libraries take long to parse, and matter only if a thread waits for something that is held.
     if any(status_of(thread).awaits in TAKEN for thread in threads):
@@ -48,6 +51,7 @@ class _Source:
         self.missing: set[str] = set()  # the user's files
         self._read = functools.cache(files.read)
         self._position = functools.cache(self._locate)
+        self._guess_line = functools.cache(guess_line)
         self._code = functools.cache(effects.code_of)
         self._locks = functools.cache(locks.locks_of)
 
@@ -60,6 +64,15 @@ class _Source:
         if at is None and frame.line and is_users(frame):
             self.missing.add(frame.file)
         return at
+
+    def with_lines(self, thread: Thread) -> Thread:
+        """Guess the lines that py-spy could not read."""
+        frames = list(thread.frames)
+        for index, frame in enumerate(frames):
+            if frame.line is None and (file := self._read(frame.file)):
+                callee = where(frames[index - 1])[1] if index else _C_CALLS.get(thread.activity)
+                frames[index] = replace(frame, line=self._guess_line(file, where(frame)[1], callee))
+        return replace(thread, frames=tuple(frames))
 
     def with_statement(self, thread: Thread) -> Thread:
         """A call into C leaves no frame, and most dumps do not say whether the thread is asleep."""

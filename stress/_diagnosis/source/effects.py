@@ -26,7 +26,7 @@ _WAKING = _words("put get set notify notify_all release task_done set_result set
 # Calls that end nobody's wait. A thread that makes only these is a mere heartbeat.
 _HARMLESS = _words(
     "sleep time monotonic perf_counter now strftime pause wait is_set is_alive qsize empty locked"
-    " print len str repr int float range min max round format flush getpid active_count random"
+    " print len str repr int float range min max round format getpid active_count random"
     " uniform debug info warning error exception critical"
 )
 _WAITING = _words("wait wait_for get put join acquire")
@@ -156,9 +156,16 @@ def _through_loop(awaited: ast.expr, file: SourceFile, followed: set[str]) -> st
         _through_loop(node.value, file, followed | {name})
         for function in file.functions.get(name, [])
         for node in ast.walk(function)
-        if isinstance(node, ast.Await)
+        if isinstance(node, ast.Await) and not _is_brief_sleep(node.value)
     }
     return min(found) if found and "coroutine:" not in found else "coroutine:"
+
+
+def _is_brief_sleep(awaited: ast.expr) -> bool:
+    match awaited:
+        case ast.Call(args=[ast.Constant(value=int() | float() as seconds)]):
+            return last_name(awaited) == "sleep" and seconds <= 1
+    return False
 
 
 def _submitted(at: Position) -> set[str]:
@@ -186,11 +193,18 @@ def _submitted(at: Position) -> set[str]:
             names, found = found_in(statement)
             for name in names:
                 carried.setdefault(name, set()).update(found)
-    names, found = found_in(at.statement)
+    # The arguments of `event.wait` or `queue.get` are timeouts, and not what is waited for.
+    waits = [receiver(call) for call in at.calls if last_name(call) in ("wait", "get")]
+    objects = [each for each in waits if each and not _is_module(each, at.file)]
+    names, found = found_in(ast.Tuple(objects) if objects else at.statement)
     for name in names - at.variables:  # a future in a global variable or an attribute
         if isinstance(made := at.file.assigned.get(name), ast.Call):
             found.update(filter(None, [_submission(made, at.file)]))
     return found
+
+
+def _is_module(node: ast.expr, file: SourceFile) -> bool:
+    return last_name(node) == "futures" or (isinstance(node, ast.Name) and node.id in file.imported)
 
 
 def _pools_of(at: Position) -> set[str]:

@@ -179,7 +179,8 @@ def _key(node: ast.expr, frame: DumpFrame, at: Position) -> str | None:
         case ast.Subscript(value=owner, slice=index):
             start, inner = _key(owner, frame, at), _key(index, frame, at)
             return start and inner and f"{start}[{inner}]"
-        case ast.Call(func=function, args=arguments, keywords=[]):
+        # A class makes a new object at each call.
+        case ast.Call(func=function, args=arguments, keywords=[]) if last_name(node).islower():
             parts = [_key(part, frame, at) for part in (function, *arguments)]
             return f"{parts[0]}({parts[1:]})" if all(parts) else None
     return None

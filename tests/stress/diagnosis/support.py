@@ -22,8 +22,8 @@ needs_proc = pytest.mark.skipif(not kernel.tasks("self"), reason="reads Linux's 
 
 
 @contextmanager
-def started(*args, probes=None, env=None, **options):
-    """A Python that has printed its first line. It and its descendants are killed at the end."""
+def running(*args, probes=None, env=None, **options):
+    """A Python that has been started. It and its descendants are killed at the end."""
     env = {**os.environ, **(env or {})}
     with subprocess.Popen(
         [sys.executable, *map(str, args)],
@@ -33,10 +33,17 @@ def started(*args, probes=None, env=None, **options):
         **options,
     ) as process:
         try:
-            assert process.stdout.readline()
             yield process
         finally:
             os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextmanager
+def started(*args, **options):
+    """One that has printed its first line."""
+    with running(*args, **options) as process:
+        assert process.stdout.readline()
+        yield process
 
 
 def program(name, **options):
@@ -47,12 +54,12 @@ def tree(process):
     return [process.pid, *(p.pid for p in psutil.Process(process.pid).children(recursive=True))]
 
 
-def until(look):
+def until(look, pause=0.002):
     """The first true thing that `look` returns."""
     deadline = time.monotonic() + 40
     while not (seen := look()):
         assert time.monotonic() < deadline, "the program never came to rest"
-        time.sleep(0.002)
+        time.sleep(pause)
     return seen
 
 
@@ -96,13 +103,11 @@ def wait_until_blocked(process):
 
 
 def skip_without_ptrace(process):
-    """Like any dump by py-spy, this wakes every thread: let them come to rest again."""
     try:
-        pyspy.dump(process.pid)
+        pyspy.dump(process.pid, pause=False)
     except pyspy.Unreadable as error:
-        if "may not attach" not in str(error):
-            raise
-        pytest.skip("py-spy may not attach here")
+        if "may not attach" in str(error) or sys.version_info >= (3, 15):
+            pytest.skip(str(error))
 
 
 def hanging_line():

@@ -8,7 +8,7 @@ from stress._diagnosis.status import State, ThreadStatus
 
 def taken(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
     match = (process.all_holders if is_shared(s) else process.holders).find(s)
-    holders = [holding.holder for holding in match.holdings]
+    holders = list(dict.fromkeys(holding.holder for holding in match.holdings))
     owned = [lock for lock in s.wants if lock.use.owner not in (None, 0, s.thread.id)]
     if owned and s.awaits == "lock" and owned[0].frame is s.thread.frames[0]:
         return _owned(s, process, Match(owned[0], match.holdings, exact=True))

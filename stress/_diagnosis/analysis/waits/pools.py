@@ -73,7 +73,7 @@ def result(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
         if any(worker is not s for worker in unread):
             known_nodes = [process.group("unread", lambda: unread)]
     possible: list[Node] = [workers, *helpers.possible]
-    if not (runners or s.awaits == "result"):
+    if not (runners or s.awaits == "result" or (submitted and s in helpers.known)):
         # Any thread can set a future, but no request does so for one that a task submitted.
         reach = Reach.UNDER_WAY if submitted and pool else Reach.NEW_WORK
         possible.append(process.anyone(s, reach, *_SETTERS))
@@ -130,7 +130,7 @@ def feeds_own_pool(s: ThreadStatus, process: DumpedProcess) -> bool:
     names = {name for code in code_of(s) for name in (*code.runs_in, code.serves)}
     if s.member and (s.member.family == "anyio" or s.member.label == "asyncio"):
         names.add("loop")
-    if s.thread.pool is not None:
+    if s.thread.pool is not None and not (s.member and s.member.family == "anyio"):
         names.discard("loop")  # the probe follows a coroutine, and would have seen its task
     if not names.isdisjoint(_submitted(s)):
         return True

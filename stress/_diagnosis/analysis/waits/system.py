@@ -45,6 +45,9 @@ def pipe(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
         return None
     waits = ("process", "read", "write") if writing else ("write",)
     known = [t for p in peers if p is not process for t in p.active if t.awaits in waits]
+    if not writing:  # a shell holds the pipe open while it waits for its own child
+        shells = (p for p in peers if p in process.descendants)
+        known += (t for p in shells for t in p.active if t.awaits == "process")
     reach = Reach.UNDER_WAY if writing and known else Reach.NEW_WORK
     possible: list[Node] = [p.could_call(reach, "get" if writing else "put") for p in peers]
     if writing:  # an idle worker takes a task from its pipe as soon as one is there
