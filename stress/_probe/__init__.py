@@ -9,7 +9,6 @@ from .client import DIRECTORY_VARIABLE, ask, environment
 from .kernel import (
     activity,
     blocked_on,
-    file_in_use,
     pipes,
     process_flags,
     task_name,
@@ -26,7 +25,6 @@ __all__ = [
     "ask",
     "blocked_on",
     "environment",
-    "file_in_use",
     "pipes",
     "process_flags",
     "take",

@@ -77,17 +77,6 @@ def activity(pid: int | str, task: int | None) -> str | None:
     return "sleep" if call[0] in sleeps else "child" if call[0] in child_waits else "io"
 
 
-def file_in_use(pid: int | str, task: int) -> str | None:
-    """What a thread is blocked in reading or writing, as /proc names it."""
-    call = _call(pid, task)
-    if _CALLS is None or len(call) < 2 or call[0] not in _CALLS[3]:
-        return None
-    try:
-        return readlink(f"/proc/{pid}/task/{task}/fd/{int(call[1], 16)}")
-    except OSError:
-        return None
-
-
 def blocked_on(pid: int | str, task: int | None) -> dict[str, int]:
     """What a system call names: a `shared` lock, a `child`, or a pipe it `reads` or `writes`."""
     call = _call(pid, task)
