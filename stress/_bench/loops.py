@@ -156,8 +156,8 @@ def _fib_by_groups(n: int) -> int:
     if n < 2:
         return n
     with taskgroup.TaskGroup() as group:
-        left, right = group.spawn(_fib_by_groups, n - 1), group.spawn(_fib_by_groups, n - 2)
-    return left.result() + right.result()
+        left, right = group.spawn(_fib_by_groups, n - 1), _fib_by_groups(n - 2)
+    return left.result() + right
 
 
 def _fib_by_loops(n: int) -> int:

@@ -1,7 +1,7 @@
 """Scopes, the pool and contexts. docs/internals/pool.md says why they cannot starve."""
 
 from taskgroup._core.ambient import isolated, races_are_checked, resolve, set_default_context
-from taskgroup._core.arguments import check_count, check_function, check_seconds
+from taskgroup._core.arguments import ASYNC_FLAGS, check_count, check_function, check_seconds
 from taskgroup._core.blocks import Block
 from taskgroup._core.context import Context, Statistics
 from taskgroup._core.deadlines import Deadline, Deadlines, earliest, timed_blocks
@@ -14,6 +14,7 @@ from taskgroup._core.stopping import cancelled, sleep
 from taskgroup._core.thread_state import ScopeFrame, ThreadState, local, this_thread
 
 __all__ = [
+    "ASYNC_FLAGS",
     "MOST_LISTED",
     "NO_VARIABLES",
     "UNBOUNDED",

@@ -9,7 +9,7 @@ from typing import Any
 
 from taskgroup._base import describe
 
-_ASYNC_FLAGS = 0x80 | 0x200  # inspect.CO_COROUTINE, inspect.CO_ASYNC_GENERATOR
+ASYNC_FLAGS = 0x80 | 0x200  # inspect.CO_COROUTINE, inspect.CO_ASYNC_GENERATOR
 
 
 def check_function(fn: object, name: str = "fn", items: object = None) -> None:
@@ -25,7 +25,7 @@ def check_function(fn: object, name: str = "fn", items: object = None) -> None:
             inner = type(inner).__call__
             if type(inner) is not FunctionType:
                 return
-    if inner.__code__.co_flags & _ASYNC_FLAGS:
+    if inner.__code__.co_flags & ASYNC_FLAGS:
         raise TypeError(
             f"{describe(fn)} is an `async def` function, and a thread would never await it. "
             "Pass a plain function, or use asyncio.TaskGroup."

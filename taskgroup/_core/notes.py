@@ -6,7 +6,6 @@ exception, and a report of that must neither take long nor bury the traceback.
 
 import traceback
 from collections.abc import Sequence
-from contextlib import suppress
 
 MOST_LISTED = 20  # of the other failures
 _MOST_NOTES = 50
@@ -51,10 +50,9 @@ def _summary(error: BaseException) -> list[str]:
     pending = [error]
     while pending and len(lines) <= _MOST_LINES:
         error = pending.pop()
-        text = type(error).__name__
-        with suppress(Exception):
-            text = "".join(traceback.format_exception_only(error))
-        lines += text.splitlines()
-        if isinstance(error, BaseExceptionGroup):
+        if isinstance(error, BaseExceptionGroup):  # `traceback` would go through every member
+            lines.append(f"{type(error).__name__}: {error.message}")
             pending += reversed(error.exceptions[:_MOST_LINES])
+        else:
+            lines += "".join(traceback.format_exception_only(error)).splitlines()
     return lines if len(lines) <= _MOST_LINES else [*lines[:_MOST_LINES], "..."]

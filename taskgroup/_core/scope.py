@@ -40,6 +40,8 @@ class PoolOwner(Protocol):
 
     _pool: Pool
 
+    def close(self) -> None: ...
+
 
 class Tree:
     """What all the scopes under one outermost scope share."""
@@ -77,6 +79,8 @@ class Scope:
         "forks", "inside", "outer_task", "parent", "parent_index", "pool", "shared", "stopped",
         "stopped_above", "tree", "waiters", "weak",
     )  # fmt: skip
+
+    owner_stays_outside = False  # whether the owner may read or run items without being `inside`
 
     parent: "Scope | None"
     outer_task: Any  # the nearest task around this scope, or None; only groups look inside it
@@ -157,7 +161,8 @@ class Scope:
                 scope.broken = error
             scope.stopped = True
             scope = scope.parent if interrupt else None
-        if self.inside or interrupt:  # a thread that enters later sees `stopped` for itself
+        # A thread that enters later sees `stopped` for itself.
+        if self.inside or interrupt or self.owner_stays_outside:
             self.tree.new_epoch()
 
     def cutoff(self) -> int:

@@ -2,10 +2,11 @@
 
 import weakref
 from collections.abc import Callable
-from types import TracebackType
+from types import FunctionType, TracebackType
 from typing import ParamSpec, Self, TypeVar
 
 from taskgroup._core import (
+    ASYNC_FLAGS,
     Context,
     Deadline,
     check_count,
@@ -89,7 +90,8 @@ class TaskGroup:
         """
         if self._group is None:
             raise RuntimeError("spawn needs an open group: use `with TaskGroup() as group:`")
-        check_function(fn)
+        if type(fn) is not FunctionType or fn.__code__.co_flags & ASYNC_FLAGS:
+            check_function(fn)
         task: Task[R] = Task(self._group, fn, args, kwargs)
         self._group.add(task)
         return task
@@ -114,7 +116,10 @@ class TaskGroup:
         group: Group = self._group  # type: ignore[assignment]
         try:
             if error is None:
-                group.join()
+                if group.pending:
+                    group.help()
+                if not group.finished():
+                    group.join()
                 group.unlist()
             else:
                 group.unwind(error)
@@ -130,6 +135,8 @@ class TaskGroup:
             if group.block is not None:
                 group.block.value = None  # first, and with no call, which Ctrl-C could interrupt
                 timed_blocks.exit(group.block)
+        if not (group.stopped or group.tree.epoch or group.diagnostics or group.deadlines):
+            return
         raised = group.conclude(error)
         if raised is not None and raised is not error:
             try:

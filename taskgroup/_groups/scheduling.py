@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from taskgroup._base import CancelledError, locked, new_thread, refusal_of
+from taskgroup._base import CancelledError, new_thread, refusal_of
 from taskgroup._core import (
     Block,
     Context,
@@ -51,28 +51,40 @@ class Group(Scope):
     def has_work(self) -> bool:
         return bool(self.pending)
 
-    def finished(self) -> bool:
-        lock = self.lock if self.forks == self.pool.forks else self.pool.lock
-        return locked(lock, self._end_if_empty)
+    # The next two spell out `locked`, which would cost each a third of its time.
 
-    def _end_if_empty(self) -> bool:
-        """One step under `lock`, so that no task is accepted and then left behind."""
-        if not self.pending and not self.inside:  # in this order: a claimer is inside by then
-            self.ended = True
-        return self.ended
+    def finished(self) -> bool:
+        if self.pending or self.inside:
+            return self.ended
+        lock = self.lock if self.forks == self.pool.forks else self.pool.lock
+        try:
+            lock.acquire()  # in one step, so that no task is accepted and then left behind
+            if not self.pending and not self.inside:  # in this order: a claimer is inside by then
+                self.ended = True
+            return self.ended
+        finally:
+            try:  # noqa: SIM105
+                lock.release()
+            except RuntimeError:
+                pass
 
     def add(self, task: Task[Any]) -> None:
         pool = self.pool
-        locked(self.lock if self.forks == pool.forks else pool.lock, self._accept, task)
+        lock = self.lock if self.forks == pool.forks else pool.lock
+        try:
+            lock.acquire()
+            if self.ended:
+                raise RuntimeError("this TaskGroup has ended: spawn inside its `with` block")
+            index = task._index = self.count
+            self.pending[index] = task
+            self.count = index + 1
+        finally:
+            try:  # noqa: SIM105
+                lock.release()
+            except RuntimeError:
+                pass
         next(pool.tasks)
         self.offer()
-
-    def _accept(self, task: Task[Any]) -> None:
-        if self.ended:
-            raise RuntimeError("this TaskGroup has ended: spawn inside its `with` block")
-        task._index = self.count
-        self.pending[task._index] = task
-        self.count += 1
 
     def finish(self, task: Task[Any], waiter: Task[Any] | None) -> None:
         try:
@@ -107,36 +119,42 @@ class Group(Scope):
         return True
 
     def work(self, frame: ScopeFrame, only: Task[Any] | None) -> None:
-        first = only is None
-        while (task := self._claim(frame, only)) is not None:
-            frame.offset = task._index
-            if first:
-                first = False
-                self.pool.wake_next()
-            if task._fn is not None and self.cutoff() >= 0:
-                try:
-                    task._value = task._variables.run(task._fn, *task._args, **task._kwargs or {})
-                except KeyboardInterrupt:
-                    raise
-                except BaseException as error:
-                    self._fail(task, error)
-            task._end()
-            if self.waiters:
-                self.wake_waiters(task._index)
+        pending, pool, first = self.pending, self.pool, only is None
+        while pending:
             if only is not None:
-                only = task = None  # a traceback may hold this frame
-                return
-
-    def _claim(self, frame: ScopeFrame, only: Task[Any] | None) -> Task[Any] | None:
-        while self.pending:
-            task = self.pending.pop(self._next(frame) if only is None else only._index, None)
+                index = only._index
+            elif (index := self.cursor) not in pending or self.awaited is not None:
+                index = self._next(frame)
+            task = pending.pop(index, None)
             if task is not None:
                 frame.task = task  # first, so that `leave` knows of it after Ctrl-C
                 task._runner = frame
-                return task
+                frame.offset = index
+                if only is None and self.cursor == index:
+                    self.cursor = index + 1
+                if first:
+                    first = False
+                    if pool.idle or pool.standby or len(pool.workers) < pool.most_workers:
+                        pool.wake_next()
+                fn = task._fn
+                is_live = not (self.stopped or self.deadlines or self.tree.epoch)
+                if fn is not None and (is_live or self.cutoff() >= 0):
+                    try:
+                        if task._kwargs is None:
+                            task._value = task._variables.run(fn, *task._args)
+                        else:
+                            task._value = task._variables.run(fn, *task._args, **task._kwargs)
+                    except KeyboardInterrupt:
+                        raise
+                    except BaseException as error:
+                        self._fail(task, error)
+                task._end()
+                task = fn = None  # a traceback may hold this frame
+                if self.waiters:
+                    self.wake_waiters(index)
             if only is not None:
-                break
-        return None
+                only = None
+                return
 
     def _next(self, frame: ScopeFrame) -> int:
         oldest = self.cursor = self._first_from(self.cursor)

@@ -5,15 +5,17 @@ So the thread looks at nothing between items, but for the clock where an option 
 thread stops it by emptying the list that it is going through.
 """
 
+import itertools
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from taskgroup._core import ScopeFrame, earliest
 from taskgroup._loops.loop import Loop
 
 _LONGEST_SECONDS = 0.01  # for which a chunk holds back counts, or values that could be combined
+_STEP = 32
 
 
 class Chunk:
@@ -35,8 +37,11 @@ class Chunk:
         """Run `items`, which end with `entries` or with a KeyError. Returns how many have run."""
         body, done, keeps, clock = loop.body, self.done, loop.keeps, time.monotonic
         until = earliest(loop.deadlines)
-        if loop.progress is not None or (keeps and type(loop.results) is not list):
+        reduces = keeps and type(loop.results) is not list
+        if loop.progress is not None or (reduces and loop.deadlines):
             until = min(until, clock() + _LONGEST_SECONDS)
+        elif reduces:
+            items = _for_a_while(iter(items), len(self.entries))
         last = counts = False  # whether one more item has ended than `done` shows, and counts
         frame.base, frame.done = self.start, done
         try:
@@ -90,3 +95,10 @@ class Chunk:
         count = len(self.done)
         if loop.progress is not None and count and self.agree("counted", count) == count:
             loop.count_finished(self.start + count - 1, count)
+
+
+def _for_a_while(items: Iterator[Any], count: int) -> Iterator[Any]:
+    """`items`, but ending early if they take long. The clock is read for only one in `_STEP`."""
+    until = time.monotonic() + _LONGEST_SECONDS
+    steps = itertools.takewhile(lambda _: time.monotonic() < until, range(0, count, _STEP))
+    return itertools.chain.from_iterable(itertools.islice(items, _STEP) for _ in steps)

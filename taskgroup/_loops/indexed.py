@@ -21,10 +21,11 @@ from typing import Any
 
 from taskgroup._core import Scope, ScopeFrame
 from taskgroup._loops.chunks import Chunk
-from taskgroup._loops.loop import MISSING, QUICK_ITEM_SECONDS, Loop
+from taskgroup._loops.loop import MISSING, QUICK_ITEM_SECONDS, Loop, size_change
 from taskgroup._loops.plan import Plan, Zipped
 
 _BATCH = 256  # offsets this small are shared int objects, so a claim allocates nothing
+_FIRST_BATCH = 32  # of a longer loop; enough to see whether its items are quick
 _CHUNK = 4096
 _ROOM = 65_536  # for results, made this much at a time: the loop may be vast, and end early
 
@@ -51,10 +52,9 @@ class IndexedLoop(Loop):
         self.given, self.items = given, items
         self.size = size = len(items)
         # All three by first index. To pop a span or a chunk is to own it.
-        self.spans: dict[int, int] = {_BATCH: size} if size > _BATCH else {}
-        self.batches: dict[int, _Batch] = (
-            {0: (0, items[:_BATCH], itertools.count())} if size else {}
-        )
+        first = size if size <= _BATCH else min(_FIRST_BATCH, _BATCH)
+        self.spans: dict[int, int] = {first: size} if size > first else {}
+        self.batches: dict[int, _Batch] = {0: (0, items[:first], itertools.count())} if size else {}
         self.chunks: dict[int, Chunk] = {}
         if type(results) is list:
             results += [MISSING if keeps else None] * (size if size < _ROOM else _ROOM)
@@ -175,11 +175,7 @@ class IndexedLoop(Loop):
         changed = None if len(self.given) == self.size else type(self.given)
         results = Loop.conclude(self)
         if changed is not None:
-            what = "an input" if changed is Zipped else f"the {changed.__name__}"
-            raise RuntimeError(
-                f"{what} changed size during the parallel loop. "
-                "For work that makes more work, use a TaskGroup."
-            )
+            raise size_change(changed)
         return results
 
     def release(self) -> None:

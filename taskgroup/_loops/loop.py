@@ -18,12 +18,20 @@ from taskgroup._core import (
     note_others,
     this_thread,
 )
-from taskgroup._loops.plan import Plan
+from taskgroup._loops.plan import Plan, Zipped
 from taskgroup._loops.progress import advance
 
 # An item that takes less than this costs no more than handing it to another thread.
 QUICK_ITEM_SECONDS = 4e-6
 MISSING: Any = object()  # in place of a result that is still to come, or an item already claimed
+
+
+def size_change(kind: type) -> RuntimeError:
+    what = "an input" if kind is Zipped else f"the {kind.__name__}"
+    return RuntimeError(
+        f"{what} changed size during the parallel loop. "
+        "For work that makes more work, use a TaskGroup."
+    )
 
 
 class Loop(Scope):
@@ -34,8 +42,8 @@ class Loop(Scope):
     """
 
     __slots__ = (
-        "body", "collected", "copies", "failures", "keeps", "permits", "plan", "progress",
-        "results", "variables",
+        "body", "collected", "copies", "errors", "failures", "fn", "keeps", "owns_context",
+        "permits", "progress", "results", "variables",
     )  # fmt: skip
 
     input_failed_at = -1
@@ -43,7 +51,7 @@ class Loop(Scope):
 
     def __init__(self, plan: Plan, results: Any, keeps: bool) -> None:
         Scope.__init__(self, plan.context, plan.deadline)
-        self.plan = plan
+        self.fn, self.errors, self.owns_context = plan.fn, plan.errors, plan.owns_context
         self.body: Callable[[Any], Any] = plan.body
         self.progress = plan.progress
         self.results = results  # no two threads write one place
@@ -99,7 +107,9 @@ class Loop(Scope):
         """Called between a thread's first claim and running it, which may take for ever."""
         if self.has_work():
             self.offer()
-        self.pool.wake_next()
+            self.pool.wake_standby()
+        else:
+            self.pool.wake_next()
 
     def run_item(self, index: int, item: object) -> float:
         """Run one item under every option. Returns the seconds it took, the progress bar aside."""
@@ -130,9 +140,7 @@ class Loop(Scope):
 
     def record_error(self, index: int, error: BaseException) -> bool:
         """Record what item `index` raised. False if it was only cancelled, and did not fail."""
-        if self.plan.errors != "return" or not isinstance(error, Exception):
-            return self.fail(index, error)
-        if index > self.cutoff():
+        if self.errors != "return" or not isinstance(error, Exception) or index > self.cutoff():
             return self.fail(index, error)
         if not (self.in_order and type(self.results) in (list, dict)):
             note(error, f"raised by {self.name_of(index)}")
@@ -159,7 +167,7 @@ class Loop(Scope):
                 return False
             self.collected[index] = error
             return True
-        stop = stop or self.plan.errors != "collect"
+        stop = stop or self.errors != "collect"
         # What fails after the loop's own timeout is likelier an effect of that than a cause.
         late = self.cutoff() < 0 and not self.cancelled_from_above()
         if isinstance(error, Exception) and (late or not stop):
@@ -168,7 +176,7 @@ class Loop(Scope):
         self.failures[index] = error
         locked(self.pool.lock, self._lower_bound, index)
         # A thread that enters later reads the bound for itself, and so must the caller of this.
-        if len(self.inside) > (index != self.input_failed_at):
+        if len(self.inside) > (0 if self.owner_stays_outside else 1):
             self.tree.new_epoch()
         return True
 
@@ -198,7 +206,7 @@ class Loop(Scope):
         finally:
             self._note_failures(error)
             flush(self, self.bound)
-            if self.inside and self.plan.owns_context:
+            if self.inside and self.owns_context:
                 self.pool.abandon()
         if not self.inside:
             self.release()
@@ -226,7 +234,7 @@ class Loop(Scope):
 
     def _take_results(self) -> Any:
         results = self.results
-        if self.plan.errors != "return" or type(results) is not list:
+        if self.errors != "return" or type(results) is not list:
             return results
         try:
             return results.copy()
@@ -235,18 +243,17 @@ class Loop(Scope):
 
     def release(self) -> None:
         """Let go of the user's objects. A late worker or a traceback may still hold the loop."""
-        plan = self.plan
-        self.body = self.results = self.progress = self.broken = plan.fn = plan.body = None  # type: ignore[assignment]
-        plan.progress = None
+        self.fn = self.body = None  # type: ignore[assignment]
+        self.results = self.progress = self.broken = None
         self.variables = NO_VARIABLES
-        self.copies.clear()
+        self.copies = {}
         if self.failures or self.collected:
             self.failures.clear()
             self.collected.clear()
         if self.deadline is not None and not self.deadline.has_passed():
             self.deadline.lift()
-        if plan.owns_context:
-            plan.context.close()
+        if self.owns_context:
+            self.context.close()
 
     def _outcome(self) -> BaseException | None:
         cut_short = self.cutoff() < 0
@@ -270,7 +277,7 @@ class Loop(Scope):
             error = TimeoutError(
                 f"{self._name()} did not finish within {self.deadline.seconds} seconds"
             )
-            if self.keeps and type(self.results) is list:
+            if type(self.results) is list and self.keeps:
                 finished = {i: each for i, each in enumerate(self.results) if each is not MISSING}
                 vars(error)["results"] = finished
         else:
@@ -297,7 +304,7 @@ class Loop(Scope):
         note_others(error, [(self.name_of(index), failed[index]) for index in first], len(others))
 
     def _name(self) -> str:
-        return f"the parallel loop over {describe(self.plan.fn)}"
+        return f"the parallel loop over {describe(self.fn)}"
 
     def name_of(self, index: int) -> str:
         if index == self.input_failed_at:

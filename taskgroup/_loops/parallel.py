@@ -1,15 +1,17 @@
 """The parallel loops."""
 
 from collections.abc import Callable, Iterable, Sequence
+from types import FunctionType
 from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
-from taskgroup._core import Context, check_count, check_function
+from taskgroup._core import ASYNC_FLAGS, Context, check_count, check_function, resolve
 from taskgroup._loops.imap import ResultIterator
 from taskgroup._loops.indexed import IndexedLoop
 from taskgroup._loops.loop import Loop
 from taskgroup._loops.plan import Plan, Zipped, indexable, iterate
 from taskgroup._loops.progress import Progress
 from taskgroup._loops.reduce import Reduction
+from taskgroup._loops.short import MOST_ITEMS, ShortLoop
 from taskgroup._loops.stream import StreamLoop
 
 T = TypeVar("T")
@@ -99,6 +101,8 @@ def parallel_for(
 
         parallel_for(shutil.copy, sources, targets, workers=8)
     """
+    if workers is limit is timeout is None and progress is None and errors == "raise" and not more:
+        return _plain_loop(fn, items, context, False).run()
     plan = Plan(fn, items, more, context, workers, limit, errors, timeout, progress)
     return _loop(plan, items, more, [] if errors == "return" else None, False).run()
 
@@ -166,6 +170,8 @@ def parallel_map(
 
         pages = parallel_map(fetch, urls, workers=32, timeout=60)
     """
+    if workers is limit is timeout is None and progress is None and errors == "raise" and not more:
+        return _plain_loop(fn, items, context, True).run()
     plan = Plan(fn, items, more, context, workers, limit, errors, timeout, progress)
     return _loop(plan, items, more, [], True).run()
 
@@ -315,6 +321,22 @@ def parallel_reduce(
     plan = Plan(fn, items, more, context, workers, limit, errors, timeout, progress)
     check_function(combine, "combine")
     return _loop(plan, items, more, Reduction(combine), True).run().total(initial)
+
+
+def _plain_loop(fn: Any, items: Any, context: Context | None, keeps: bool) -> Loop:
+    """The loop for a call with no options."""
+    kind = type(items)
+    if ((kind is list or kind is tuple) and len(items) <= MOST_ITEMS) or (
+        kind is range and not items[MOST_ITEMS:]  # `len` fails on a vast one
+    ):
+        if type(fn) is not FunctionType or fn.__code__.co_flags & ASYNC_FLAGS:
+            check_function(fn, "fn", items)
+        if type(context) is not Context or context._pool.closed:
+            context = resolve(context)
+        if not context._check_races:
+            return ShortLoop(fn, items, context, keeps)
+    plan = Plan(fn, items, (), context, None, None, "raise", None, None)
+    return _loop(plan, items, (), [] if keeps else None, keeps)
 
 
 def _loop(plan: Plan, items: Any, more: Sequence[Any], results: Any, keeps: bool) -> Loop:

@@ -29,10 +29,11 @@ class Reduction:
             if start & size:  # the first is a right half
                 self._add(start, size, next(pairs))
                 start += size
-            if (end - start) & size:  # the last is a left half, which `zip` leaves out
+            if (end - start) & size:  # the last is a left half, which `map` leaves out
                 self._add(end - size, size, values[-1])
-            values = [combine(left, right) for left, right in zip(pairs, pairs, strict=False)]
-            size *= 2
+            values, size = list(map(combine, pairs, pairs)), 2 * size
+            if len(values) < (end - start) // size:  # `map` took it for the end of the values
+                raise StopIteration("raised by combine")
 
     def _add(self, index: int, size: int, value: Any) -> None:
         """Take the value of the node that covers `size` items from `index`."""

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from taskgroup._core import WATCH_SECONDS, ScopeFrame, StrandedError, this_thread
+from taskgroup._core import UNBOUNDED, WATCH_SECONDS, ScopeFrame, StrandedError, local, this_thread
 from taskgroup._loops.chunks import Chunk
 from taskgroup._loops.loop import MISSING, QUICK_ITEM_SECONDS, Loop
 from taskgroup._loops.plan import Plan
@@ -34,6 +34,8 @@ class _Reader(ScopeFrame):
 class StreamLoop(Loop):
     """A loop whose owner reads the items, a bounded way ahead of those that have started."""
 
+    owner_stays_outside = True
+
     def __init__(self, plan: Plan, source: Iterator[Any], results: Any, keeps: bool) -> None:
         Loop.__init__(self, plan, results, keeps)
         self.width = plan.width if self.shared else 1
@@ -46,6 +48,7 @@ class StreamLoop(Loop):
         self.count = 0  # items read; raised *after* the item is in `waiting`
         self.reader: ScopeFrame | None = _Reader(self)
         self.low = 0  # it wants to read again when only this many items wait
+        self.remaining: list[Any] = []  # of its solo run, which any thread halts by emptying this
         self.share_until = 0.0  # it does not go solo before then
         # No lock guards these two. To pop an entry, in one atomic step, is to claim it.
         self.waiting: dict[int, Any] = {}  # read and not yet started, by index
@@ -68,35 +71,59 @@ class StreamLoop(Loop):
 
     # Reading.
 
-    def read(self, most: int, enough: Callable[[], bool] | None, *, offer: bool) -> None:
+    def read(self, most: int, enough: Callable[[], bool], *, offer: bool) -> None:
         """Read up to `most` items, or `enough`. `offer` each at once if the next may be slow."""
-        source, waiting, tree, state = self.source, self.waiting, self.tree, this_thread()
+        source, state = self.source, local.state or this_thread()
         if source is None:
             return
-        redirect, seen = state.redirect, -1
+        redirect = state.redirect
         try:
             state.redirect = state.frame, self.reader
             for index in range(self.count, self.count + most):
-                if tree.epoch != seen:  # always so, unless it is solo with nothing to check
-                    if enough is None and not self.deadlines:
-                        seen = tree.epoch
-                    if index > self.cutoff():
-                        self.source = None
-                        return
-                    if enough is not None and enough():
-                        return
+                if index > self.cutoff():
+                    self.source = None
+                    return
+                if enough():
+                    return
                 try:
-                    waiting[index] = next(source)
+                    self.waiting[index] = next(source)
                 except BaseException as error:
                     self.input_ended(error)
                     return
                 self.count = index + 1
-                if not self.solo:
-                    seen = -1
-                    if offer:
-                        self.offer()
+                if offer and not self.solo:
+                    self.offer()
         finally:
             state.redirect = redirect
+
+    def _read_solo(self, source: Iterator[Any], most: int) -> None:
+        """`read`, with no checks between items. A stop or `share` halts it instead."""
+        waiting, state, index = self.waiting, this_thread(), self.count - 1
+        redirect, indexes = state.redirect, list(range(self.count, self.count + most))
+        try:
+            state.redirect = state.frame, self.reader
+            self.halt_with(indexes)
+            for index in indexes:
+                self.count = index
+                try:
+                    waiting[index] = next(source)
+                except BaseException as error:
+                    self.input_ended(error)
+                    break
+            else:
+                self.count = index + 1
+        finally:
+            state.redirect = redirect
+            self.tree.on_stop.pop(self.weak or self, None)
+        if not self.solo:
+            self.offer()
+
+    def halt_with(self, remaining: list[Any]) -> None:
+        """Have `remaining` emptied once the loop is stopped or shared, or now if it has been."""
+        self.remaining = remaining
+        self.tree.on_stop[self.weak or self] = remaining.clear
+        if not self.solo or self.cutoff() != UNBOUNDED:
+            remaining.clear()
 
     def input_ended(self, error: BaseException) -> None:
         self.source = None
@@ -123,8 +150,8 @@ class StreamLoop(Loop):
             began, self.low = time.perf_counter(), ahead // 2
             if type(results) is list and len(results) < self.count + 2 * ahead:
                 results += [MISSING if self.keeps else None] * (2 * ahead)
-            if self.solo:
-                self.read(ahead - len(waiting), None, offer=True)
+            if self.solo and not self.deadlines and not self.failures:
+                self._read_solo(self.source, ahead - len(waiting))
             else:
                 self.read(2 * ahead, is_full, offer=self.width > 1)
             if self.solo:
@@ -177,10 +204,12 @@ class StreamLoop(Loop):
         self.pool.watched.pop(self.weak or self, None)
         self.quick_in_a_row = 0
         self.solo = False
+        self.remaining.clear()
         self.offer()
 
     def unlist(self) -> None:
         self.pool.watched.pop(self.weak or self, None)
+        self.tree.on_stop.pop(self.weak or self, None)
         Loop.unlist(self)
 
     # Claiming and running.
@@ -238,8 +267,6 @@ class StreamLoop(Loop):
                 quick = run(self.run_item, index, item) < QUICK_ITEM_SECONDS
                 item = None
                 self.quick_in_a_row = self.quick_in_a_row + 1 if quick else 0
-                if self.failures:
-                    self.tree.new_epoch()  # for the reader, which is not inside the loop
                 self.item_ended(index)
         if self.permits is not None:
             self.return_permit()

@@ -35,7 +35,6 @@ class Window(StreamLoop):
         self.head = 0  # the lowest item that has not been handed over
         self.handed: set[int] = set()  # the higher ones that have
         self.early: set[int] = set()  # in order: ended, and waiting for their turn
-        self.solo_frame: ScopeFrame | None = None
 
     def item_ended(self, index: int) -> None:
         self.ended.append(index)
@@ -54,7 +53,9 @@ class Window(StreamLoop):
                 self._fill()
                 if self.solo and self.head in self.waiting:
                     yield from self._run_solo()
-                    self._leave_solo()
+                    self.tree.on_stop.pop(self.weak, None)
+                    if not self.solo:
+                        self.offer()  # the item that it read last, if that read was slow
                     self._fill()
                 if (index := self._take()) is None:
                     break
@@ -79,78 +80,75 @@ class Window(StreamLoop):
             self._drop()
             raise
         except BaseException as error:
-            self._leave_solo()
             self.give_up(error)
             raise
         self.conclude()
 
     def _run_solo(self) -> Iterator[Any]:
-        """Run, yield and read one item at a time, until anything needs the general path."""
-        state = this_thread()
-        outer, waiting, tree, diagnostics = state.frame, self.waiting, self.tree, self.diagnostics
-        run, body, source, permits = self.own_variables().run, self.body, self.source, self.permits
-        frame = self.solo_frame = ScopeFrame(self)
-        self.inside[frame] = None  # so that whoever stops the loop changes the epoch
-        seen, timed, index = tree.epoch, bool(self.deadlines), self.head
-        held: list[Any] = []  # a local variable would keep the result alive past the yield
-        if self.cutoff() != UNBOUNDED:
-            return
-        reading = outer, self.reader
-        while permits is None or self.take_permit():
-            item = waiting.pop(index, MISSING)
-            if item is not MISSING:
-                counts = True
-                try:
-                    frame.offset = self.oldest = index
-                    state.frame = frame
-                    held.append(run(body, item))
-                except BaseException as error:
-                    held.clear()
-                    counts = self.record_error(index, error)
-                finally:
-                    state.frame = outer
-                    item = None
-                if self.progress is not None and counts:
-                    self.count_finished(index, 1)
-            if permits is not None:
-                self.return_permit()
-            if item is MISSING:
+        """Run, yield and read one item at a time, until anything needs the general path.
+
+        Each step here costs a twentieth of a trivial item, so the options share one test.
+        """
+        state, frame, go_on = this_thread(), ScopeFrame(self), [True]
+        outer, waiting, diagnostics = state.frame, self.waiting, self.diagnostics
+        run, body, source = self.own_variables().run, self.body, self.source
+        options = bool(self.deadlines or self.permits is not None or self.progress is not None)
+        index, reading, in_memory = self.head, (outer, self.reader), self.claims_first
+        self.halt_with(go_on)
+        while go_on:
+            if options and not self._may_start():
                 return
-            if not held or tree.epoch != seen or (timed and self.cutoff() < 0):
-                if held:
-                    self.record(index, held.pop())
-                self.ended.append(index)
-                return
+            value = waiting.pop(index, MISSING)
+            if value is MISSING:
+                return self._after_item(index, counts=False)
+            try:
+                frame.offset = index
+                state.frame = frame
+                value = run(body, value)
+                state.frame = outer
+            except BaseException as error:
+                state.frame, value = outer, None
+                self._after_item(index, counts=self.record_error(index, error))
+                return self.ended.append(index)
+            if options:
+                self._after_item(index, counts=True)
+            if not go_on or (options and self.cutoff() != UNBOUNDED):
+                self.record(index, value)
+                return self.ended.append(index)
             if diagnostics:
                 flush_item(self, index)
             self.head = index = index + 1
-            yield held.pop()
-            if local.state is not state or state.frame is not outer:  # another consumer
-                return
-            if not self.solo or tree.epoch != seen or (timed and self.cutoff() < 0):
-                return
-            if source is not None:
-                redirect, count = state.redirect, self.count
-                try:
+            yield (value, value := None)[0]  # so that this frame does not keep it alive
+            if not go_on or local.state is not state or state.frame is not outer:
+                return  # halted, or with another consumer
+            if source is None or (options and self.cutoff() < 0):
+                continue
+            count, redirect = self.count, state.redirect
+            try:
+                if in_memory:
+                    waiting[count] = next(source)
+                else:
                     state.redirect = reading
                     waiting[count] = next(source)
-                except BaseException as error:
-                    source = None
-                    self.input_ended(error)
-                else:
-                    self.count = count + 1
-                finally:
                     state.redirect = redirect
-                if not self.solo:  # the read was slow, so the others should hear of its item
-                    self.offer()
-                    return
-                if tree.epoch != seen or (timed and self.cutoff() < 0):
-                    return
+                self.count = count + 1
+            except BaseException as error:
+                state.redirect = redirect
+                return self.input_ended(error)
 
-    def _leave_solo(self) -> None:
-        if self.solo_frame is not None:
-            self.leave(self.solo_frame)
-            self.solo_frame = None
+    def _may_start(self) -> bool:
+        return self.cutoff() >= 0 and (self.permits is None or self.take_permit())
+
+    def _after_item(self, index: int, *, counts: bool) -> None:
+        if counts and self.progress is not None:
+            self.count_finished(index, 1)
+        if self.permits is not None:
+            self.return_permit()
+
+    def find_oldest(self) -> int:
+        if self.oldest < self.head:  # a solo run moves only the head
+            self.oldest = self.head
+        return StreamLoop.find_oldest(self)
 
     def _owed(self) -> int:
         """How many items have been read and not handed over."""
@@ -218,9 +216,8 @@ class Window(StreamLoop):
         self.cancel()
         if sys.is_finalizing():
             self.pool.forget_workers()
-        self._leave_solo()
         self.unlist()
-        if self.plan.owns_context:
+        if self.owns_context:
             self.pool.abandon()
         self.source = self.reader = None
         self.waiting.clear()

@@ -5,6 +5,7 @@ import operator
 import threading
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from unittest import mock
 
 from taskgroup import (
@@ -54,6 +55,11 @@ def flat():
         each_once(parallel_map, range(3))
 
 
+def flat_with_an_option():
+    with Context(2):
+        each_once(partial(parallel_map, errors="collect"), range(3))
+
+
 def streamed():
     with Context(2):
         each_once(parallel_map, iter(range(3)))
@@ -95,7 +101,7 @@ def short_chunks():
 
 def chunks():
     with short_chunks():
-        with_neighbours_that_meet(2, 5, parallel_map)
+        with_neighbours_that_meet(2, 5, partial(parallel_map, errors="collect"))
 
 
 def chunks_under_options():
@@ -167,7 +173,7 @@ def inner_loop_is_parallel():
         group.spawn(parallel_for, pair(), range(2))
 
 
-def failure():
+def failure(loop=parallel_for):
     ran = []
 
     def body(item):
@@ -177,12 +183,16 @@ def failure():
 
     with Context(2):
         try:
-            parallel_for(body, range(3))
+            loop(body, range(3))
         except Boom as error:
             assert error.args == (1,)
             assert 0 in ran
             ran.append("raised")
     assert ran[-1] == "raised"
+
+
+def failure_with_an_option():
+    failure(partial(parallel_for, limit=2))
 
 
 def cancellation():
@@ -363,6 +373,8 @@ def borrowed():
 DEEPER = [flat, chunks, failure, inner_loop_is_parallel]
 ALL = [
     *DEEPER,
+    flat_with_an_option,
+    failure_with_an_option,
     streamed,
     nested,
     cancellation,

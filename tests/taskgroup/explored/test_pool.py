@@ -8,11 +8,11 @@ import repro
 from taskgroup._base import parking
 from taskgroup._core import per_thread, pool, scope, stopping
 from taskgroup._groups import cycles, limited, scheduling, task
-from taskgroup._loops import chunks, indexed, loop, reduce, stream, window
+from taskgroup._loops import chunks, indexed, loop, reduce, short, stream, window
 from tests.taskgroup.explored import breakages, programs
 
 LOCK_FREE = [parking, per_thread, pool, scope, stopping, cycles, limited, scheduling, task]
-LOCK_FREE += [chunks, indexed, loop, reduce, stream, window]
+LOCK_FREE += [chunks, indexed, loop, reduce, short, stream, window]
 
 
 def explore(program, preemptions, lines=LOCK_FREE):

@@ -4,6 +4,7 @@ import gc
 import itertools
 import operator
 import threading
+import types
 import weakref
 
 import pytest
@@ -19,7 +20,7 @@ from taskgroup import (
     parallel_map,
     parallel_reduce,
 )
-from taskgroup._loops import indexed, stream
+from taskgroup._loops import chunks, indexed, stream
 from taskgroup._loops.reduce import Reduction
 from tests.taskgroup.loops.tools import LOOPS, Boom, boom, every_loop, meeting, notes, until
 
@@ -87,6 +88,24 @@ def test_a_key_error_is_an_items_failure_like_any_other(loop, kind):
     table = {x: x for x in range(2000) if x % 300}
     results = loop(table.__getitem__, kind(range(2000)), errors="return")
     assert [type(each) for each in results] == [int if x % 300 else KeyError for x in range(2000)]
+
+
+def test_a_reduction_holds_few_values_once_its_items_turn_slow(monkeypatch):
+    alive, most, clock = [], [], types.SimpleNamespace(monotonic=lambda: len(most))
+    monkeypatch.setattr(chunks, "time", clock)
+
+    def body(x):
+        if x >= 1000:
+            alive.append(x)
+            most.append(len(alive))
+        return x >= 1000
+
+    def combine(a, b):
+        return alive.pop() if a and b else a or b
+
+    with Context(1):
+        parallel_reduce(body, range(3000), combine=combine, initial=False)
+    assert max(most) < 50
 
 
 def test_an_input_that_waits_for_its_last_item_to_run():
