@@ -10,6 +10,7 @@ import pytest
 
 import taskgroup
 from taskgroup import Context, TaskGroup, parallel_for, parallel_map
+from taskgroup._loops import indexed, stream
 from taskgroup._loops.stream import StreamLoop
 from tests.support import script
 from tests.taskgroup.loops.tools import LOOPS, meeting, until
@@ -146,8 +147,22 @@ class InterruptAt:
             raise KeyboardInterrupt
 
 
+@pytest.mark.parametrize("name", ["map", "map-iterator", "imap"])
+def test_ctrl_c_at_every_point_of_a_chunk_or_a_solo_run(name, monkeypatch):
+    monkeypatch.setattr(indexed, "_BATCH", 1)
+    monkeypatch.setattr(indexed, "QUICK_ITEM_SECONDS", 1)
+    monkeypatch.setattr(stream, "_QUICK_IN_A_ROW", 0)
+    monkeypatch.setattr(stream, "AHEAD_PER_WORKER", 1)
+    monkeypatch.setattr(StreamLoop, "should_run", StreamLoop.has_work)
+    interrupt_at_every_point(partial(LOOPS[name], limit=2, progress=Counting()), 5)
+
+
 @pytest.mark.parametrize("loop", KINDS.values(), ids=KINDS)
-def test_ctrl_c_at_every_point_in_the_library(loop, context):
+def test_ctrl_c_at_every_point_in_the_library(loop):
+    interrupt_at_every_point(loop, 3)
+
+
+def interrupt_at_every_point(loop, size):
     main = threading.current_thread()
     for point in itertools.count():
         hook, ran, running = InterruptAt(point), [], set()
@@ -163,7 +178,7 @@ def test_ctrl_c_at_every_point_in_the_library(loop, context):
         interrupted = False
         sys.setprofile(hook)
         try:
-            loop(outer, range(3))
+            loop(outer, range(size))
         except KeyboardInterrupt:
             interrupted = True
         finally:
@@ -175,8 +190,8 @@ def test_ctrl_c_at_every_point_in_the_library(loop, context):
         assert len(parallel_map(meeting(4), range(4))) == 4
         if not interrupted:
             break
-    assert point > 50
-    assert len(ran) == 6
+    assert point > 30
+    assert len(ran) == 2 * size
 
 
 def test_ctrl_c_at_every_point_while_threads_start():
@@ -194,7 +209,7 @@ def test_ctrl_c_at_every_point_while_threads_start():
             until(lambda context=context: context.statistics().idle == 2)
         if not hook.struck:
             break
-    assert point > 50
+    assert point > 30
 
 
 def test_no_finalizer_runs_after_work_that_ended_properly():

@@ -67,7 +67,7 @@ def test_workers_is_checked(context):
 
 def test_workers_keeps_the_race_check_on(monkeypatch):
     checked = []
-    monkeypatch.setattr("taskgroup._races.warn_about_races", checked.append)
+    monkeypatch.setattr("taskgroup._races.warn_about_races", lambda fn, _: checked.append(fn))
     with Context(2, check_races=True):
         parallel_for(pow, [1], [1], workers=2)
     assert checked == [pow]
