@@ -13,7 +13,7 @@ import psutil
 from stress._campaign.plans import Kind
 from stress._campaign.run.processes import ProcessTree
 from stress._diagnosis import Diagnosis, StuckSet, examine
-from stress._probe import THREAD_NAME, kernel
+from stress._probe import THREAD_NAME, task_name
 
 # A tree that uses less than this share of one CPU is worth a closer look.
 _QUIET = 0.1
@@ -146,7 +146,7 @@ def _cpu_seconds(processes: list[psutil.Process]) -> dict[int, float]:
             used[process.pid] -= sum(
                 thread.user_time + thread.system_time
                 for thread in process.threads()
-                if kernel.name(process.pid, thread.id) == THREAD_NAME
+                if task_name(process.pid, thread.id) == THREAD_NAME
             )
     return used
 
