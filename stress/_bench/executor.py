@@ -1,8 +1,13 @@
-"""What the drop-in executor costs beside the standard class, and how nesting scales."""
+"""What the drop-in executor costs beside the standard class, how nesting scales, and what
+`rescue_pools` costs while nothing stalls.
+"""
 
 import concurrent.futures
+import socket
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, as_completed
+from contextlib import ExitStack
 from functools import partial
 
 import taskgroup
@@ -17,6 +22,8 @@ _EXECUTORS = {
 _FLAT_BOUND = 1.25
 # Four times the work may take this much longer per task. Quadratic cost would make it 4.
 _SCALING_BOUND = 2.0
+_WATCHED_POOLS = 50
+_WATCH_BOUND = 1.0  # per cent of a core
 
 
 def _batch(pool: Executor, n: int) -> int:
@@ -53,6 +60,28 @@ def _on_new_pool(
         return work(pool, n) == sum(range(n))
 
 
+def _watch_cost(busy: bool, seconds: float) -> float:
+    """The per cent of a core that the process uses while its pools sleep and are watched.
+
+    Busy workers read a socket, with work queued behind them. That costs the watch the most, since
+    it must read their frames, and it leaves the watch as the only user of the CPU.
+    """
+    with ExitStack() as stack:
+        near, far = map(stack.enter_context, socket.socketpair())
+        for number in range(_WATCHED_POOLS):
+            pool = stack.enter_context([*_EXECUTORS.values()][number % 2](_WORKERS))
+            for _ in range(_WORKERS + 1):
+                pool.submit(near.recv, 1)
+        stack.callback(far.close)
+        if not busy:
+            far.close()
+        stack.enter_context(taskgroup.rescue_pools())
+        time.sleep(seconds / 4)  # for the threads to start and go to sleep
+        cpu, began = time.process_time(), time.perf_counter()
+        time.sleep(seconds)
+        return 100 * (time.process_time() - cpu) / (time.perf_counter() - began)
+
+
 def run(quick: bool) -> Iterator[Row]:
     n, rounds = (400, 3) if quick else (4_000, 41)
     flat = {
@@ -84,3 +113,9 @@ def run(quick: bool) -> Iterator[Row]:
         few, many = seconds.values()
         target = Target("time per task, many / few", many / few / 4, "<=", _SCALING_BOUND)
         yield Row(f"{name}, 2 workers", seconds, [target], note="taskgroup alone")
+
+    for state in ("idle", "busy"):
+        cost = _watch_cost(state == "busy", 0.6 if quick else 4.0)
+        target = Target("per cent of a core", cost, "<=", _WATCH_BOUND)
+        work = f"rescue_pools watching {_WATCHED_POOLS} {state} pools of {_WORKERS} workers"
+        yield Row(work, targets=[target], note="half of the standard class, half taskgroup's")

@@ -76,7 +76,7 @@ class StandardPool(WatchedPool):
         waits = {thread: sampler.wait_of(thread) for thread in self.workers + self._spares}
         found = [wait for wait in waits.values() if wait]
         items = []
-        if self.workers and len(found) == len(waits) and not any(map(stdlib.is_idle, found)):
+        if len(found) == len(waits) and not any(map(stdlib.is_idle, found[: len(self.workers)])):
             items = self._queue.items()
         self._queued = len(items)
         if items:

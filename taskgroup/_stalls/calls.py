@@ -17,6 +17,8 @@ _METHOD_LOADS = {"LOAD_ATTR", "LOAD_METHOD"}
 def is_waiting_call(code: CodeType, offset: int, module: str) -> bool:
     """Whether the instruction at `offset` enters a `with` block, takes a lock or reads a queue."""
     *before, call = [each for each in dis.get_instructions(code) if each.offset <= offset]
+    if call.opname == "CALL" and before[-1].opname == "PRECALL":  # 3.11 may call from either.
+        call = before.pop()
     if call.opname == "BEFORE_WITH":
         return True
     if call.opname not in _CALLS:
@@ -24,7 +26,7 @@ def is_waiting_call(code: CodeType, offset: int, module: str) -> bool:
     if before[-1].opname == "LOAD_SPECIAL":  # From 3.14, `with` is an ordinary call.
         return before[-1].argrepr == "__enter__"
     method, arguments = _split_call(before, call)
-    if method == "get":
+    if method == "get" and call.opname != "CALL_FUNCTION_EX":
         # Clients for databases and HTTP have a `get` too, but theirs needs a key.
         return not call.arg or _has_queue_arguments(code, arguments, call.arg)
     return method == "acquire" or (method == "join" and module == "threading")
@@ -34,17 +36,27 @@ def _split_call(
     before: list[dis.Instruction], call: dis.Instruction
 ) -> tuple[str | None, list[dis.Instruction]]:
     """The name of the method that is called, and the instructions that make its arguments."""
+    # An argument may branch, so the way back from the target of a jump is along that jump.
+    sources = {
+        each.argval: place
+        for place, each in reversed(list(enumerate(before)))
+        if each.opcode in dis.hasjrel and each.argval > each.offset
+    }
     # Walk back until the stack is as deep as it was before the arguments were pushed.
-    missing = (call.arg or 0) + (call.opname == "CALL_KW")
-    for place in reversed(range(len(before))):
-        each = before[place]
-        if each.opname in ("KW_NAMES", "PUSH_NULL") or (
-            each.opname == "PRECALL" and place == len(before) - 1
-        ):
-            continue
-        if missing <= 0:
-            return (each.argval if each.opname in _METHOD_LOADS else None), before[place + 1 :]
-        missing -= dis.stack_effect(each.opcode, each.arg)
+    # A call leaves its result in place of its arguments and two entries for what it calls.
+    missing = -dis.stack_effect(call.opcode, call.arg) - (call.opname != "PRECALL")
+    place, offset = len(before), call.offset
+    while place > 0:
+        jumps = offset in sources
+        place = sources[offset] if jumps else place - 1
+        each, offset = before[place], before[place].offset
+        if each.opname in _METHOD_LOADS and missing == 0:
+            return each.argval, before[place + 1 :]
+        in_branch = each.opcode in dis.hasjrel or each.opname in ("POP_TOP", "NOT_TAKEN")
+        if missing <= 0 and not in_branch and each.opname not in ("EXTENDED_ARG", "PUSH_NULL"):
+            break
+        if each.opname != "PUSH_NULL" or missing > 0:
+            missing -= dis.stack_effect(each.opcode, each.arg, jump=jumps)
     return None, []
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 import repro
-from taskgroup import DeadlockError, ThreadPoolExecutor
+from taskgroup import DeadlockError, ThreadPoolExecutor, blocking
 from tests.taskgroup.executor.support import exhaust
 
 
@@ -160,6 +160,28 @@ def cycle():
     assert all(isinstance(future.exception(), DeadlockError) for future in futures)
 
 
+def blocked_sibling():
+    release = threading.Lock()
+    release.acquire()
+    with ThreadPoolExecutor(1) as pool:
+
+        def parent():
+            pool.submit(release.acquire)
+            pool.submit(int).result()
+            release.release()
+
+        pool.submit(parent).result()
+
+
+def declared_wait():
+    reply = threading.Lock()
+    reply.acquire()
+    with ThreadPoolExecutor(1) as pool:
+        future = pool.submit(blocking()(reply.acquire))
+        pool.submit(reply.release)
+        assert future.result()
+
+
 TIMED = {timed_wait, timed_wait_then_fallback}
 # Each program's bound in `make test`, and among the slow tests.
 BOUNDS = {
@@ -176,6 +198,8 @@ BOUNDS = {
     shutdown_from_a_task: (1, 2),
     callback_waits: (1, 2),
     two_pools: (0, 1),
+    blocked_sibling: (0, 1),
+    declared_wait: (0, 1),
     cycle: (1, 2),
 }
 

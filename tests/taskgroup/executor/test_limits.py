@@ -318,3 +318,20 @@ def test_extra_threads_end_when_they_are_no_longer_needed():
         time.sleep(60)
         assert sum(thread.is_alive() for thread in threads) <= 2
         assert pool.submit(descend, 5).result() == 0
+
+
+@pytest.mark.parametrize("initialized", [False, True])
+@explored
+def test_bursts_of_nested_work_keep_the_first_threads_and_rerun_no_initializer(initialized):
+    opened, both = [], threading.Barrier(2)
+
+    def burst():
+        list(pool.map(lambda _: (both.wait(), pool.submit(time.sleep, 1).result()), "ab"))
+
+    with ThreadPoolExecutor(2, "pool", opened.append if initialized else None, (1,)) as pool:
+        for _ in range(3):
+            burst()
+            time.sleep(10)
+        assert len(opened) == 4 * initialized
+        time.sleep(600)
+        assert {each.name for each in pool._threads if each.is_alive()} == {"pool_0", "pool_1"}

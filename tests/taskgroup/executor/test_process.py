@@ -5,9 +5,7 @@ import textwrap
 
 import pytest
 
-from tests.support import ROOT, python, script
-
-needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs os.fork")
+from tests.support import ROOT, needs_posix, python, script
 
 
 def run(source):
@@ -48,6 +46,34 @@ def test_exit_finishes_queued_and_nested_work_but_not_an_endless_relay():
         """) == ["nested", "queued"]
 
 
+def test_exit_after_ctrl_c_is_held_up_by_no_lock_initializer_or_nested_work():
+    done = python(
+        "-c",
+        textwrap.dedent("""
+        import threading, time
+        from taskgroup import ThreadPoolExecutor
+
+        devices = threading.Semaphore(2)
+        with ThreadPoolExecutor(2, initializer=devices.acquire) as stuck:
+            stuck.submit(lambda: list(stuck.map(time.sleep, [0.01] * 4))).result()
+
+        def forever():
+            try:
+                while True:
+                    pool.submit(int).result()
+            except RuntimeError as error:
+                print(error)
+
+        pool = ThreadPoolExecutor(1)
+        future = pool.submit(forever)
+        future._condition.acquire()  # as Ctrl-C inside `wait` can leave it
+        raise KeyboardInterrupt
+        """),
+    )
+    assert "after interpreter shutdown" in done.stdout
+    assert done.stderr.endswith("KeyboardInterrupt\n")
+
+
 def test_it_can_be_imported_during_exit():
     assert "after interpreter shutdown" in script("""
         import atexit, concurrent.futures.thread, taskgroup
@@ -74,7 +100,7 @@ def test_the_default_size_follows_the_affinity_mask():
         """) == ["5"]
 
 
-@needs_fork
+@needs_posix
 def test_a_forked_child_gets_a_working_pool_and_none_of_the_parents_tasks():
     assert run("""
         pool, gate = ThreadPoolExecutor(1), threading.Barrier(2)
@@ -93,7 +119,7 @@ def test_a_forked_child_gets_a_working_pool_and_none_of_the_parents_tasks():
         """) == ["BrokenExecutor", "BrokenExecutor", "42", "0", "callback", "True"]
 
 
-@needs_fork
+@needs_posix
 def test_a_forked_child_does_not_count_on_the_parents_idle_workers():
     assert run("""
         pool = ThreadPoolExecutor(1)
@@ -106,7 +132,7 @@ def test_a_forked_child_does_not_count_on_the_parents_idle_workers():
         """) == ["42", "1"]
 
 
-@needs_fork
+@needs_posix
 @pytest.mark.parametrize("ending", ["os._exit(0)", "return"])
 def test_a_nested_task_may_fork(ending):
     assert run(f"""
@@ -121,7 +147,7 @@ def test_a_nested_task_may_fork(ending):
         """) == ["42", "0"]
 
 
-@needs_fork
+@needs_posix
 def test_a_fork_may_come_in_the_middle_of_a_step():
     assert (
         run("""
@@ -142,7 +168,7 @@ def test_a_fork_may_come_in_the_middle_of_a_step():
     )
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs interval timers")
+@needs_posix
 def test_a_real_signal_may_shut_down_a_pool_that_is_being_fed():
     assert (
         run("""
@@ -162,7 +188,7 @@ def test_a_real_signal_may_shut_down_a_pool_that_is_being_fed():
     )
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs interval timers")
+@needs_posix
 def test_a_real_ctrl_c_leaves_no_lock_held():
     assert run("""
         import random, signal

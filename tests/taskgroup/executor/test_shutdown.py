@@ -213,3 +213,44 @@ def test_with_no_thread_at_all_submit_fails_and_the_task_never_runs():
             pool.submit(ran.append, "refused")
         pool.submit(ran.append, "accepted")
     assert ran == ["accepted"]
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, SystemExit, ValueError])
+@explored
+def test_a_crawler_stops_when_an_exception_leaves_the_block(error):
+    depths = []
+
+    def crawl(depth):
+        depths.append(depth)
+        time.sleep(1)
+        pool.submit(crawl, depth + 1)
+        pool.submit(crawl, depth + 1)
+
+    with pytest.raises(error), ThreadPoolExecutor(2) as pool:
+        pool.submit(crawl, 0)
+        time.sleep(1.5)
+        raise error
+    assert max(depths) <= 2
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
+@explored
+def test_only_ctrl_c_refuses_the_children_of_a_task_that_was_running(error):
+    with pytest.raises(error), ThreadPoolExecutor(1) as pool:
+        future = pool.submit(lambda: time.sleep(1) or pool.submit(int).result())
+        raise error
+    assert isinstance(future.exception(), RuntimeError) == (error is KeyboardInterrupt)
+
+
+@explored
+def test_shutdown_leaves_an_extra_thread_that_is_stuck_in_the_initializer():
+    devices = threading.Semaphore(2)
+    with ThreadPoolExecutor(2, initializer=devices.acquire) as pool:
+        assert pool.submit(lambda: list(pool.map(time.sleep, [1] * 3))).result() == [None] * 3
+    assert len(pool._threads) == 2
+    assert not any(thread.is_alive() for thread in pool._threads)
+
+
+def test_an_initializer_does_not_change_what_a_tasks_threads_inherit():
+    with ThreadPoolExecutor(1, initializer=int) as pool:
+        assert pool.submit(threading.Thread).result().daemon == threading.current_thread().daemon

@@ -1,8 +1,9 @@
-"""Random task graphs; see soak.py."""
+"""Random task graphs and programs; see soak.py and differential.py."""
 
 import pytest
 
 from tests.support import ROOT, python
+from tests.taskgroup.executor.differential import FAULTS, compare
 from tests.taskgroup.executor.soak import Graph
 from tests.taskgroup.executor.support import sample
 
@@ -21,3 +22,11 @@ def test_random_graphs_on_random_schedules(count):
         graph = Graph(seed, max_depth=3, max_roots=4)
         print(f"{seed=}")
         sample(graph.run, 5, strategy="pct", seed=seed)
+
+
+@pytest.mark.timeout(300)
+@pytest.mark.parametrize("count", [6, pytest.param(100, marks=pytest.mark.slow)])
+def test_what_finishes_on_the_standard_class_finishes_the_same_on_ours(count):
+    verdicts = {seed: compare(seed, schedules=2) for seed in range(count)}
+    assert not {seed: verdict for seed, verdict in verdicts.items() if verdict in FAULTS}
+    assert "same" in verdicts.values()

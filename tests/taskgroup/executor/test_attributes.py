@@ -1,0 +1,205 @@
+"""Code that wraps the standard class, or reaches into its private attributes, works on ours."""
+
+import concurrent.futures
+import contextvars
+import queue
+import sys
+import threading
+import time
+from concurrent.futures import thread as standard_module
+from concurrent.futures import wait
+
+import pytest
+
+from taskgroup import ThreadPoolExecutor
+from tests.taskgroup.executor.support import Gauge, explored, quiesce
+
+STANDARD = concurrent.futures.ThreadPoolExecutor
+user = contextvars.ContextVar("user")
+
+
+def carry_context(monkeypatch):
+    """Wrap the standard `submit` as a tracing library does."""
+    original = STANDARD.submit
+
+    def submit(self, fn, /, *args, **kwargs):
+        return original(self, contextvars.copy_context().run, fn, *args, **kwargs)
+
+    monkeypatch.setattr(STANDARD, "submit", submit)
+
+
+def test_a_wrapper_of_submit_applies_for_as_long_as_it_is_there(monkeypatch):
+    def as_user(name):
+        user.set(name)
+        return pool.submit(lambda: pool.submit(user.get, None).result()).result()
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(lambda: pool.submit(int).result()).result()
+        carry_context(monkeypatch)
+        seen = [contextvars.Context().run(as_user, name) for name in ["ann", "bo"]]
+        monkeypatch.undo()
+        seen.append(contextvars.Context().run(as_user, "cy"))
+    assert seen == ["ann", "bo", None]
+
+
+def test_with_a_wrapper_only_nested_work_is_accepted_after_shutdown(monkeypatch):
+    carry_context(monkeypatch)
+    closed = threading.Event()
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(lambda: closed.wait() and (pool.submit(int, 7).result(), pool._shutdown))
+    pool.shutdown(wait=False)
+    with pytest.raises(RuntimeError, match="after shutdown"):
+        pool.submit(int)
+    closed.set()
+    assert future.result() == (7, True)
+
+
+def test_a_mixin_behind_our_class_and_wrappers_of_map_and_shutdown_apply():
+    calls = []
+
+    class Logging(STANDARD):
+        def submit(self, *args):
+            calls.append("submit")
+            return super().submit(*args)
+
+        def map(self, *args, **options):
+            calls.append("map")
+            return super().map(*args, **options)
+
+        def shutdown(self, wait=True, *, cancel_futures=False):
+            super().shutdown(wait, cancel_futures=cancel_futures)
+            calls.append("shutdown")
+
+    class Both(ThreadPoolExecutor, Logging):
+        pass
+
+    with Both(1) as pool:
+        future = pool.submit(lambda: list(pool.map(abs, [-1])))
+    assert (future.result(0), calls) == ([1], ["submit", "map", "submit", "shutdown"])
+
+
+def arguments(item):
+    return item.task[1] if sys.version_info >= (3, 14) else item.args
+
+
+@explored
+def test_the_queue_can_be_drained_and_its_items_dropped_cancelled_or_put_back():
+    ran = []
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(time.sleep, 1)
+        quiesce()
+        futures = [pool.submit(ran.append, n) for n in range(3)]
+        items = [pool._work_queue.get(block=False) for _ in futures]
+        with pytest.raises(queue.Empty):
+            pool._work_queue.get(timeout=0.02)
+        assert [(item.future, arguments(item)) for item in items] == [
+            (future, (n,)) for n, future in enumerate(futures)
+        ]
+        items[1].future.cancel()
+        for item in items[1:]:
+            pool._work_queue.put(item)
+    assert ran == [2]
+    assert [future.done() for future in futures] == [False, True, True]
+
+
+@explored
+def test_a_task_that_waits_for_a_drained_item_wakes_when_that_is_cancelled():
+    with ThreadPoolExecutor(1) as pool, ThreadPoolExecutor(1) as other:
+        pool.submit(time.sleep, 1)
+        quiesce()
+        waiter = other.submit(wait, [pool.submit(int)])
+        quiesce()
+        pool._work_queue.get_nowait().future.cancel()
+        assert len(waiter.result().done) == 1
+
+
+@pytest.mark.parametrize("producer", ["outside", "task", "wrapped task"])
+def test_a_bounded_queue_holds_the_producer_back(producer, monkeypatch):
+    if producer == "wrapped task":
+        carry_context(monkeypatch)
+
+    def program():
+        backlog, running = [], Gauge()
+
+        def produce():
+            for _ in range(5):
+                pool.submit(running.sleep, 1)
+                backlog.append(pool._work_queue.qsize())
+
+        with ThreadPoolExecutor(1) as pool:
+            pool._work_queue = queue.Queue(2)
+            produce() if producer == "outside" else pool.submit(produce).result()
+        assert (max(backlog), running.peak) == (2, 1)
+
+    explored(program)()
+
+
+def test_a_queue_with_another_order_gets_a_warning():
+    with ThreadPoolExecutor(1) as pool, pytest.warns(RuntimeWarning, match="LifoQueue"):
+        pool._work_queue = queue.LifoQueue()
+
+
+@pytest.mark.parametrize("how", ["clear", "remove", "assign"])
+@explored
+def test_shutdown_does_not_wait_for_threads_that_were_taken_out_of_the_set(how):
+    release, stuck = threading.Event(), []
+    with ThreadPoolExecutor(2) as pool:
+        future = pool.submit(lambda: (stuck.append(threading.current_thread()), release.wait()))
+        other = pool.submit(time.sleep, 1)
+        quiesce()
+        assert len(pool._threads) == 2
+        if how == "assign":
+            pool._threads = set()
+        else:
+            pool._threads.remove(stuck[0]) if how == "remove" else pool._threads.clear()
+    assert (future.done(), other.done()) == (False, how == "remove")
+    release.set()
+    stuck[0].join()
+
+
+@explored
+def test_max_workers_can_be_changed():
+    running = Gauge()
+    with ThreadPoolExecutor(1) as pool:
+        results = pool.map(running.sleep, [1] * 5)
+        pool._max_workers = 3
+        list(results)
+    assert running.peak == 3
+
+
+def test_calling_the_constructor_again_restarts_the_executor():
+    with ThreadPoolExecutor(1) as pool:
+        pool.shutdown()
+        pool.__init__(2)
+        assert (pool.submit(int, 7).result(), pool._max_workers) == (7, 2)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="worker contexts came with Python 3.14")
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_a_subclass_may_have_its_own_worker_context_and_error(wrapped, monkeypatch):
+    log = []
+
+    class Context(standard_module.WorkerContext):
+        def run(self, task):
+            return super().run(task[1]) * task[0]
+
+        def finalize(self):
+            log.append("finalized")
+
+    class Scaling(ThreadPoolExecutor):
+        class BROKEN(standard_module.BrokenThreadPool):
+            pass
+
+        @classmethod
+        def prepare_context(cls, initializer, initargs, factor):
+            return lambda: Context(initializer, initargs), lambda *call: (factor, call)
+
+    if wrapped:
+        carry_context(monkeypatch)
+    with Scaling(1, factor=3) as pool:
+        assert pool.submit(lambda: pool.submit(int, 2).result()).result() == 18
+    assert log == ["finalized"] * 2
+    with Scaling(1, initializer=[].pop, factor=1) as pool:
+        assert type(pool.submit(int).exception()) is Scaling.BROKEN
+        with pytest.raises(Scaling.BROKEN):
+            pool.submit(int)
