@@ -140,14 +140,13 @@ def test_spare_threads_are_capped(executor, monkeypatch, caplog):
 def test_an_initializer_that_fails_on_a_spare_thread_loses_nothing(failure):
     release, devices = threading.Event(), queue.Queue()
     devices.put("the only one")
-    with rescue_pools(AFTER) as rescue:
-        with Standard(1, initializer=devices.get, initargs=(failure == "blocks",)) as pool:
-            pool.submit(release.wait)
-            queued = pool.submit(int, 7)
-            until(lambda: rescue.rescues >= 2)
-            assert not queued.done()
-            release.set()
-            assert (queued.result(), pool.submit(int, 8).result()) == (7, 8)
+    with rescue_pools(AFTER) as rescue, Standard(1, "", devices.get, [failure == "blocks"]) as pool:
+        pool.submit(release.wait)
+        queued = pool.submit(int, 7)
+        until(lambda: rescue.rescues >= 2)
+        assert not queued.done()
+        release.set()
+        assert (queued.result(), pool.submit(int, 8).result()) == (7, 8)
     for _ in range(rescue.rescues):
         devices.put(None)
 
