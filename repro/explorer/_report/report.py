@@ -14,7 +14,7 @@ from repro.explorer._runtime import Event, is_explorers
 
 _FIRST_ROWS, _LAST_ROWS = 15, 45  # of a long schedule
 _UNSHOWN = ("begin", "release", "end", "settle", "access")
-_EVENTS = {"collect": "the garbage collector runs", "delay": "is delayed for 1 s"}
+_EVENTS = {"collect": "the garbage collector runs", "delay": "is delayed, and time passes"}
 
 
 class _Row(NamedTuple):

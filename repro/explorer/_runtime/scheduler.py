@@ -85,6 +85,7 @@ class ControlledThread(Resource):
         # as without the GIL a native thread may wake to run finalizers left by an earlier run.
         self.atomic = 1
         self.clock_reads = 0  # since its last step
+        self.on_timed_wait: Callable[[float], None] | None = None  # given the timeout
         self.offers = 0  # of events, so far
         self.refusals = 0  # waits that were refused since the run ended
         self.tracker: Any = None  # what the run's observer keeps for it
@@ -203,6 +204,7 @@ class Run:
         self.now = 0.0
         self.clock_reads = 0  # by code that a delay could upset
         self.may_collect = False  # the garbage collector is enabled, and has not run
+        self.before_collection: Callable[[], None] | None = None  # at some of its offers
         self.at_thread_end: Callable[[], None] | None = None  # called on each but the main one
         self.serials = 0
         self.timed = False  # some thread waited with a deadline
@@ -250,6 +252,8 @@ class Run:
             me.overdue_at = self.effort + SLICE * max(len(self.live), min(timeout, MAX_SLICES))
             self.timed = True
             self.watched.add(CLOCK)
+            if me.on_timed_wait is not None:
+                me.on_timed_wait(timeout)
         # On 3.11 tracing slows down all of a thread's code, and nothing here needs it.
         if tracer := self.tracer and sys.gettrace():
             sys.settrace(None)

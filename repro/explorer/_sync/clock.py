@@ -1,7 +1,9 @@
 """The virtual clock. It jumps to the deadline when a timed wait expires.
 
 A real thread can also be held up at any point while the clock moves on. So before a read of the
-clock, the search may choose to delay the thread.
+clock, the search may choose to delay the thread by a second. If a longer timed wait has been seen
+to follow that read, its timeout may be the time left until a deadline. Then the search also tries a
+delay that uses all of it up.
 """
 
 import sys
@@ -18,7 +20,8 @@ REAL_CLOCK: dict[str, Any] = {
     for clock in ("monotonic", "perf_counter", "time")
     for name in (clock, f"{clock}_ns", "sleep")
 }
-DELAY_SECONDS = 1
+# In seconds. Each is offered at every read, so that a schedule names one by the offer's number.
+_DELAYS = tuple(2**power + 0.001 for power in range(13))
 # After this many reads with no step between them, no more delays are offered.
 _DELAYED_READS = 8
 # After this many, the thread is taken to be waiting for the clock to move.
@@ -46,13 +49,22 @@ def sleep(seconds: float, /) -> None:
         me.run.step(me, Op.SLEEP, me, bool, seconds)  # bool() is never true
 
 
-def _offer_delay(me: ControlledThread) -> None:
+def _offer_delay(me: ControlledThread, place: tuple[str, int]) -> None:
     run = me.run
-    # A delay before the program's first read would only move the origin.
-    matters = run.clock_reads and len(run.live) > 1 and me.clock_reads <= _DELAYED_READS
-    if matters and run.offer(me, "delay"):
-        run.now += DELAY_SECONDS
     run.clock_reads += 1
+    # A delay before the program's first read would only move the origin.
+    if run.clock_reads == 1 or len(run.live) == 1 or me.clock_reads > _DELAYED_READS:
+        return
+
+    def note_wait(timeout: float) -> None:
+        me.on_timed_wait = None
+        if _DELAYS[0] < timeout < _DELAYS[-1]:
+            run.watched.add((place, next(delay for delay in _DELAYS if delay > timeout)))
+
+    me.on_timed_wait = note_wait
+    for delay in _DELAYS:
+        if run.offer(me, "delay", delay == _DELAYS[0] or (place, delay) in run.watched):
+            run.now += delay
 
 
 def _reader(name: str, origin: int, library: tuple[str, ...]) -> Callable[[], float]:
@@ -66,9 +78,10 @@ def _reader(name: str, origin: int, library: tuple[str, ...]) -> Callable[[], fl
         if me.clock_reads > _BUSY_READS:
             sleep(max(0.001, me.run.now / 8))  # A loop that watches the clock must see it move.
         elif me.run.version > 1 and not me.atomic:
-            file = sys._getframe(1).f_code.co_filename
+            frame = sys._getframe(1)
+            file = frame.f_code.co_filename
             if not is_standard(file) and not file.startswith(library):
-                _offer_delay(me)
+                _offer_delay(me, (file, frame.f_lineno))
         if name.endswith("_ns"):
             return origin * 10**9 + round(me.run.now * 1e9)
         return origin + me.run.now

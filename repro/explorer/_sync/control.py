@@ -3,6 +3,7 @@
 import _thread
 import os
 import sys
+import weakref
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 
@@ -90,6 +91,7 @@ class Control:
 
     def _take_over(self, reachable: Reachable, found: list[object], copies: list[Saved]) -> None:
         thread_locals.track_among(found)
+        self._collector.expects_callbacks |= weakref in reachable or weakref.ref in reachable
         left_real = adopt_in_copies(reachable, found, copies, self._substitutes, self._adoptions)
         self.real_locks.are_likely |= left_real
 
@@ -104,7 +106,11 @@ class Control:
             run.profiler = self.real_locks.profile
         if self._complete:
             run.before_access = offer_collection
-            run.at_thread_end = thread_locals.drop_for_this_thread
+            run.at_thread_end = self._at_thread_end
+
+    def _at_thread_end(self) -> None:
+        self._collector.look_for_callbacks()
+        thread_locals.drop_for_this_thread()
 
     def _is_first_failure(self) -> bool:
         """Whether the latest run is the first to fail, perhaps from what another left behind."""
@@ -162,10 +168,13 @@ class Control:
         if (module := self._imports.unexplored) is not None:
             notes.append(f"No thread races with the first import of a library, such as {module}.")
         if self._collector.has_found_finalizers():
-            notes.append("The garbage collector runs at most once, which counts as a preemption.")
+            notes.append(
+                "The garbage collector runs at most once, before an operation on a lock or a "
+                "contested access. That counts as a preemption."
+            )
         if self._delays and early_timeouts:
             notes.append(
-                f"A thread that reads the clock may be delayed by {clock.DELAY_SECONDS} s, which "
-                "counts as a preemption. Otherwise computing takes no time."
+                "Before it reads the clock, a thread may be delayed by 1 s or by the length of its "
+                "next timed wait. That counts as a preemption. Otherwise computing takes no time."
             )
         return notes

@@ -7,10 +7,12 @@ search also tries a collection before each operation on a lock and each conteste
 
 import gc
 import sys
+import weakref
 from _thread import get_ident
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from types import FrameType
+from typing import Any
 
 from repro.explorer._runtime import CONTROLLED, ControlledThread, Run, is_explorers, is_standard
 from repro.explorer._sync.clock import real_time
@@ -18,16 +20,21 @@ from repro.explorer._sync.clock import real_time
 # In `Run.watched` once the program is known to leave cycles that have finalizers.
 _FINALIZERS = "garbage with a finalizer"
 _FIRST_LOOKS, _RUNS_BETWEEN_LOOKS = (1, 8), 128  # for a finalizer
-_REAL = {name: getattr(gc, name) for name in ("enable", "disable", "isenabled")}
+_SEARCHES = 8  # for a weak reference with a callback, in the first run
+_REAL: dict[str, Any] = {
+    name: getattr(gc, name) for name in ("enable", "disable", "isenabled", "collect")
+}
 
 
 def offer_collection(me: ControlledThread) -> None:
     """Let the search choose whether the collector runs now, on this thread."""
     run = me.run
+    if run.before_collection is not None and me.offers.bit_count() <= 1:
+        run.before_collection()
     if run.version > 1 and run.offer(me, "collect", run.may_collect and _FINALIZERS in run.watched):
         run.may_collect = False  # A second one would miss what survived the first.
         steps = run.steps
-        if not gc.collect(0) and run.steps == steps:
+        if not _REAL["collect"](0) and run.steps == steps:
             run.chooser = None  # Nothing happened, so another run covers what follows.
 
 
@@ -40,6 +47,10 @@ class Collector:
         self._explores = explores
         self._was_enabled = False  # before the session
         self._enabled = False  # as the program sees it
+        self._program_collects = False  # it calls `gc.collect` itself
+        self.expects_callbacks = False  # the program can reach `weakref.ref`
+        self._earlier_references: set[int] = set()  # with callbacks, from before the first run
+        self._searches_left = _SEARCHES
         self._runs = 0
         self._due = 0.0
 
@@ -47,7 +58,12 @@ class Collector:
         def isenabled() -> bool:
             return self._enabled if get_ident() in CONTROLLED else bool(_REAL["isenabled"]())
 
-        new = {"enable": self._switch(True), "disable": self._switch(False), "isenabled": isenabled}
+        def collect(generation: int = 2) -> int:
+            self._program_collects |= get_ident() in CONTROLLED
+            return int(_REAL["collect"](generation))
+
+        new: dict[str, Callable[..., object]] = {"isenabled": isenabled, "collect": collect}
+        new |= {"enable": self._switch(True), "disable": self._switch(False)}
         return [(_REAL[name], staticmethod(new[name])) for name in new] if self._explores else []
 
     def _switch(self, enabled: bool) -> Callable[[], None]:
@@ -73,8 +89,11 @@ class Collector:
         self._enabled = run.may_collect = self._was_enabled
         # A search plans its collections, and a sampler, which has no plan, decides as it goes.
         may_collect = run.events or (_FINALIZERS in self._watched and not run.plan)
-        if self._explores and (may_collect or not self._runs):
-            gc.collect(0)  # A collection in this run must find only this run's garbage.
+        # A collection in this run must find only this run's garbage.
+        if self._program_collects:
+            self.collect(2)
+        elif self._explores and (may_collect or not self._runs):
+            _REAL["collect"](0)
         elif self._is_looking():
             # By count and not by the clock, so that a search takes the same course every time.
             if self._runs in _FIRST_LOOKS or not self._runs % _RUNS_BETWEEN_LOOKS:
@@ -82,21 +101,52 @@ class Collector:
         elif real_time() >= self._due:
             self.collect()
         self._runs += 1
+        if self._runs == 1 and self.expects_callbacks:
+            self._earlier_references = self._references_with_callbacks()
+            run.before_collection = self.look_for_callbacks
+
+    def look_for_callbacks(self) -> None:
+        """Called in a run. A weak reference goes with the run's other data, and then calls nothing,
+        so a collection between runs would not show that it has a callback."""
+        if (
+            self._runs == 1
+            and self.expects_callbacks
+            and self._searches_left
+            and self._is_looking()
+        ):
+            self._searches_left -= 1
+            if self._references_with_callbacks() - self._earlier_references:
+                self._watched.add(_FINALIZERS)
+
+    def _references_with_callbacks(self) -> set[int]:
+        """The ids of the young weak references whose callback is the program's own code."""
+        found = set()
+        for each in gc.get_objects(0):
+            if type(each) is weakref.ref and (callback := each.__callback__) is not None:
+                code = getattr(getattr(callback, "func", callback), "__code__", None)
+                if code is not None and self._is_programs(code.co_filename):
+                    found.add(id(each))
+        return found
+
+    def _is_programs(self, file: str) -> bool:
+        return not is_standard(file) and not file.startswith(self._library)
 
     def _is_looking(self) -> bool:
         return self._explores and self._was_enabled and _FINALIZERS not in self._watched
 
-    def collect(self) -> None:
+    def collect(self, generation: int = 1) -> None:
         """Collect what the runs have left, in about a twentieth of the time at most."""
         began = real_time()
         watches = self._is_looking()
         if watches and sys.getprofile() is None:
             sys.setprofile(self._note_finalizer)
             try:
-                gc.collect(1)
+                _REAL["collect"](generation)
             finally:
                 sys.setprofile(None)
-        elif gc.collect(1) and watches:  # A profiler is in the way, so assume the worst.
+        elif (
+            _REAL["collect"](generation) and watches
+        ):  # A profiler is in the way, so assume the worst.
             self._watched.add(_FINALIZERS)
         ended = real_time()
         self._due = ended + max(0.05, min(2.0, 20 * (ended - began)))
@@ -108,6 +158,6 @@ class Collector:
         if is_explorers(file):  # a lock's or queue's method, which matters if it is the finalizer
             found = frame.f_back.f_code.co_qualname == "finalize.__call__"
         else:
-            found = not is_standard(file) and not file.startswith(self._library)
+            found = self._is_programs(file)
         if found:
             self._watched.add(_FINALIZERS)

@@ -117,13 +117,14 @@ def test_a_loop_that_watches_the_clock_ends():
     assert repro.explore(program).verdict == "exhausted"
 
 
+@pytest.mark.parametrize("seconds", [1, 30])
 @pytest.mark.parametrize(
     ("floor", "options", "verdict"),
     [(-9, {}, "failure"), (0, {}, "exhausted"), (-9, {"early_timeouts": False}, "exhausted")],
 )
-def test_time_passes_between_two_reads_of_the_clock(floor, options, verdict):
+def test_time_passes_between_two_reads_of_the_clock(seconds, floor, options, verdict):
     def wait_a_little():
-        deadline = monotonic() + 0.5
+        deadline = monotonic() + seconds
         sleep(max(floor, deadline - monotonic()))
 
     result = repro.explore(lambda: together(wait_a_little), **options)

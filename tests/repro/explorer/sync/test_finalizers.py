@@ -109,3 +109,25 @@ def test_each_usual_cure_passes(cure):
     result = repro.explore(program)
     assert result.verdict == "exhausted"
     assert "The garbage collector runs at most once" in " ".join(result.assumptions)
+
+
+def test_a_weak_references_callback_is_tried_though_the_reference_ends_with_the_run():
+    def program():
+        lock, box = threading.Lock(), []
+        box.append(box)
+        box.append(lambda: None)
+        reference = weakref.ref(box[1], lambda dead: Lease(lock))
+        del box
+        with lock:
+            return reference
+
+    assert repro.explore(program).verdict == "deadlock"
+
+
+def test_a_programs_own_collection_finds_nothing_from_earlier_runs():
+    def program():
+        gc.collect()
+        together(int, int)
+        leave_garbage(threading.Lock())
+
+    assert repro.explore(program, 1).verdict == "exhausted"
