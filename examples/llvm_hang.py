@@ -13,8 +13,8 @@ def nested_loops(guard: str) -> None:
 
 
 # The explorer runs one thread at a time, so it reports the hang and does not hang itself.
-buggy = repro.explore(lambda: nested_loops("buggy"), preemptions=1)
+buggy = repro.explore(lambda: nested_loops("buggy"), preemptions=1, races=False)
 print(buggy.explain())
-fixed = repro.explore(lambda: nested_loops("fixed"), preemptions=1)
+fixed = repro.explore(lambda: nested_loops("fixed"), preemptions=1, races=False)
 print(f"\nWith the fix, {fixed.reason}.")
 assert (buggy.verdict, fixed.verdict) == ("deadlock", "exhausted")

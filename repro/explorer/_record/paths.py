@@ -89,12 +89,15 @@ def _reachable(name: str, root: object) -> Iterator[tuple[int, str]]:
 
 def _parts(value: Any) -> Iterator[tuple[str, object]]:
     kind = type(value)
-    for sequence in (list, tuple, deque):
-        if issubclass(kind, sequence):
-            yield from ((f"[{i}]", item) for i, item in enumerate(sequence.__iter__(value)))
-    if issubclass(kind, dict):
-        items = dict.items(value)
-        yield from ((f"[{key!r}]", item) for key, item in items if type(key) in (str, int))
+    items: list[tuple[object, object]] = []
+    # A thread from before the search may be changing it. That only costs some names.
+    with suppress(RuntimeError):
+        for sequence in (list, tuple, deque):
+            if issubclass(kind, sequence):
+                items += islice(enumerate(sequence.__iter__(value)), _MAX_OBJECTS)
+        if issubclass(kind, dict):
+            items += islice(dict.items(value), _MAX_OBJECTS)
+    yield from ((f"[{key!r}]", item) for key, item in items if type(key) in (str, int))
     # A plain Thread only holds its arguments, which have better names elsewhere.
     if kind is not threading.Thread and not issubclass(kind, type | ModuleType):
         yield from ((f".{name}", part) for name, part in attributes_of(value).items())

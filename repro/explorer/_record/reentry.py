@@ -41,11 +41,11 @@ def calls_since(
 
 
 def _with_arguments(frame: FrameType) -> str:
-    """As in "item(index=1)". Only plain values are shown, since a repr could take the lock."""
+    """As in "item(index=1)". Only numbers: a repr could take the lock, and text be a secret."""
     values = frame.f_locals
     arguments = (
         f"{name}={reprlib.repr(values[name])}"
         for name in inspect.getargs(frame.f_code).args
-        if type(values.get(name)) in (int, float, bool, str, range)
+        if type(values.get(name)) in (int, float, bool, range)
     )
     return f"{frame.f_code.co_name}({', '.join(arguments)})"

@@ -81,6 +81,14 @@ def test_a_helping_worker_waits_for_the_lock_that_it_holds_lower_on_its_stack():
     assert (stuck[0], stuck.count("_run_locked")) == ("_run_locked", 2)
 
 
+@pytest.mark.slow
+def test_the_diagnosis_calls_it_a_self_deadlock():
+    with hung("--runtime", "helping") as (process, _):
+        stacks(process.pid)
+        found = json.loads(python("-m", "stress", "diagnose", process.pid, "--json").stdout)
+    assert [finding["kind"] for finding in found["findings"]] == ["self-deadlock"]
+
+
 def case(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
