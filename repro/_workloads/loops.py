@@ -1,42 +1,22 @@
-"""The one table from a workload's name to the nested loops that it runs."""
+"""The workloads that are nothing but nested loops."""
 
-import os
 import random
 import threading
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
 
-from repro._catalog import MAX_ITEMS, Loop, Shape, allow_nesting, run_shape
-from repro._support import InputError
+from repro._catalog import MAX_ITEMS, Loop, Shape, run_shape
 
 # `job(loop)` runs the workload once. It raises AssertionError if the result is wrong or an item
 # did not run exactly once. A job keeps no state between calls and imports nothing.
 Job = Callable[[Loop], None]
 
 
-@dataclass(frozen=True)
-class Workload:
-    summary: str
-    _make: Callable[[Shape, int, str | None], Job]
-    reads_file: bool = False
-
-    def prepare(
-        self, *, shape: Shape = (3, 2), seed: int = 0, file: str | os.PathLike[str] | None = None
-    ) -> Job:
-        """Build the input, on this thread. Equal arguments give equal jobs in any process."""
-        if file is not None and not self.reads_file:
-            raise InputError("--input needs --workload verify or --workload compile")
-        allow_nesting(shape)
-        return self._make(shape, seed, None if file is None else os.fspath(file))
-
-
-def _shape(shape: Shape, seed: int, file: str | None) -> Job:
+def shape_job(shape: Shape, seed: int, file: str | None) -> Job:
     return lambda loop: run_shape(loop, shape)
 
 
-def _locked(shape: Shape, seed: int, file: str | None) -> Job:
+def locked_job(shape: Shape, seed: int, file: str | None) -> Job:
     def job(loop: Loop) -> None:
         lock = threading.Lock()
         ran: list[int] = []  # guarded by lock
@@ -83,7 +63,7 @@ def _random_tree(shape: Shape, seed: int) -> list[range]:
 _LEAF = range(0)
 
 
-def _tree(shape: Shape, seed: int, file: str | None) -> Job:
+def tree_job(shape: Shape, seed: int, file: str | None) -> Job:
     children = _random_tree(shape, seed)
 
     def job(loop: Loop) -> None:
@@ -106,26 +86,3 @@ def _tree(shape: Shape, seed: int, file: str | None) -> Job:
                 raise AssertionError(f"the loop in item {node} returned before its items finished")
 
     return job
-
-
-def _compiler(command: str, shape: Shape, seed: int, file: str | None) -> Job:
-    from repro.compiler import prepare
-
-    return prepare(command, shape, seed, file)
-
-
-WORKLOADS = {
-    "shape": Workload("nested loops of exactly the shape", _shape),
-    "locked": Workload("the shape, with one lock that each outer item holds throughout", _locked),
-    "tree": Workload("a seeded random tree of loops, about the size of the shape", _tree),
-    "verify": Workload(
-        "the IR verifier, on a file or on seeded modules nested as the shape",
-        partial(_compiler, "verify"),
-        reads_file=True,
-    ),
-    "compile": Workload(
-        "the pass manager, on a file or on seeded modules nested as the shape",
-        partial(_compiler, "compile"),
-        reads_file=True,
-    ),
-}
