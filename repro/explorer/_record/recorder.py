@@ -75,6 +75,7 @@ class Recorder:
         self._seen: list[list[_Seen]] = []  # before each step, and then at the end
         self._snapshots: list[object] = []  # after each step
         self._frames: dict[tuple[CodeType, int], SourceFrame] = {}
+        self._sources: dict[str, list[str]] = {}  # by file
         self._stacks: dict[int, tuple[SourceFrame, ...]] = {}  # by thread, as it last stood
         self._origins = Names(run, library)
         self._holdings = Holdings()
@@ -204,11 +205,20 @@ class Recorder:
             if thread is not None:
                 CONTROLLED[ident] = thread
 
+    def _lines(self, file: str) -> list[str]:
+        if file not in self._sources:
+            # The program may use linecache too, and must find it as it left it.
+            was_cached = file in linecache.cache
+            self._sources[file] = linecache.getlines(file)
+            if not was_cached:
+                linecache.cache.pop(file, None)
+        return self._sources[file]
+
     def _frame(self, frame: FrameType, line: int = 0) -> SourceFrame:
         code, line = key = frame.f_code, line or frame.f_lineno or 0
         if key not in self._frames:
             file = code.co_filename
-            source = linecache.getline(file, line).strip()
+            source = "".join(self._lines(file)[line - 1 : line]).strip()
             standard = is_standard(file)
             library = standard or file.startswith(self._library)
             self._frames[key] = SourceFrame(file, line, code.co_qualname, source, standard, library)

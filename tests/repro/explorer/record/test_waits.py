@@ -1,5 +1,6 @@
 """The names in a report, and what it says about who holds and who waits."""
 
+import linecache
 import multiprocessing
 import re
 import runpy
@@ -313,3 +314,13 @@ def test_a_lock_from_an_earlier_run_is_not_named_after_the_result_of_its_first_u
 
     (name,) = hang(program, races=False)._trace.threads[0].holds
     assert name.startswith("Lock used at test_waits.py:")
+
+
+def test_recording_a_run_leaves_linecache_as_the_program_left_it():
+    def program():
+        linecache.clearcache()
+        with threading.Lock():
+            assert not linecache.cache
+        take()
+
+    assert "threading.Event().wait()" in hang(program, races=False).explain()
