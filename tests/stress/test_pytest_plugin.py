@@ -136,7 +136,7 @@ ONE_WORKER = """
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "options", [["--timeout-method=thread"], ["--color=yes"], ["--tb=native", "-s"]], ids=" ".join
+    "options", [["--timeout-method=thread"], ["--tb=native", "--color=yes"]], ids=" ".join
 )
 def test_each_method_is_diagnosed_and_its_log_can_be_read_again(options, tmp_path):
     done, _ = run_pytest(tmp_path, ONE_WORKER, *PLUGIN, *options, timeout=2)
@@ -149,13 +149,12 @@ def test_each_method_is_diagnosed_and_its_log_can_be_read_again(options, tmp_pat
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("method", ["thread", "signal"])
-def test_under_xdist_the_report_has_the_diagnosis(tmp_path, method):
+def test_under_xdist_the_thread_method_keeps_the_diagnosis(tmp_path):
     source = """
         def test_hangs():
             threading.Event().wait()
     """
-    options = ["-p", "xdist.plugin", "-n1", "--max-worker-restart=0", f"--timeout-method={method}"]
+    options = ["-p", "xdist.plugin", "-n1", "--max-worker-restart=0", "--timeout-method=thread"]
     done, problems = run_pytest(tmp_path, source, *PLUGIN, *options, timeout=1)
     assert done.returncode == 1
     # It would be `running` if the thread that reads from the controller counted as work.

@@ -117,9 +117,8 @@ class HangDetector:
         else:  # Anything less than a proof may yet be ended, by a signal.
             if self._blocked_since is None:
                 self._blocked_since = self._age
-            if self._age - self._blocked_since >= (
-                _SUPERVISED if alarm else self._thresholds.blocked
-            ):
+            grace = _SUPERVISED if alarm else self._thresholds.blocked
+            if self._age - self._blocked_since >= grace:
                 return True
         return any(
             self._age - since >= self._grace(stuck, alarm, alone=len(pids) == 1)

@@ -1,8 +1,9 @@
 """Saved dumps, as people paste them.
 
-`embedded_json` finds the JSON of py-spy or a campaign. Any other dump goes through one reader:
-`text` undoes what logs and terminals did to it, `stacks` collects the frames that `syntax`
-recognises, `threads` groups them into dumps, and `completeness` says what is missing.
+`content` tries each reader. `embedded_json` finds the JSON of py-spy or a campaign. Any other dump
+goes through one reader: `text` undoes what logs and terminals did to it, `stacks` collects the
+frames that `syntax` recognises, `threads` groups them into dumps, and `completeness` says what is
+missing.
 """
 
 from stress._diagnosis.readers.files import MAX_MEGABYTES, read, read_file

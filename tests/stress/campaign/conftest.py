@@ -45,7 +45,7 @@ def wait_for(condition):
     deadline = time.monotonic() + 40
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.03)
+        time.sleep(0.1)
 
 
 class Stress:

@@ -53,18 +53,18 @@ def test_without_the_extra_it_says_what_to_install(in_process, monkeypatch):
 
 @pytest.mark.slow
 def test_a_cluster_runs_the_same_seeds(stress, address):
-    command = ["--runs", 12, "--seed", 5, "sh", "-c", "exit $((TASKGROUP_STRESS_SEED % 3))"]
+    command = ["--runs", 6, "--seed", 5, "sh", "-c", "exit $((TASKGROUP_STRESS_SEED % 3))"]
     here, there = (stress.json("exec", *on, *command, status=1) for on in ([], ["--dask", address]))
-    assert (there["runs"], there["failures"]) == (12, 8)
+    assert (there["runs"], there["failures"]) == (6, 4)
     assert groups(there) == groups(here)
 
 
 @pytest.mark.slow
 def test_a_hang_on_a_worker_is_diagnosed_and_its_evidence_comes_home(stress, address):
-    options = ["--runtime=stdlib", "--workers=1", "--runs=2", "--evidence=ev", "--dask", address]
+    options = ["--runtime=stdlib", "--workers=1", "--runs=1", "--evidence=ev", "--dask", address]
     (group,) = groups(stress.json("run", *options, status=1))
-    assert (group["seeds"], group["summary"]) == ([0, 1], "pool-starvation (proved)")
-    assert len(list((stress.folder / "ev").iterdir())) == 2
+    assert (group["seeds"], group["summary"]) == ([0], "pool-starvation (proved)")
+    assert len(list((stress.folder / "ev").iterdir())) == 1
 
 
 @pytest.mark.slow

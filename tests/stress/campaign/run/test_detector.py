@@ -30,6 +30,13 @@ CYCLE = """
         threading.Thread(target=cross, args=[a, b, both], daemon=True).start()
         threading.Thread(target=cross, args=[b, a, both], daemon=True).start()
 """
+HOLDS_THE_GIL = """
+    import ctypes
+    sys.setswitchinterval(1e-5)
+    mutex = ctypes.create_string_buffer(64)
+    for _ in range(2):
+        ctypes.PyDLL(None).pthread_mutex_lock(mutex)
+"""
 
 
 class Watched:
@@ -113,6 +120,7 @@ def test_slow_work_is_left_alone(watch, source):
                 ("exec {}", "background(int); starve()", "pool-starvation", 3),
                 ("exec {}", "background(starve)\nwhile True: pass", "pool-starvation", 10),
                 ("exec {}", "signal.alarm(1000); threading.Event().wait()", "blocked", 15),
+                ("exec {}", HOLDS_THE_GIL, "blocked", 3),
                 ("{} | cat", "Future().result()", "blocked", 3),
                 ("{} | cat", "heartbeat(); starve()", "pool-starvation", 15),
                 ("unset PYTHONPATH; {}", "Future().result()", "blocked", 3),

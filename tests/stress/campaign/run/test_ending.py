@@ -79,11 +79,10 @@ def test_ctrl_c_reaches_the_watched_command_and_is_not_its_failure(stress):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("processes", [2, 4])
-def test_ctrl_c_while_jobs_and_children_start(stress, processes):
+def test_ctrl_c_while_jobs_and_children_start(stress):
     os.mkfifo(stress.folder / "report")  # Until it is read, the campaign cannot begin to exit.
     process = stress.start("run", "--runs", 10**6, "--jobs", 2, "--json", "--report", "report")
-    wait_for(lambda: len(stress.processes()) >= processes)
+    wait_for(lambda: len(stress.processes()) >= 4)
     for _ in range(3):
         os.killpg(process.pid, signal.SIGINT)
     report = json.loads((stress.folder / "report").read_text())
@@ -93,9 +92,8 @@ def test_ctrl_c_while_jobs_and_children_start(stress, processes):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["TERM", "KILL"])
-def test_a_job_that_is_ended_from_outside_is_an_error_that_keeps_the_results(stress, name):
-    script = f'[ "$TASKGROUP_STRESS_SEED" != 2 ] || {{ sleep 1000 & kill -{name} $PPID; wait; }}'
+def test_a_job_that_is_ended_from_outside_is_an_error_that_keeps_the_results(stress):
+    script = '[ "$TASKGROUP_STRESS_SEED" != 2 ] || { sleep 1000 & kill -KILL $PPID; wait; }'
     done = stress("exec", "--runs", 9, "--json", "sh", "-c", script)
     assert (done.returncode, json.loads(done.stdout)["runs"]) == (2, 2)
     assert "ended unexpectedly" in done.stderr

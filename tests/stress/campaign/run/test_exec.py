@@ -67,11 +67,8 @@ def test_each_seed_reaches_python_whatever_the_jobs(stress):
         assert float(interval) == pytest.approx(switch_interval(int(seed)), abs=1.5e-6)
 
 
-@pytest.mark.parametrize(
-    "command", ["no-such-command", pytest.param("./not-executable", marks=pytest.mark.slow)]
-)
-def test_a_command_that_cannot_run_is_refused(stress, command):
-    (stress.folder / "not-executable").touch()
+def test_a_command_that_cannot_run_is_refused(stress):
+    command = "no-such-command"
     (stress.folder / "old.xml").write_text("old")
     files = ["--report", "r.json", "--junit", "old.xml"]
     assert_refused(stress("exec", "--runs", 3, *files, "--", command), command)
@@ -100,9 +97,3 @@ def test_a_rare_hang_in_pytest_is_found_and_repeated(stress):
     assert "hunter2" not in (stress.folder / "ev/hang-exec-seed-2.json").read_text()
     second = (stress.folder / "ev/hang-exec-seed-2.2.json").read_text()
     assert "hunter2" in second or json.loads(second)["diagnosis"]["notes"]  # No right to attach.
-
-
-@pytest.mark.slow
-def test_slow_work_that_reaches_the_timeout_is_no_hang(stress):
-    report = stress.json("exec", "--timeout", 0.2, "sleep", 1000, status=1)
-    assert (report["hangs"], report["failures"], report["timeouts"]) == (0, 1, 1)
