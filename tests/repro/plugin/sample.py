@@ -199,10 +199,10 @@ def test_xfailed_deadlock():
     in_both_orders(threading.Lock(), threading.Lock())
 
 
-@pytest.mark.explore(max_schedules=2)
+@pytest.mark.explore(max_schedules=1)
 @pytest.mark.parametrize("mark", [0, pytest.param(1, marks=pytest.mark.xfail)])
-def test_inconclusive(mark):
-    both(int, int)
+def test_inconclusive(mark, counter):
+    both(counter.add, counter.add)
 
 
 @pytest.mark.explore(preemptions=-1)
