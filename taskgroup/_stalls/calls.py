@@ -14,22 +14,27 @@ _METHOD_LOADS = {"LOAD_ATTR", "LOAD_METHOD"}
 
 
 @lru_cache(maxsize=1024)
-def is_waiting_call(code: CodeType, offset: int, module: str) -> bool:
-    """Whether the instruction at `offset` enters a `with` block, takes a lock or reads a queue."""
+def is_waiting_call(code: CodeType, offset: int, module: str) -> bool | None:
+    """Whether the instruction at `offset` enters a `with` block, takes a lock or reads a queue.
+
+    None if the spelling does not show what is called, as with an alias or `iter(jobs.get, None)`.
+    """
     *before, call = [each for each in dis.get_instructions(code) if each.offset <= offset]
     if call.opname == "CALL" and before[-1].opname == "PRECALL":  # 3.11 may call from either.
         call = before.pop()
     if call.opname == "BEFORE_WITH":
         return True
     if call.opname not in _CALLS:
-        return False
+        return None if call.opname == "FOR_ITER" else False
     if before[-1].opname == "LOAD_SPECIAL":  # From 3.14, `with` is an ordinary call.
         return before[-1].argrepr == "__enter__"
     method, arguments = _split_call(before, call)
     if method == "get" and call.opname != "CALL_FUNCTION_EX":
         # Clients for databases and HTTP have a `get` too, but theirs needs a key.
         return not call.arg or _has_queue_arguments(code, arguments, call.arg)
-    return method == "acquire" or (method == "join" and module == "threading")
+    if method == "acquire" or (method == "join" and module == "threading"):
+        return True
+    return None if method is None or call.opname == "CALL_FUNCTION_EX" else False
 
 
 def _split_call(

@@ -26,24 +26,39 @@ class ThreadWait(NamedTuple):
             frame = frame.f_back
 
 
+class _Sample(NamedTuple):
+    cpu_time: int | None
+    is_final: bool  # `wait` holds for as long as the CPU time is the same
+    wait: ThreadWait | None
+
+
 class WaitSampler:
     """Samples threads in rounds. It belongs to the one thread that does the sampling.
 
     Without the GIL it is unsafe to read a frame that its thread is leaving. So where the system
-    gives a thread's CPU time, only threads that have not run since the last round are read. No
-    variable of any frame is ever read.
+    gives a thread's CPU time, only threads that have not run since the last round are read, and
+    each of those only once. No variable of any frame is ever read.
     """
 
     def __init__(self) -> None:
-        self._previous: dict[threading.Thread, int | None] = {}
-        self._current: dict[threading.Thread, int | None] = {}
+        self._previous: dict[threading.Thread, _Sample] = {}
+        self._current: dict[threading.Thread, _Sample] = {}
         self._frames: dict[int, FrameType] | None = None
 
     def wait_of(self, thread: threading.Thread) -> ThreadWait | None:
         """The wait that `thread` is in, or None if it runs, sleeps, does I/O or has just moved."""
-        cpu_time = self._current[thread] = _cpu_time(thread)
-        if cpu_time != self._previous.get(thread):
-            return None
+        cpu_time = _cpu_time(thread)
+        sample = self._previous.get(thread, _Sample(None, False, None))
+        if cpu_time != sample.cpu_time:
+            sample = _Sample(cpu_time, False, None)
+        elif not sample.is_final:
+            # A clock that counts in whole milliseconds, as in some sandboxes, misses a short run.
+            is_exact = cpu_time is not None and cpu_time % 1_000_000 != 0
+            sample = _Sample(cpu_time, is_exact, self._read(thread, cpu_time))
+        self._current[thread] = sample
+        return sample.wait
+
+    def _read(self, thread: threading.Thread, cpu_time: int | None) -> ThreadWait | None:
         if self._frames is None:
             self._frames = _top_frames()
         frame = self._frames.get(thread.ident or 0)
@@ -54,13 +69,26 @@ class WaitSampler:
         # which only the CPU time tells apart.
         if cpu_time is None and module.partition(".")[0] not in ("threading", "taskgroup"):
             return None
-        if offset < 0 or not is_waiting_call(frame.f_code, offset, module):
-            return None
-        return ThreadWait(frame, offset, cpu_time)
+        is_waiting = offset >= 0 and is_waiting_call(frame.f_code, offset, module)
+        if is_waiting or (is_waiting is None and _sleeps_on_futex(thread)):
+            return ThreadWait(frame, offset, cpu_time)
+        return None
 
     def end_round(self) -> None:
         """Drop the frames, which would keep the variables of finished calls alive."""
         self._previous, self._current, self._frames = self._current, {}, None
+
+
+def _sleeps_on_futex(thread: threading.Thread) -> bool:
+    """Whether Linux has the thread in a wait for a lock, and not in a sleep or I/O.
+
+    This is not enough by itself, because C libraries also wait like that for their own I/O threads.
+    """
+    try:
+        with open(f"/proc/self/task/{thread.native_id}/wchan", "rb") as file:
+            return b"futex" in file.read()
+    except OSError:
+        return False
 
 
 def _module(frame: FrameType) -> str:

@@ -1,6 +1,7 @@
 """A waiter's children start in order, and the stall rule steps in when that order would hang."""
 
 import queue
+import sys
 import threading
 import time
 from concurrent.futures import as_completed, wait
@@ -125,7 +126,7 @@ def test_the_stall_rule_frees_a_parent_on_real_threads(kind, monkeypatch):
     # Only the clock that should apply is short, so the other cannot be what ends the stall.
     monkeypatch.setattr(watcher, "STALL_SECONDS", 3600 if kind == "polling" else 0.02)
     monkeypatch.setattr(watcher, "DISPLACED_SECONDS", 0.02 if kind == "polling" else 3600)
-    if kind in ("lock", "queue") and not hasattr(time, "pthread_getcpuclockid"):
+    if kind in ("lock", "queue") and sys.platform != "linux":
         pytest.skip("waits in C are recognised only on Linux")
     go, lock, tokens = threading.Event(), threading.Lock(), queue.SimpleQueue()
     lock.acquire()

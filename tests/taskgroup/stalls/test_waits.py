@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from concurrent.futures import Future
+from pathlib import Path
 
 import pytest
 
@@ -38,6 +39,31 @@ def lock_in_a_with_block():
 def simple_queue():
     items = queue.SimpleQueue()
     return lambda: items.get(timeout=60), lambda: items.put(1)
+
+
+def iterated_queue():
+    items = queue.SimpleQueue()
+    return lambda: [1 for _ in iter(items.get, None)], lambda: items.put(None)
+
+
+def kernel_names_waits():
+    thread = threading.Thread(target=(items := queue.SimpleQueue()).get)
+    thread.start()
+    path = Path(f"/proc/self/task/{thread.native_id}/wchan")
+    while path.exists() and ") S" not in path.with_name("stat").read_text():
+        time.sleep(0.001)
+    named = path.exists() and path.read_text() != "0"
+    items.put(None)
+    return named
+
+
+def test_a_wait_through_an_alias_is_seen_if_the_kernel_names_it():
+    if not kernel_names_waits():
+        pytest.skip("needs /proc/self/task/*/wchan")
+    test_a_wait_is_seen_and_stays_the_same(iterated_queue)
+    test_a_wait_is_seen_and_stays_the_same(
+        lambda: ((q := queue.SimpleQueue()).get, lambda: q.put(1))
+    )
 
 
 def join():
@@ -84,7 +110,7 @@ def test_each_wait_of_a_loop_is_another():
 
 def test_reading_a_socket_is_no_wait():
     near, far = socket.socketpair()
-    thread = threading.Thread(target=lambda: near.recv(1))
+    thread = threading.Thread(target=near.recv, args=(1,))
     with near, far:
         thread.start()
         seen = samples(thread)
@@ -107,9 +133,9 @@ def test_reading_a_socket_is_no_wait():
         ("client.get(url)", False),
         ("client.get(url, timeout=3)", False),
         ("time.sleep(delays.get())", False),
-        ("sleep(lock.acquire())", False),
-        ("sleep(a if b else c.get)", False),
-        ("get()", False),
+        ("sleep(lock.acquire())", None),
+        ("sleep(a if b else c.get)", None),
+        ("get()", None),
         ("''.join(file)", False),
     ],
 )
