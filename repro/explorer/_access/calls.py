@@ -209,7 +209,7 @@ def _method(memory: Memory, name: str, owner: Any, arguments: Sequence[Any]) -> 
         return memory.rewrite(owner, () if name in _NOT_INSPECTING else arguments)
     if issubclass(kind, _INERT) or hasattr(object, name):
         return memory.inspect(arguments)
-    if name == "__next__":
+    if name == "__next__" or kind is types.GeneratorType:
         return advance(memory, owner)
     if kind is types.MappingProxyType:
         return memory.inspect((owner,))

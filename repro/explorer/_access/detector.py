@@ -186,7 +186,7 @@ class Tracker:
         self._spun: tuple[Site, int] | None = None  # its latest spin loop, and `_writes` then
         self.called_back = False  # by the library's lock-free code, since its last branch
         # The frame and offset of an instruction that may call back, and what it accesses.
-        self._miss: tuple[int, int, Footprint] | None = None
+        self._unfinished: tuple[int, int, Footprint] | None = None
 
     def now(self) -> Clock:
         return self.clock | {self._thread.index: self.count}
@@ -207,20 +207,21 @@ class Tracker:
         if site.loop:
             self._loop(site)
 
-    def enter(self, sites: Sites, frame: FrameType) -> None:
-        """A call of `frame`'s function begins."""
+    def enter(self, sites: Sites, frame: FrameType, resumes: bool) -> None:
+        """A call of `frame`'s function begins, or its generator `resumes`."""
         site, scope = sites.entry, self._detector.scope
-        if site.new:
+        if site.new and not resumes:
             for made in read_slots(frame, site.new):
                 self._memory.forget(made)
-        caller, miss = frame.f_back, self._miss
+        caller, unfinished = frame.f_back, self._unfinished
         if caller is None:
             return
         footprint: Footprint = ()
-        if miss is not None and miss[:2] == (id(caller), caller.f_lasti):
-            footprint = miss[2]  # The miss is behind it, and the store still to come.
+        if unfinished is not None and unfinished[:2] == (id(caller), caller.f_lasti):
+            footprint = unfinished[2]  # The caller's operation is half done.
         elif (
             sites.is_task
+            and not resumes
             and scope.is_lock_free(caller.f_code)
             and scope.owner(site.file) is Owner.PROGRAM
         ):
@@ -250,7 +251,9 @@ class Tracker:
 
     def _access(self, site: Site, frame: FrameType, footprint: Footprint) -> None:
         run, me, scope = self._run, self._thread, self._detector.scope
-        self._miss = (id(frame), frame.f_lasti, footprint) if self._memory.calls_back else None
+        self._unfinished = (
+            (id(frame), frame.f_lasti, footprint) if self._memory.calls_back else None
+        )
         self._memory.calls_back = False
         self._caller = None
         if scope.owner(site.file) is Owner.STANDARD:

@@ -101,7 +101,8 @@ class Memory:
         self._written = written
         self._objects: dict[int, tuple[Any, dict[Hashable, Variable]]] = {}
         self._namespaces: set[int] = set()  # dicts that hold an object's attributes
-        # The latest operation may find an item missing, call Python code to make it, and store it.
+        # The latest operation may call Python code and be half done meanwhile, as a cache is
+        # between its miss and its store.
         self.calls_back = False
         self.system: Variable = {}  # files, sockets and all else that the operating system keeps
         # The footprint must stay true while other threads run, so it may not depend on contents.
@@ -205,7 +206,10 @@ class Memory:
         return footprint
 
     def inspect(self, values: Iterable[Any]) -> list[tuple[Variable, int]]:
-        """Built-in code looks at these values, and so reads any container among or behind them."""
+        """Built-in code looks at these values, and so reads any container among or behind them.
+
+        It may also resume a generator.
+        """
         footprint: list[tuple[Variable, int]] = []
         for value in values:
             kind = type(value)
@@ -217,6 +221,9 @@ class Memory:
                     inner = (each for part in parts if type(part) is tuple for each in part)
                     parts = [each for each in inner if type(each) in _VIEWS]
                 footprint += self.inspect(parts)
+            elif kind is types.GeneratorType:
+                self.calls_back = True  # To resume it while it runs is an error.
+                footprint.append((self._variables(value)[_WHOLE], WRITE))
             elif issubclass(kind, CONTAINERS) or _holds_data(kind):
                 footprint.append((self._variables(value)[_WHOLE], READ))
         return footprint

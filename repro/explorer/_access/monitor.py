@@ -172,9 +172,9 @@ class Monitor:
             return
         if known.lock_free and me.index:
             self.findings.lock_free = True
-        if known.sites is not None and offset <= known.sites.start:
+        if known.sites is not None:
             try:
-                me.tracker.enter(known.sites, frame)
+                me.tracker.enter(known.sites, frame, offset > known.sites.start)
             except Exception as error:
                 self._blame_self(error)
 

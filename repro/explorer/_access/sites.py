@@ -126,6 +126,8 @@ def _in_place(memory: Memory, site: Site, frame: FrameType) -> Footprint:
 def _loop(memory: Memory, site: Site, frame: FrameType) -> Footprint:
     values = read_slots(frame, site.slots)
     is_private = sys.getrefcount(values[0]) <= SOLE_REFERENCE
+    if is_private and type(values[0]) is types.GeneratorType:
+        return ()
     return memory.inspect(values) if is_private else calls.advance(memory, values[0])
 
 
@@ -173,6 +175,7 @@ _PLAIN: dict[str, tuple[Effect, int, tuple[int, ...]]] = {
     "DELETE_SUBSCR": (_subscript, RESIZE, (2, 1)),
     "BINARY_SLICE": (_slice, READ, (3,)),
     "STORE_SLICE": (_slice, WRITE, (3,)),
+    "SEND": (_inspect, READ, (3, 2) if sys.version_info >= (3, 15) else (2,)),
     "CONTAINS_OP": (_contains, READ, (2, 1)),
     # From 3.15 a loop keeps two slots: a list and its index, or an iterator and nothing.
     "FOR_ITER": (_loop, READ, (2 if sys.version_info >= (3, 15) else 1,)),

@@ -17,8 +17,14 @@ def fit(text: str, width: int) -> str:
     return text if len(text) <= width else text[: max(0, width - 3)] + "..."
 
 
+def short_name(file: str) -> str:
+    """A file's name, with its package's where it would say nothing alone."""
+    folder, name = os.path.split(file)
+    return f"{os.path.basename(folder)}/{name}" if name == "__init__.py" else name
+
+
 def line_of(frame: SourceFrame) -> str:
-    return printable(f"{os.path.basename(frame.file)}:{frame.line}  {frame.source}".rstrip())
+    return printable(f"{short_name(frame.file)}:{frame.line}  {frame.source}".rstrip())
 
 
 def place(state: ThreadState) -> str:

@@ -2,14 +2,13 @@
 
 import ast
 import linecache
-import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from repro._support import printable
 from repro.explorer._access import Access, Conflict, Site
 from repro.explorer._record import Trace
-from repro.explorer._report.layout import WIDTH, fit
+from repro.explorer._report.layout import WIDTH, fit, short_name
 
 _MAX_SHOWN = 3
 _NAME_FIRST = ("next", "getattr", "setattr", "hasattr", "delattr")
@@ -33,12 +32,15 @@ def telling_races(conflicts: Sequence[Conflict], trace: Trace) -> tuple[Race, ..
     if not chosen and trace.error is not None:
         chosen = sorted(conflicts, key=_is_read)[-1:]
     races = {
-        frozenset((first.site, second.site)): Race(
-            _variable((second if second.writes else first).site), first, second
-        )
+        frozenset((first.site, second.site)): Race(_variable(_writer(first, second)), first, second)
         for first, second in chosen
     }
     return tuple(races.values())[:_MAX_SHOWN]
+
+
+def _writer(*accesses: Access) -> Site:
+    """The site that best names the variable: a write, and an instruction rather than an entry."""
+    return max(accesses[::-1], key=lambda each: (each.site.effect is not None, each.writes)).site
 
 
 def _is_read(conflict: Conflict) -> bool:
@@ -90,7 +92,7 @@ def _variable(site: Site) -> str:
 
 def _line(file: str, line: int) -> str:
     source = linecache.getline(file, line).strip()
-    return printable(f"{os.path.basename(file)}:{line}  {source}".rstrip())
+    return printable(f"{short_name(file)}:{line}  {source}".rstrip())
 
 
 def line_at(site: Site) -> str:

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from repro._support import counted, printable
-from repro.explorer._record import Trace
+from repro.explorer._record import ThreadState, Trace
 from repro.explorer._report.layout import WIDTH, fit, line_of, paragraph, place
 from repro.explorer._report.races import Race, contested_data, line_at, verb
 from repro.explorer._report.waits import who_waits_for_whom
 from repro.explorer._runtime import Event, is_explorers
 
 _FIRST_ROWS, _LAST_ROWS = 15, 45  # of a long schedule
-_UNSHOWN = ("begin", "release", "end", "settle", "access")
 _EVENTS = {"collect": "the garbage collector runs", "delay": "is delayed, and time passes"}
+_UNSHOWN = ("begin", "release", "end", "settle")
 
 
 class _Row(NamedTuple):
@@ -68,15 +68,20 @@ def _remark_rows(trace: Trace, remarks: Remarks) -> dict[int, list[_Row]]:
     return rows
 
 
+def _is_shown(state: ThreadState, resumes: bool) -> bool:
+    """Leave out what a pool does between tasks, and accesses at which nothing switches."""
+    if state.op in ("access", "line"):
+        return resumes or state.op == "line"
+    return state.op not in _UNSHOWN and not (state.frames and all(f.library for f in state.frames))
+
+
 def _rows(trace: Trace, remarks: Remarks) -> Iterator[_Row]:
     between = _remark_rows(trace, remarks)
     for number, step in enumerate(trace.steps):
         if step.expired:
             ends = "wakes" if step.before.op == "sleep" else "times out"
             yield _Row(number, step.thread, place(step.before), f"{ends} at {step.time:.6g} s")
-        elif step.before.op not in _UNSHOWN or (
-            step.before.op == "access" and trace.steps[number - 1].thread != step.thread
-        ):
+        elif _is_shown(step.before, resumes=trace.steps[number - 1].thread != step.thread):
             yield _Row(number, step.thread, place(step.before))
         yield from between[number]
         following = trace.steps[number + 1] if number + 1 < len(trace.steps) else None

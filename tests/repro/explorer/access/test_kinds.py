@@ -165,6 +165,21 @@ def test_two_threads_may_share_an_iterator():
     assert repro.explore(program).verdict == "failure"
 
 
+@pytest.mark.parametrize(
+    "take", ["next(items)", "items.send(None)", "any(items)", "[item for item in items]"]
+)
+def test_a_generator_cannot_be_resumed_while_it_runs(take):
+    def program():
+        def numbers():
+            yield from (1, 2, 3)
+
+        space = {"items": numbers()}
+        next(space["items"])
+        together(*[eval(f"lambda: {take}", space)] * 2)
+
+    assert "generator already executing" in repro.explore(program).reason
+
+
 def test_a_function_too_long_for_one_byte_of_arguments():
     names = "".join(f"    s.a{n}\n" for n in range(300))
     space = {}
