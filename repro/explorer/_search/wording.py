@@ -95,7 +95,8 @@ def out_of_control(run: Run) -> str:
     if run.outcome == "spinning":
         return (
             f"{name} spins{run.place}, or computes for long, and reaches no lock operation. "
-            "If it waits for another thread's write, turn races on, or preempt between lines."
+            "If it waits for another thread's write, with races off, preempt "
+            "between the lines of that module."
         )
     if run.outcome == "blocked":
         return (
