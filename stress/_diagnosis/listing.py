@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from stress._diagnosis.analysis import Analysis, AnyOf, DumpedProcess, awaited, names
-from stress._diagnosis.frames import user_frames
 from stress._diagnosis.model import DumpFrame
 from stress._diagnosis.status import State, ThreadStatus
 
@@ -31,7 +30,7 @@ def thread_lines(
         rest = f" {'at' if s.site.file else 'in'} {_place(s.site)}" if s.site else ""
         if s.awaits:
             rest += f" for {waits_for(s, analysis)}" + (", with a timeout" if s.timed else "")
-        callers = user_frames(s.thread)[1:_MAX_CALLERS] if s in culprits else []
+        callers = process.user_frames(s)[1:_MAX_CALLERS] if s in culprits else []
         state = State.WAITING if s.awaits else s.state
         groups[state, rest, tuple(map(_place, callers))].append(s)
     lines = []
@@ -66,7 +65,7 @@ def waits_for(s: ThreadStatus, analysis: Analysis) -> str:
         for node in wait.known
         if isinstance(node, AnyOf) and node.pool
     ]
-    if threads and s.awaits not in ("process", "read", "write"):
+    if threads and (s.thread.wait or s.awaits == "lock"):
         parts.append(f"{'held by' if s.awaits == 'lock' else 'running on'} {names(threads)}")
     return f"{thing}, {' and '.join(parts)}" if parts else thing
 
@@ -75,17 +74,21 @@ def lines_of(
     culprits: Collection[ThreadStatus], analysis: Analysis
 ) -> Iterator[tuple[str, int | None]]:
     """The user's lines that take part in a hang: those that wait or hold, and their callers."""
-    stacks = [user_frames(s.thread) for s in culprits]
+
+    def frames(s: ThreadStatus) -> list[DumpFrame]:
+        return analysis.process_of[s].user_frames(s)
+
+    stacks = list(map(frames, culprits))
     if not any(stacks) or len({analysis.process_of[s] for s in culprits}) < len(analysis.processes):
         # The line that the user looks for may be in the process that waits for these.
         others = analysis.waiting_for(culprits)
-        stacks += (user_frames(s.thread)[:1] for s in analysis.process_of if s in others)
+        stacks += (frames(s)[:1] for s in analysis.process_of if s in others)
     for depth in range(_MAX_CALLERS):
         yield from ((stack[depth].file, stack[depth].line) for stack in stacks if stack[depth:])
     for s in culprits:
         match = wait.match if (wait := analysis.waits.get(s)) else None
         for holder, (use, frame) in match.holdings if match else ():
-            if frame in user_frames(holder.thread):
+            if frame in frames(holder):
                 yield from [(frame.file, use.line), (frame.file, frame.line)]
 
 

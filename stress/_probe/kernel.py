@@ -89,8 +89,19 @@ def blocked_on(pid: int | str, task: int | None) -> dict[str, int]:
     if call[0] == wait4 or (call[0] == waitid and first == os.P_PID):
         child = first if call[0] == wait4 else second
         return {"child": child} if 0 < child < 1 << 31 else {}
-    inode = _pipe(f"/proc/{pid}/task/{task}/fd/{first}") if call[0] in transfers else None
-    return {"writes" if call[0] in transfers[1::2] else "reads": inode} if inode else {}
+    if call[0] not in transfers:
+        return {}
+    link, writes = f"/proc/{pid}/task/{task}/fd/{first}", call[0] in transfers[1::2]
+    inode = _inode(link, "pipe") or (writes and _local_socket(pid, link))
+    return {"writes" if writes else "reads": inode} if inode else {}
+
+
+def _local_socket(pid: int | str, link: str) -> int | None:
+    inode = _inode(link, "socket")
+    try:
+        return inode if inode and f" {inode}\n" in read(f"/proc/{pid}/net/unix") else None
+    except OSError:
+        return None
 
 
 def pipes(pid: int | str) -> tuple[set[int], set[int]]:
@@ -101,7 +112,7 @@ def pipes(pid: int | str) -> tuple[set[int], set[int]]:
     except OSError:
         paths = []
     for path in paths:
-        inode = _pipe(path)
+        inode = _inode(path, "pipe")
         try:
             mode = os.lstat(path).st_mode if inode else 0  # the link's mode is the descriptor's
         except OSError:
@@ -113,12 +124,12 @@ def pipes(pid: int | str) -> tuple[set[int], set[int]]:
     return readable, writable
 
 
-def _pipe(link: str) -> int | None:
+def _inode(link: str, kind: str) -> int | None:
     try:
         target = readlink(link)
     except OSError:
         return None
-    return int(target[6:-1]) if target.startswith("pipe:[") else None
+    return int(target[len(kind) + 2 : -1]) if target.startswith(kind + ":[") else None
 
 
 def process_flags(pid: int | str) -> tuple[bool, bool]:

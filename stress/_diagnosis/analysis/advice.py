@@ -6,7 +6,7 @@ from typing import NamedTuple
 from repro._support import listed
 from stress._diagnosis.analysis.findings import Analysis, Hang
 from stress._diagnosis.analysis.processes import DumpedProcess, subject_of
-from stress._diagnosis.frames import user_frames, where
+from stress._diagnosis.frames import where
 from stress._diagnosis.status import AWAITED, Membership, State, ThreadStatus
 
 _MORE_WORKERS = "More workers only put the hang off until the load is higher."
@@ -153,19 +153,24 @@ def _summary(hang: Hang, analysis: Analysis) -> str:
         return "every process waits for another, or on a pipe that only they hold"
     if any(s.state is State.UNKNOWN for s in culprits):
         return "no thread is seen to run"
-    if any(s not in culprits and not s.thread.observer for s in analysis.process_of[first].active):
-        return f"{who} {wait}, and no other thread's code would end that"
-    return "every thread waits, and nothing in the process is left to wake them"
+    # Those that wait for no known thread, and are no idle consumers, are where to begin looking.
+    ends = [s for s in culprits if not analysis.waits[s].known]
+    first = min(ends or culprits, key=lambda s: (s.awaits == "get", s.thread.main))
+    alike = [s for s in ends or culprits if awaited(s) == awaited(first)]
+    wait = "wait" if alike[1:] else "waits"
+    return f"{names(alike)} {wait} for {awaited(first)}, and no thread is left to provide it"
 
 
 def _reentry(s: ThreadStatus, analysis: Analysis) -> str:
     """The calls that led from taking a lock to asking for it again."""
     match = analysis.waits[s].match
     held = [holding.lock.frame for holding in match.holdings] if match else []
-    frames = s.thread.frames
-    depth = max((i for i, frame in enumerate(frames) if any(frame is h for h in held)), default=0)
-    shown = user_frames(s.thread)
-    calls = [where(frame)[1] for frame in frames[: depth + 1] if frame in (*shown, *held)]
+    shown = analysis.process_of[s].user_frames(s)
+    # A library's frame is shown only if it holds the lock.
+    in_library = any(frame not in shown for frame in held)
+    frames = [f for f in s.thread.frames if f in (*shown, *held)] if in_library else shown
+    depth = max((index for index, frame in enumerate(frames) if frame in held), default=0)
+    calls = [where(frame)[1] for frame in frames[: depth + 1]]
     if len(calls) > 5:
         calls[2:-2] = ["..."]
     return f" ({' → '.join(reversed(calls))})" if calls[1:] else ""
@@ -290,10 +295,14 @@ def _instead_of_blocked(culprits: Sequence[ThreadStatus], process: DumpedProcess
 
 def describe_running(analysis: Analysis) -> tuple[DumpedProcess, Advice]:
     """For processes in which nothing is stuck for good: the one to show first, and the words."""
-    process = min(analysis.processes, key=lambda p: (not p.at_work, not p.statuses))
-    statuses = [s for s in process.active if not s.thread.observer]
+
+    def movers(process: DumpedProcess) -> list[ThreadStatus]:
+        others = (s for s in process.active if not s.thread.observer)
+        return [s for s in others if s not in analysis.waits or analysis.waits[s].timed]
+
+    process = min(analysis.processes, key=lambda p: (not p.at_work, not movers(p), not p.statuses))
+    statuses, free = [s for s in process.active if not s.thread.observer], movers(process)
     busy = [s for s in statuses if s.state is State.RUNNING]
-    free = [s for s in statuses if s not in analysis.waits or analysis.waits[s].timed]
     if any(p.dump.incomplete for p in analysis.processes):
         summary = "cannot tell: the dump is incomplete, and shows no hang as far as it goes"
     elif not process.statuses:
@@ -305,7 +314,7 @@ def describe_running(analysis: Analysis) -> tuple[DumpedProcess, Advice]:
     elif free:
         summary = f"{names(free)} may go on without another thread's help"
     else:
-        summary = "the process is idle, and no set of threads is stuck"
+        summary = "no set of threads is stuck"
     return process, Advice(summary, list(_instead_of_running(process, statuses)))
 
 

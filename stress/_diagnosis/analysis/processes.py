@@ -8,8 +8,8 @@ from functools import cached_property
 
 from stress._diagnosis import native, own_frames, python_status
 from stress._diagnosis.analysis.holders import Holders
-from stress._diagnosis.frames import is_users, own_stack, where
-from stress._diagnosis.model import ANY_CALL, Dump, FrameCode, ObservedPool
+from stress._diagnosis.frames import is_users, own_stack, user_frames, where
+from stress._diagnosis.model import ANY_CALL, Dump, DumpFrame, FrameCode, ObservedPool
 from stress._diagnosis.status import Membership, State, ThreadStatus
 
 
@@ -54,6 +54,10 @@ class DumpedProcess:
         self.holders = Holders(self.statuses)
         self.observed_pools: dict[int | None, ObservedPool] = {p.id: p for p in dump.pools}
         self._groups: dict[Hashable, AnyOf] = {}
+
+    def user_frames(self, s: ThreadStatus) -> list[DumpFrame]:
+        """A thread's frames in the user's own code, innermost first."""
+        return (native.program_frames if self.dump.source == "gdb" else user_frames)(s.thread)
 
     def group(
         self, key: Hashable, members: Callable[[], Iterable[Node]], pool: Membership | None = None
@@ -102,7 +106,8 @@ class DumpedProcess:
 
     def wakers(self, s: ThreadStatus, *methods: str) -> list[Node]:
         """All that could end a wait which is for nobody in particular."""
-        return [self.anyone(s, Reach.NEW_WORK, *methods), *[OUTSIDE] * self.dump.handles_signals]
+        by_signal = self.dump.handles_signals and not s.runs_loop  # a loop's handlers run on it
+        return [self.anyone(s, Reach.NEW_WORK, *methods), *[OUTSIDE] * by_signal]
 
     def callers_of(self, subject: str | None, *methods: str) -> list[ThreadStatus]:
         """The threads whose source calls one of `methods` on an object of this name."""
@@ -129,6 +134,13 @@ class DumpedProcess:
             if s.member:
                 pools[s.member.family, s.member.key].append(s)
         return pools
+
+    @cached_property
+    def sole_pool(self) -> tuple[str, object] | None:
+        """The family and key of the one pool that is at work, if there is just one."""
+        busy = {(s.member.family, s.member.key) for s in self.busy_workers if s.member}
+        has_processes = any(s.manages == "future" or self.dump.children for s in self.managers)
+        return busy.pop() if len(busy) == 1 and not has_processes else None
 
     @cached_property
     def busy_workers(self) -> list[ThreadStatus]:
@@ -171,6 +183,7 @@ class DumpedProcess:
         return self.dump.native_busy or any(
             s.state in (State.RUNNING, State.SLEEPING) or (s.state is State.WAITING and s.timed)
             for s in self.statuses
+            if s.thread.main or not s.thread.observer
         )
 
 

@@ -32,7 +32,7 @@ _HARMLESS = _words(
 _WAITING = _words("wait wait_for get put join acquire")
 _SUBMITTING = _words("submit map starmap imap imap_unordered apply apply_async map_async put")
 # A coroutine calls these to run a function on its event loop's pool.
-_OFFLOADING = _words("to_thread run_in_executor run_sync run_in_threadpool")
+_OFFLOADING = _words("to_thread run_in_executor run_sync run_in_threadpool getaddrinfo")
 
 
 def code_of(at: Position) -> FrameCode:
@@ -132,7 +132,7 @@ def _effects(code: Iterable[ast.AST], file: SourceFile, followed: set[str]) -> s
 def _submission(call: ast.Call, file: SourceFile) -> str | None:
     """As "pool:function", if the call hands work to a pool or to an event loop."""
     name, owner, arguments = last_name(call), receiver(call), call.args
-    if name in _OFFLOADING:
+    if name in _OFFLOADING and not (owner and last_name(owner) == "socket"):
         pool = "loop"
         if name == "run_in_executor" and arguments:
             pool, arguments = last_name(arguments[0]) or pool, arguments[1:]
@@ -200,7 +200,20 @@ def _submitted(at: Position) -> set[str]:
     for name in names - at.variables:  # a future in a global variable or an attribute
         if isinstance(made := at.file.assigned.get(name), ast.Call):
             found.update(filter(None, [_submission(made, at.file)]))
-    return found
+    # A pool that the function makes is not the one that it runs in, whatever its name.
+    made_here = set(_made_by(at.scope))
+    return {f"new {each}" if each.partition(":")[0] in made_here else each for each in found}
+
+
+def _made_by(scope: ast.AST) -> Iterator[str]:
+    """The variables to which a function gives a new object of some class."""
+    for node in ast.walk(scope) if isinstance(scope, Function) else ():
+        match node:
+            case (
+                ast.withitem(context_expr=ast.Call() as call, optional_vars=ast.Name(id=name))
+                | ast.Assign(value=ast.Call() as call, targets=[ast.Name(id=name)])
+            ) if not last_name(call).islower():
+                yield name
 
 
 def _is_module(node: ast.expr, file: SourceFile) -> bool:

@@ -29,8 +29,10 @@ def _lines(parent: ast.AST, callee: str, depth: int) -> Iterator[tuple[int, int]
     for statement in blocks(parent):
         if isinstance(statement, Function | ast.ClassDef):
             continue
+        nodes = [node for part in expressions(statement) for node in ast.walk(part)]
+        deferred = calls_in(node for node in nodes if isinstance(node, ast.Lambda))
         for call in calls_in(expressions(statement)):
-            if last_name(call) == callee:
+            if last_name(call) == callee and call not in deferred:
                 yield depth, call.lineno
                 depth += takes_lock
         if takes_lock and isinstance(statement, ast.With):

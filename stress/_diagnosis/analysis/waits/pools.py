@@ -29,7 +29,8 @@ _SETTERS = ("set_result", "set_exception", "set", "put")
 def observed(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
     """The providers that the probe saw, if it saw any."""
     wait = s.thread.wait
-    if wait is None or set(wait.places) <= {Place()}:
+    # `Pool.join` joins a helper thread, which in turn waits for the results.
+    if wait is None or set(wait.places) <= {Place()} or s.via == "Pool.join":
         return None
     known: list[Node] = []
     for place in wait.places:
@@ -61,7 +62,7 @@ def result(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
     runners = _runners(s, process, submitted)
     pool = own_pool(s, process)
     if pool and feeds_own_pool(s, process):
-        return Providers(runners or [pool], [pool, *helpers.possible])
+        return Providers(runners or [pool], [pool, *helpers.possible, nameless_tasks(process)])
     workers = process.group("busy", lambda: process.busy_workers)
     known_nodes: list[Node] = [*runners] or [*helpers.known]
     if not known_nodes and pool and s.member and s.member.family != "queue":
@@ -102,6 +103,12 @@ def own_work(s: ThreadStatus, process: DumpedProcess) -> Providers:
     return Providers([group], possible + [OUTSIDE] * process.dump.incomplete, vague=True)
 
 
+def nameless_tasks(process: DumpedProcess) -> AnyOf:
+    """The workers whose frames do not show their tasks. Two pools may go by one name."""
+    workers = (w for w in process.busy_workers if _task_of(w) in (None, "<lambda>"))
+    return process.group("nameless", lambda: workers)
+
+
 def own_pool(s: ThreadStatus, process: DumpedProcess) -> AnyOf | None:
     """The queue of the thread's own pool, if no worker is free to take a task from it."""
     member = s.member
@@ -134,8 +141,16 @@ def feeds_own_pool(s: ThreadStatus, process: DumpedProcess) -> bool:
         names.discard("loop")  # the probe follows a coroutine, and would have seen its task
     if not names.isdisjoint(_submitted(s)):
         return True
+    # A pool that has been given work has a thread. So if only one has threads, it was that one.
     by_library = not libraries.SUBMITTERS.isdisjoint(map(qualified, s.thread.frames))
-    return by_library and all(worker.member == s.member for worker in process.busy_workers)
+    to_a_pool = by_library or any(_is_thread_pool(name, s) for name in _submitted(s))
+    own = s.member and (s.member.family, s.member.key)
+    return to_a_pool and own is not None and own == process.sole_pool
+
+
+def _is_thread_pool(name: str, s: ThreadStatus) -> bool:
+    types = (seen.type or "" for frame in s.thread.frames if (seen := frame.local(name)))
+    return "ThreadPool" in next(types, "")
 
 
 def _observed_queue(pool: ObservedPool | None, process: DumpedProcess) -> AnyOf | None:

@@ -9,7 +9,7 @@ from stress._diagnosis.analysis.processes import (
     is_shared,
     subject_of,
 )
-from stress._diagnosis.analysis.waits.pools import feeds_own_pool, own_pool
+from stress._diagnosis.analysis.waits.pools import feeds_own_pool, nameless_tasks, own_pool
 from stress._diagnosis.analysis.waits.providers import Providers
 from stress._diagnosis.frames import where
 from stress._diagnosis.status import ThreadStatus
@@ -28,19 +28,23 @@ def open_wait(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
     methods, subject = OPEN_WAITS[s.awaits], subject_of(s)
     pool = None if is_idle_consumer(s) else own_pool(s, process)
     if pool and feeds_own_pool(s, process):
-        return Providers([pool])
+        return Providers([pool], [nameless_tasks(process)])
     if s.timed:
         return None
     wakers = process.wakers(s, *methods)
     match = process.holders.find(s, guess=False)
     if match.exact:  # a pool or a lock that the program built on a queue or a condition
         return Providers([holding.holder for holding in match.holdings], wakers, match=match)
+    setters = process.callers_of(subject, *methods)
+    if s.holds and (locked_out := [t for t in setters if _locks_out(s, t)]):
+        # A new request that would wake it would most likely need the same lock.
+        return Providers(locked_out, [process.anyone(s, Reach.UNDER_WAY, *methods)])
     if s.awaits == "barrier":  # any thread may be a party
         wakers.append(process.group("active", lambda: process.active))
     if pool and (s.awaits == "barrier" or s.thread.pool is not None):
         return Providers([pool], wakers)
     # Consumers of one queue may each put an item back, but do not wait for each other.
-    callers = (t for t in process.callers_of(subject, *methods) if subject_of(t) != subject)
+    callers = (t for t in setters if subject_of(t) != subject)
     known = process.group(("callers", subject, methods), lambda: callers)
     return Providers([known] if known.members else [], wakers)
 
@@ -67,6 +71,14 @@ def task_done(s: ThreadStatus, process: DumpedProcess) -> Providers:
     possible: list[Node] = [process.anyone(s, reach, "task_done", "get")]
     possible += [OUTSIDE for t in idle if t.thread.moved and not t.timed]
     return Providers(busy, possible, timed=any(t.timed for t in idle), owed=True)
+
+
+def _locks_out(s: ThreadStatus, other: ThreadStatus) -> bool:
+    """Whether `other` waits for a lock that `s` holds in order to do something else."""
+    held = {lock.use.key for lock in s.holds if lock.use.certain} - {""}
+    wanted = (lock for lock in other.wants if lock.use.key in held)
+    functions = {frame.function for frame in s.thread.frames}
+    return other.awaits == "lock" and any(lock.frame.function not in functions for lock in wanted)
 
 
 def _gets(s: ThreadStatus) -> bool:

@@ -41,6 +41,10 @@ def pipe(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
     peers = [
         p for p in process.everyone if inode in (p.dump.readable if writing else p.dump.writable)
     ]
+    if not peers and ("multiprocessing.connection", "_send") in map(where, s.thread.frames[:1]):
+        # A two-way Pipe is a pair of sockets, whose other end the kernel does not name.
+        parents = (p for p in process.everyone if p.dump.pid == process.dump.parent)
+        peers = [p for p in parents if any(t.thread.child == process.dump.pid for t in p.active)]
     if not peers:
         return None
     waits = ("process", "read", "write") if writing else ("write",)
