@@ -4,7 +4,7 @@ from taskgroup._core.ambient import isolated, races_are_checked, resolve, set_de
 from taskgroup._core.arguments import ASYNC_FLAGS, check_count, check_function, check_seconds
 from taskgroup._core.blocks import Block
 from taskgroup._core.context import Context, Statistics
-from taskgroup._core.deadlines import Deadline, Deadlines, earliest, timed_blocks
+from taskgroup._core.deadlines import Deadline, Deadlines, earliest, reached, timed_blocks
 from taskgroup._core.diagnostics import OrderedHandler, emit, flush, flush_item, ordered_diagnostics
 from taskgroup._core.notes import MOST_LISTED, note, note_others
 from taskgroup._core.per_thread import PerThread
@@ -44,6 +44,7 @@ __all__ = [
     "note_others",
     "ordered_diagnostics",
     "races_are_checked",
+    "reached",
     "resolve",
     "set_default_context",
     "sleep",

@@ -79,8 +79,12 @@ class Blocks(Generic[T]):
         """The innermost open block's value, unless the running item or task is nearer still."""
         for block in self._open.get() or ():
             value = block.value
-            if value is not None and (block.token is None or not block.is_suspended()):
-                return value if block.work is work else None
+            if value is None:
+                continue
+            if block.work is not work:
+                break
+            if block.token is None or not block.is_suspended():
+                return value
         return None
 
 

@@ -19,8 +19,9 @@ class Deadline:
         return time.monotonic() >= self.at
 
     def lift(self) -> None:
-        """Its scope has ended in time, so it must not stop a `parallel_imap` that lives on."""
-        self.at = math.inf
+        """Its scope has ended. If in time, it must not stop a `parallel_imap` that lives on."""
+        if not self.has_passed():
+            self.at = math.inf
 
 
 Deadlines = tuple[Deadline, ...]
@@ -29,9 +30,9 @@ Deadlines = tuple[Deadline, ...]
 timed_blocks: Blocks[Deadlines] = Blocks("taskgroup.deadlines")
 
 
+def reached(moment: float) -> bool:
+    return time.monotonic() >= moment
+
+
 def earliest(deadlines: Deadlines) -> float:
-    moment = math.inf
-    for deadline in deadlines:
-        if deadline.at < moment:
-            moment = deadline.at
-    return moment
+    return min([deadline.at for deadline in deadlines], default=math.inf)

@@ -157,7 +157,7 @@ class Pool:
             self.wake_standby()
 
     def wake_standby(self) -> None:
-        if self.standby and not self.has_spare():
+        if not self.has_spare():
             for signal in self.standby.copy():
                 wake(signal)
 

@@ -9,7 +9,6 @@ thread also reads the clock for itself, so a timeout needs no timer thread.
 """
 
 import contextvars
-import itertools
 import sys
 import weakref
 from collections.abc import Callable, Sequence
@@ -24,14 +23,15 @@ from taskgroup._base import (
     park,
     wake,
 )
-from taskgroup._core.deadlines import Deadline, Deadlines, timed_blocks
+from taskgroup._core.deadlines import Deadline, Deadlines, earliest, reached, timed_blocks
 from taskgroup._core.pool import Pool
 from taskgroup._core.thread_state import ScopeFrame, local, this_thread
+from taskgroup._core.tree import Tree
 
 UNBOUNDED = sys.maxsize
 NO_VARIABLES = contextvars.Context()  # what finished work holds in place of its caller's
 
-_epochs = itertools.count(1)  # never repeats, so racing writers cannot restore an old epoch
+_NEVER = float("inf")
 _timed_blocks = timed_blocks.innermost_first
 
 
@@ -41,25 +41,6 @@ class PoolOwner(Protocol):
     _pool: Pool
 
     def close(self) -> None: ...
-
-
-class Tree:
-    """What all the scopes under one outermost scope share."""
-
-    __slots__ = ("epoch", "on_stop", "sleepers")
-
-    def __init__(self) -> None:
-        self.epoch = 0  # 0 until something in the tree is stopped
-        # No lock guards these two. Each change is one atomic operation, and readers take copies.
-        # A call that alerts each thread that does not watch the epoch: in a chunk, or in `sleep`.
-        self.on_stop: dict[object, Callable[[], object]] = {}
-        self.sleepers: dict[WakeSignal, int] = {}  # in `Scope.wait`, with that scope's depth
-
-    def new_epoch(self) -> None:
-        """Make every thread in the tree check whether it may go on, before its next item."""
-        self.epoch = next(_epochs)
-        for alert in self.on_stop.copy().values():
-            alert()
 
 
 class StrandedError(RuntimeError):
@@ -76,8 +57,8 @@ class Scope:
     # Slots, here and in the subclasses, since a short loop spends its time on attributes.
     __slots__ = (
         "bound", "broken", "checked", "context", "deadline", "deadlines", "depth", "diagnostics",
-        "forks", "inside", "outer_task", "parent", "parent_index", "pool", "shared", "stopped",
-        "stopped_above", "tree", "waiters", "weak",
+        "forks", "inside", "outer_task", "parent", "parent_index", "pool", "shared", "soonest",
+        "stopped", "stopped_above", "tree", "waiters", "weak",
     )  # fmt: skip
 
     owner_stays_outside = False  # whether the owner may read or run items without being `inside`
@@ -85,6 +66,7 @@ class Scope:
     parent: "Scope | None"
     outer_task: Any  # the nearest task around this scope, or None; only groups look inside it
     deadlines: Deadlines  # its own, and those of the code that opened it
+    soonest: float  # none of them passes before this
     depth: int
     tree: Tree
 
@@ -104,7 +86,7 @@ class Scope:
             self.parent = self.outer_task = None
             self.parent_index = self.depth = 0
             self.tree = Tree()
-            self.deadlines = ()
+            self.deadlines, self.soonest = (), _NEVER
         else:
             parent = self.parent = frame.scope
             done = frame.done
@@ -112,12 +94,14 @@ class Scope:
             self.outer_task = frame.task
             self.depth = parent.depth + 1
             self.tree = parent.tree
-            self.deadlines = parent.deadlines
+            self.deadlines, self.soonest = parent.deadlines, parent.soonest
         if state.redirect is not None or _timed_blocks():
             self.deadlines = state.deadlines()
+            self.soonest = earliest(self.deadlines)
         self.deadline = deadline
         if deadline is not None:
             self.deadlines += (deadline,)
+            self.soonest = min(self.soonest, deadline.at)
         # These four move one way only.
         self.stopped = self.stopped_above = False
         self.bound = UNBOUNDED  # the lowest failing item; higher ones are cancelled
@@ -169,10 +153,10 @@ class Scope:
         """The highest index that may still run: -1 if the whole scope is cancelled."""
         if self.stopped or self.stopped_above:
             return -1
-        if self.deadlines or self.checked != self.tree.epoch:
+        if self.checked != self.tree.epoch or (self.deadlines and reached(self.soonest)):
             if self.cancelled_from_above():
                 return -1
-            if self.deadline is not None and self.deadline.has_passed():
+            if self.deadlines and self.deadline is not None and self.deadline.has_passed():
                 return -1
         return self.bound
 
@@ -181,9 +165,11 @@ class Scope:
 
         The answer is kept on each scope along the way, or deep nesting would take quadratic time.
         """
-        for deadline in self.deadlines:
-            if deadline is not self.deadline and deadline.has_passed():
-                self.stopped_above = True
+        if self.deadlines and reached(self.soonest):
+            for deadline in self.deadlines:
+                if deadline is not self.deadline and deadline.has_passed():
+                    self.stopped_above = True
+                    break
         epoch, scope, path = self.tree.epoch, self, []
         while not scope.stopped_above and scope.checked != epoch:
             path.append(scope)

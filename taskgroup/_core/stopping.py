@@ -5,7 +5,7 @@ from functools import partial
 
 from taskgroup._base import CancelledError, new_wake_signal, park_for, wake
 from taskgroup._core.arguments import check_seconds
-from taskgroup._core.deadlines import earliest, timed_blocks
+from taskgroup._core.deadlines import earliest, reached, timed_blocks
 from taskgroup._core.thread_state import local, this_thread
 
 
@@ -26,7 +26,7 @@ def cancelled() -> bool:
         return True
     if state.redirect is None and not timed_blocks.innermost_first():
         return False
-    return any(deadline.has_passed() for deadline in state.deadlines())
+    return reached(earliest(state.deadlines()))
 
 
 def sleep(seconds: float) -> None:

@@ -217,7 +217,7 @@ class Group(Scope):
         finally:
             self.failures.clear()
             self.broken = None
-            if self.deadline is not None and not self.deadline.has_passed():
+            if self.deadline is not None:
                 self.deadline.lift()
 
     def failed(self) -> list[tuple[str, BaseException]]:

@@ -26,7 +26,7 @@ from taskgroup._loops.plan import Plan, Zipped
 
 _BATCH = 256  # offsets this small are shared int objects, so a claim allocates nothing
 _FIRST_BATCH = 32  # of a longer loop; enough to see whether its items are quick
-_CHUNK = 4096
+_CHUNK = 8192
 _ROOM = 65_536  # for results, made this much at a time: the loop may be vast, and end early
 
 # Its first index, its items, and the counter that hands out offsets.
@@ -60,12 +60,17 @@ class IndexedLoop(Loop):
             results += [MISSING if keeps else None] * (size if size < _ROOM else _ROOM)
 
     def unclaimed(self) -> bool:
-        return bool(self.spans or self.batches or self.chunks)
+        return bool(self.batches or self.spans or self.chunks)
+
+    def has_work(self) -> bool:
+        return self.permits != [] and bool(self.batches or self.spans or self.chunks)
 
     def work(self, frame: ScopeFrame, only: None) -> None:
         if self.permits is not None and not self.take_permit():
             return
         run = self.own_variables().run
+        if self.size <= _BATCH and (batch := self.batches.get(0)):  # the only one there will be
+            run(self._share_batch, frame, batch)
         quick = 0  # how many items this thread has just run, if they were quick
         while self.spans or self.batches or self.chunks:
             if quick and self.spans:
@@ -102,9 +107,8 @@ class IndexedLoop(Loop):
     def _share_batch(self, frame: ScopeFrame, batch: _Batch) -> int:
         """Run a batch's items, one claim at a time. Returns how many, if they were quick."""
         body, tree, results, keeps = self.body, self.tree, self.results, self.keeps
-        plain = (
-            not self.deadlines and self.progress is None and (type(results) is list or not keeps)
-        )
+        plain = self.progress is None and (type(results) is list or not keeps)
+        timed = plain and self.size > _BATCH  # as a whole; `run_item` times each item
         start, items, claims = batch
         frame.base, size = start, len(items)
         seen, stop, ran, seconds = -1, -1, 0, 0.0
@@ -115,7 +119,7 @@ class IndexedLoop(Loop):
                         self.batches.pop(start, None)
                     if offset < size:
                         self.offer_rest()
-                    if plain:
+                    if timed:
                         seconds = -time.perf_counter()
                 if not self.deadlines:
                     seen = tree.epoch  # before the cutoff, or a change between them is missed
@@ -129,15 +133,17 @@ class IndexedLoop(Loop):
                     seconds += self.run_item(start + offset, items[offset])
                     if self.failures:
                         seen = -1
-                elif keeps:
-                    results[start + offset] = body(items[offset])
-                else:
+                elif not keeps:
                     body(items[offset])
+                elif seen < 0:  # under a deadline
+                    self.record(start + offset, body(items[offset]))
+                else:
+                    results[start + offset] = body(items[offset])
             except BaseException as error:
                 self.record_error(start + offset, error)
                 seen = -1
         self.batches.pop(start, None)
-        if plain:
+        if timed:
             seconds += time.perf_counter()
         return ran if seconds < ran * QUICK_ITEM_SECONDS else 0
 

@@ -16,6 +16,7 @@ from taskgroup._core import (
     local,
     note,
     note_others,
+    reached,
     this_thread,
 )
 from taskgroup._loops.plan import Plan, Zipped
@@ -75,9 +76,6 @@ class Loop(Scope):
 
     # Running.
 
-    def has_work(self) -> bool:
-        return self.unclaimed() and (self.permits is None or bool(self.permits))
-
     def finished(self) -> bool:
         # In this order: whoever claimed the last item was inside by then.
         return (not self.unclaimed() or self.cutoff() < 0) and not self.inside
@@ -107,7 +105,8 @@ class Loop(Scope):
         """Called between a thread's first claim and running it, which may take for ever."""
         if self.has_work():
             self.offer()
-            self.pool.wake_standby()
+            if self.pool.standby:
+                self.pool.wake_standby()
         else:
             self.pool.wake_next()
 
@@ -129,7 +128,7 @@ class Loop(Scope):
 
     def record(self, index: int, result: object) -> None:
         # What an item returns after the deadline may be half a result.
-        if self.keeps and not (self.deadlines and index > self.cutoff()):
+        if self.keeps and not (self.deadlines and reached(self.soonest) and self.cutoff() < 0):
             self.store(index, index, result)
 
     def store(self, index: int, place: int | slice, value: object) -> None:
@@ -220,7 +219,7 @@ class Loop(Scope):
             if self.diagnostics:
                 flush(self, self.bound)
             if error is None:
-                return self._take_results()
+                return self._take_results() if self.errors == "return" else self.results
             # `raise` would replace the context that the exception had in its item.
             context = error.__context__
             try:
@@ -234,7 +233,7 @@ class Loop(Scope):
 
     def _take_results(self) -> Any:
         results = self.results
-        if self.errors != "return" or type(results) is not list:
+        if type(results) is not list:
             return results
         try:
             return results.copy()
@@ -250,7 +249,7 @@ class Loop(Scope):
         if self.failures or self.collected:
             self.failures.clear()
             self.collected.clear()
-        if self.deadline is not None and not self.deadline.has_passed():
+        if self.deadline is not None:
             self.deadline.lift()
         if self.owns_context:
             self.context.close()

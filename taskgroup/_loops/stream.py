@@ -10,7 +10,15 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from taskgroup._core import UNBOUNDED, WATCH_SECONDS, ScopeFrame, StrandedError, local, this_thread
+from taskgroup._core import (
+    UNBOUNDED,
+    WATCH_SECONDS,
+    ScopeFrame,
+    StrandedError,
+    local,
+    reached,
+    this_thread,
+)
 from taskgroup._loops.chunks import Chunk
 from taskgroup._loops.loop import MISSING, QUICK_ITEM_SECONDS, Loop
 from taskgroup._loops.plan import Plan
@@ -67,7 +75,7 @@ class StreamLoop(Loop):
         return bool(self.waiting or self.uncounted) and not self.solo and self.has_permit()
 
     def has_permit(self) -> bool:
-        return self.permits is None or bool(self.permits)
+        return self.permits != []
 
     # Reading.
 
@@ -100,11 +108,14 @@ class StreamLoop(Loop):
         """`read`, with no checks between items. A stop or `share` halts it instead."""
         waiting, state, index = self.waiting, this_thread(), self.count - 1
         redirect, indexes = state.redirect, list(range(self.count, self.count + most))
+        deadlines = self.deadlines
         try:
             state.redirect = state.frame, self.reader
             self.halt_with(indexes)
             for index in indexes:
                 self.count = index
+                if deadlines and reached(self.soonest) and self.cutoff() < 0:
+                    break
                 try:
                     waiting[index] = next(source)
                 except BaseException as error:
@@ -137,8 +148,10 @@ class StreamLoop(Loop):
         return self.has_work() and (self.width == 1 or not self.pool.has_spare())
 
     def drive(self) -> None:
-        least = ahead = AHEAD_PER_WORKER * self.width if self.width > 1 else 1
-        waiting, results = self.waiting, self.results
+        if self.width == 1:
+            return self.help(self._one_by_one(this_thread().frame))
+        least = ahead = AHEAD_PER_WORKER * self.width
+        waiting = self.waiting
 
         def is_full() -> bool:
             return len(waiting) >= ahead
@@ -148,12 +161,11 @@ class StreamLoop(Loop):
 
         while self.source is not None:
             began, self.low = time.perf_counter(), ahead // 2
-            if type(results) is list and len(results) < self.count + 2 * ahead:
-                results += [MISSING if self.keeps else None] * (2 * ahead)
-            if self.solo and not self.deadlines and not self.failures:
+            self._make_room(2 * ahead)
+            if self.solo and not self.failures:
                 self._read_solo(self.source, ahead - len(waiting))
             else:
-                self.read(2 * ahead, is_full, offer=self.width > 1)
+                self.read(2 * ahead, is_full, offer=True)
             if self.solo:
                 # It leaves some, so that the others have items to run if one of these is slow.
                 self.help(self.count - (0 if self.source is None else least // 2))
@@ -168,16 +180,31 @@ class StreamLoop(Loop):
                     break
                 if has_plenty():
                     self.help(self.candidates(leave=self.low))
-                if self.width > 1 and time.perf_counter() >= self.share_until:
+                if time.perf_counter() >= self.share_until:
                     self.go_solo_if_quick()
             # Items may be large, so read further ahead only while they come and go so quickly
             # that turning between reading and running is the main cost.
             if time.perf_counter() - began > _QUICK_TURN_SECONDS:
                 ahead = max(least, ahead // 2)
-            elif self.width > 1 and 2 * ahead <= MOST_AHEAD:
+            elif 2 * ahead <= MOST_AHEAD:
                 ahead *= 2
         if self.solo:
             self.share()
+
+    def _one_by_one(self, outer: ScopeFrame | None) -> Iterator[int]:
+        """Read each item only when the one before has ended, as the plain loop does."""
+        state = this_thread()
+        while self.source is not None:
+            self._make_room(1)
+            frame, state.frame = state.frame, outer  # the input is no part of any item
+            self.read(1, bool, offer=False)
+            state.frame = frame
+            yield self.count - 1
+
+    def _make_room(self, count: int) -> None:
+        results = self.results
+        if type(results) is list and len(results) < self.count + count:
+            results += [MISSING if self.keeps else None] * max(count, 64)
 
     # Going solo, and sharing again.
 

@@ -70,8 +70,8 @@ class Window(StreamLoop):
                 # Never if unordered: there, a slow item on this thread would hold up the results.
                 if self.in_order and not self.solo:
                     self.go_solo_if_quick()
-            if self.exhausted and self.head == self.count and self.deadline is not None:
-                self.deadline.lift()  # every result was in time, however slow the consumer was
+            if self.exhausted and self.head == self.count:
+                self.deadlines = ()  # every result was in time, however slow the consumer was
             if self.solo:
                 self.share()
             self.join()
@@ -217,6 +217,8 @@ class Window(StreamLoop):
         if sys.is_finalizing():
             self.pool.forget_workers()
         self.unlist()
+        if self.deadline is not None:
+            self.deadline.lift()
         if self.owns_context:
             self.pool.abandon()
         self.source = self.reader = None

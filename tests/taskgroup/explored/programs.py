@@ -3,7 +3,6 @@
 import concurrent.futures
 import operator
 import threading
-import time
 from contextlib import contextmanager, suppress
 from functools import partial
 from unittest import mock
@@ -20,6 +19,7 @@ from taskgroup import (
     parallel_reduce,
     sleep,
 )
+from taskgroup._core import stopping
 from taskgroup._loops import indexed, stream
 
 
@@ -322,11 +322,11 @@ def permit_lent_through_another_group():
 
 
 def cancelled_sleep():
-    with Context(2), TaskGroup() as group:
-        began = time.monotonic()
+    """The sleep's timeout is taken away, so that a lost wake-up is a deadlock."""
+    endless = mock.patch.object(stopping, "park_for", lambda signal, _: signal.acquire())
+    with endless, Context(2), TaskGroup() as group:
         group.spawn(sleep, 1000)
         group.cancel()
-    assert time.monotonic() < began + 1000
 
 
 def per_thread():
@@ -370,9 +370,11 @@ def borrowed():
         each_once(parallel_map, range(3))
 
 
-DEEPER = [flat, chunks, failure, inner_loop_is_parallel]
 ALL = [
-    *DEEPER,
+    flat,
+    chunks,
+    failure,
+    inner_loop_is_parallel,
     flat_with_an_option,
     failure_with_an_option,
     streamed,

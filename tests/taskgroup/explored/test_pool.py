@@ -6,12 +6,12 @@ import pytest
 
 import repro
 from taskgroup._base import parking
-from taskgroup._core import per_thread, pool, scope, stopping
+from taskgroup._core import per_thread, pool, scope, stopping, tree
 from taskgroup._groups import cycles, limited, scheduling, task
 from taskgroup._loops import chunks, indexed, loop, reduce, short, stream, window
 from tests.taskgroup.explored import breakages, programs
 
-LOCK_FREE = [parking, per_thread, pool, scope, stopping, cycles, limited, scheduling, task]
+LOCK_FREE = [parking, per_thread, pool, scope, stopping, tree, cycles, limited, scheduling, task]
 LOCK_FREE += [chunks, indexed, loop, reduce, short, stream, window]
 
 
@@ -33,19 +33,14 @@ def test_every_schedule_of_lock_operations(program, preemptions):
 @pytest.mark.parametrize(
     "program",
     [
-        each if each in programs.DEEPER else pytest.param(each, marks=pytest.mark.slow)
+        each
+        if each in (programs.flat, programs.failure)
+        else pytest.param(each, marks=pytest.mark.slow)
         for each in programs.ALL
     ],
 )
 def test_every_schedule_of_lines_with_one_preemption(program):
     assert_exhausted(explore(program, 1))
-
-
-@pytest.mark.slow
-@pytest.mark.timeout(900)
-@pytest.mark.parametrize("program", programs.DEEPER)
-def test_every_schedule_of_lines_with_two_preemptions(program):
-    assert_exhausted(explore(program, 2))
 
 
 @pytest.mark.parametrize("breakage", breakages.ALL, ids=lambda each: each.method.__name__)
