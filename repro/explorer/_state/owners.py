@@ -13,6 +13,7 @@ _OPAQUE = (
     # The tools that run the search.
     *("_pytest", "pytest", "pluggy", "xdist", "execnet", "coverage", "pytest_cov"),
     *("pytest_timeout", "hypothesis", "unittest.case", "unittest.result", "pdb", "bdb"),
+    *("IPython", "ipykernel", "debugpy", "pydevd"),
     # Their data mirrors the interpreter's or the operating system's, which stays as it is.
     *("importlib", "_frozen_importlib", "_frozen_importlib_external", "zipimport", "encodings"),
     *("os", "socket", "ssl", "selectors", "subprocess", "asyncio", "ctypes", "signal"),

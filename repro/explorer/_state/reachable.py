@@ -45,6 +45,8 @@ _TRANSPARENT = (
     *(property, staticmethod, classmethod),
 )
 _NOT_ENTERED = (threading.Thread, _local, weakref.finalize, logging.FileHandler)
+# A caller gives these to a library to gather what it puts out, as `catch_warnings` does.
+_OUTPUTS = (logging.Handler, types.BuiltinMethodType)
 _CACHE = type(functools.cache(int))
 _CELL = (vars(types.CellType)["cell_contents"],)
 _DEFAULTS = (vars(types.FunctionType)["__defaults__"],)
@@ -65,7 +67,7 @@ class _Layout(NamedTuple):
 class Reachable:
     """The objects found so far. `add` extends the search from more roots.
 
-    `data_only` stops the search at modules, classes and globals, and saves nothing of use.
+    `data_only` stops the search at modules, classes and globals, to find what some threads hold.
     """
 
     def __init__(self, owners: Owners, *, data_only: bool = False) -> None:
@@ -117,6 +119,7 @@ class Reachable:
         return id(value) in self._objects
 
     def is_librarys(self, saved: Saved) -> bool:
+        """Whether the copy is of a library's object, and not of the user's."""
         return id(saved.target) in self._settled and id(saved.target) not in self._users
 
     def name_of(self, value: object) -> str:
@@ -260,7 +263,7 @@ class Reachable:
         layout = self._layouts.get(id(kind)) or self._learn_layout(kind)
         if layout.owner is Owner.OPAQUE:
             return
-        if layout.owner is Owner.USER:
+        if layout.owner is Owner.USER or issubclass(kind, _OUTPUTS):
             self._enter(value, Owner.USER)
             of_library = False
         makers: list[Callable[[Any], Saved]] = [layout.container] if layout.container else []

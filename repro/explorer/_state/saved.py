@@ -65,7 +65,9 @@ class SavedDict(Saved):
     _base: Any = dict
 
     def read(self) -> Contents:
-        return *self._base.keys(self.target), *self._base.values(self.target)
+        # A copy is made in one go, though a thread from before the session may be adding to it.
+        items = self.target.copy() if type(self.target) is dict else self.target
+        return *dict.keys(items), *dict.values(items)
 
     def write(self, contents: Contents) -> None:
         # Never emptied first: it may be a module's globals, which another thread is reading.

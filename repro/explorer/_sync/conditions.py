@@ -52,14 +52,17 @@ def condition_wait(self: Any, timeout: float | None = None) -> bool:
         if timeout is None:
             run.step(me, Op.WAIT, lock, waiter.can_resume)
             return True
+        branch = True
         if timeout > 0:
             run.step(me, Op.WAIT, lock, waiter.is_notified, timeout)
         elif sys._getframe(1).f_code is not _SEMAPHORE_ACQUIRE:  # which ignores the result
             poll(me, lock)
         else:
             run.polled_in_vain()
+            # What another thread could do just here, it could as well have done before the call.
+            branch = run.version == 1 or lock.site in run.watched
         in_time = waiter.notified
-        run.step(me, Op.ACQUIRE, lock, lock._free)
+        run.step(me, Op.ACQUIRE, lock, lock._free, None, branch)
         return in_time
     finally:
         lock.owner, lock.taken_at = me, run.steps

@@ -51,12 +51,12 @@ class Control:
         self._delays = False  # some run may have been offered one
         self._found_bug = False  # in the latest run
         self._failed_before = False  # in any run since the search last began
-        self._start_differed = False  # likewise
+        self._start_differed = False  # some run since then began in the wrong state
 
     def install(self, undo: ExitStack, more: list[tuple[object, object]]) -> None:
         """`more` pairs real objects with their replacements. `undo` receives the way back."""
-        pairs = [*more, *services.REPLACEMENTS, *self._collector.replacements()]
-        pairs += clock.replacements(self._library)
+        pairs = [*more, *clock.replacements(self._library), *self._collector.replacements()]
+        pairs += services.replacements(self._owners, self._complete)
         if self._complete:
             pairs += file_system.replacements()
             pairs += (*process_locks.REPLACEMENTS, *thread_locals.REPLACEMENTS)
@@ -81,7 +81,7 @@ class Control:
         # Restoring an object would lose what a thread from before the session has done to it.
         foreign = Reachable(self._owners, data_only=True)
         foreign.add(map(vars, other_threads()))
-        self._snapshot.reachable.exclude(foreign.data())
+        self._snapshot.reachable.exclude([*foreign.data(), sys.stdin, sys.stdout, sys.stderr])
         # An import can add to this later. It must still be undone after the state is restored.
         self._adoptions = undo.enter_context(ExitStack())
         program = self._program

@@ -59,6 +59,9 @@ class Mutex(Primitive):
         Primitive._begin_run(self, run)
 
     def note_user(self, me: ControlledThread) -> None:
+        """A lock is private until a second thread uses it."""
+        if self.maker is None and me.run.race_free and me.run.version > 1:
+            self.maker, self.origin = me, hash(self.site)
         if self.maker is not me and self.maker is not None:
             me.run.watched.add(self.origin)
 
@@ -151,6 +154,8 @@ class Lock(Mutex, metaclass=StandsIn):
         super()._begin_run(run)
         if self._real.locked():  # since before the search
             self.owner = run.threads[0]
+            if run.version > 1:
+                run.watched.add(self.site)
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
         me = self._caller()

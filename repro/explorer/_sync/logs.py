@@ -24,6 +24,9 @@ class LoggingLock(RLock):
     def _caller(self) -> ControlledThread | None:
         return super()._caller() if get_ident() in CONTROLLED else None  # Any thread may log.
 
+    def note_user(self, me: ControlledThread) -> None:
+        """It never counts as private, since `_is_choice` has its own rule."""
+
     def _is_choice(self, run: Run) -> bool:
         return LoggingLock in run.watched
 

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from repro.explorer._runtime import CONTROLLED, is_installed, is_standard
+from repro.explorer._runtime import CONTROLLED, is_standard
+from repro.explorer._state import Owner, Owners
 from repro.explorer._sync.patches import Patches, atomically
 
 _real_signal, _real_register, _real_unregister = signal.signal, atexit.register, atexit.unregister
@@ -37,14 +38,19 @@ def _set_signal(number: int, handler: Any) -> object:
     return signal.getsignal(number) if get_ident() in CONTROLLED else _real_signal(number, handler)
 
 
-def _register(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
-    """The program's own hooks run at the end of its run. A library's is meant for the process."""
-    me = CONTROLLED.get(get_ident())
-    file = sys._getframe(1).f_code.co_filename
-    if me is None or me.atomic or is_standard(file) or is_installed(file):
-        return _real_register(function, *args, **kwargs)
-    me.run.atexit.append((function, partial(function, *args, **kwargs)))
-    return function
+def _registering(owners: Owners, restored: tuple[Owner, ...]) -> Callable[..., object]:
+    def register(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
+        """Code that starts afresh in each run has its hooks called at the end of that run."""
+        me, caller = CONTROLLED.get(get_ident()), sys._getframe(1)
+        is_kept = is_standard(caller.f_code.co_filename) or (
+            owners.of_globals(caller.f_globals) not in restored
+        )
+        if me is None or me.atomic or is_kept:
+            return _real_register(function, *args, **kwargs)
+        me.run.atexit.append((function, partial(function, *args, **kwargs)))
+        return function
+
+    return register
 
 
 def _unregister(function: Callable[..., object], /) -> None:
@@ -53,11 +59,13 @@ def _unregister(function: Callable[..., object], /) -> None:
     _real_unregister(function)
 
 
-REPLACEMENTS: list[tuple[object, object]] = [
-    (_real_signal, _set_signal),
-    (_real_register, _register),
-    (_real_unregister, _unregister),
-]
+def replacements(owners: Owners, restores_libraries: bool) -> list[tuple[object, object]]:
+    restored = (Owner.USER, Owner.LIBRARY) if restores_libraries else (Owner.USER,)
+    return [
+        (_real_signal, _set_signal),
+        (_real_register, _registering(owners, restored)),
+        (_real_unregister, _unregister),
+    ]
 
 
 def install(patches: Patches) -> None:

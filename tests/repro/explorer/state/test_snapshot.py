@@ -3,8 +3,10 @@
 import collections
 import functools
 import itertools
+import logging.handlers
 import os
 import threading
+import warnings
 
 import pytest
 
@@ -194,3 +196,14 @@ def test_the_environment_is_put_back(monkeypatch):
 
     assert repro.explore(program, 1).verdict == "exhausted"
     assert (os.getenv("EXPLORED_OLD"), os.getenv("EXPLORED_NEW")) == ("old", None)
+
+
+def test_warnings_and_log_records_can_be_gathered():
+    log, handler = logging.getLogger("gathered"), logging.handlers.BufferingHandler(100)
+    log.addHandler(handler)
+    try:
+        with pytest.warns(UserWarning, match="once"):
+            repro.explore(lambda: (warnings.warn("once", stacklevel=1), log.error("once")))
+    finally:
+        log.removeHandler(handler)
+    assert len(handler.buffer) == 1

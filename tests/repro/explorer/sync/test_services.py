@@ -135,3 +135,9 @@ def test_a_cycle_through_the_lock_that_guards_the_loggers_is_found():
 
     assert "waits for Lock of logging" in repro.explore(program).explain()
     assert "transport" not in logging.root.manager.loggerDict
+
+
+def test_a_librarys_exit_hook_belongs_to_the_run_that_set_the_library_up(write_module):
+    source = "import atexit, threading\ndef start(): atexit.register(threading.Event().wait)"
+    library = write_module("exiting_library", source, installed=True)()
+    assert repro.explore(library.start).verdict == "deadlock"
