@@ -3,10 +3,9 @@
 import re
 
 from stress._diagnosis.readers import syntax
-from stress._diagnosis.readers.stacks import Stack, is_wait, starts_program, starts_thread
+from stress._diagnosis.readers.stacks import Stack, is_root, is_wait
 
 _FAULTHANDLER_LIMIT = 100
-_C_ROOT = re.compile(r"main$|_start$|clone|start_thread|thread_start|^\?\?$")
 # A line on which a Python thread can stand for long, since it calls C.
 _CALLS_C = re.compile(
     r"\bwith .*:$|(?:acquire|sleep|__enter__|[hH]andle\.join|select|poll|recv\w*|read\w*|accept"
@@ -31,7 +30,7 @@ _LIMIT = "The dump is incomplete: faulthandler stops at 100 threads and 100 fram
 def gaps(tool: str, stacks: list[Stack], main: Stack | None) -> list[str]:
     """A sentence for each sign that part of this dump is missing."""
     first, last = stacks[0], stacks[-1]
-    # These tools name each thread, so a lone one with a name is the whole process.
+    # A tool that gives a thread's id lists every thread, so one alone may be the whole process.
     alone = len(stacks) == 1 and (first.header is None or first.header.ident is None)
     most = max(len(stacks), *(len(stack.frames) for stack in stacks))
     signs = {
@@ -71,8 +70,8 @@ def _lacks_end(tool: str, last: Stack) -> bool:
 def _has_root(stack: Stack) -> bool:
     root = stack.frames[-1 if stack.innermost_first else 0]
     if stack.style is syntax.GDB:
-        return bool(_C_ROOT.search(root.function))
-    return starts_thread(root) or starts_program(root)
+        return bool(syntax.C_ROOT.search(root.function))
+    return is_root(root)
 
 
 def _waits_for_absent_threads(stacks: list[Stack]) -> bool:

@@ -10,12 +10,13 @@ from stress._diagnosis.readers.pyspy_json import local
 from stress._diagnosis.readers.text import unwrapped
 
 _MAX_LOCALS = 100
+_MAX_TEXT = 2000  # characters of a line that is no frame
 _MAX_FUNCTION_LINES = 500
 _INTERRUPT = re.compile(r"\b(KeyboardInterrupt|SystemExit|Failed: Timeout)(?::? |:?$)")
 _EXCEPTION = re.compile(r"(?:E +)?((?:\w+\.)*[A-Z]\w*[a-z]\w*)(?::(?: .*)?)?")
 # What people print above each stack of `sys._current_frames()`.
 _LABEL = re.compile(
-    r"[^\w~^]*(?:(?i:(?:current )?thread|stack|traceback)(?!ing|\w*\.)|MainThread|[\w-]+[-_]\d+$)"
+    r"[^\w~^]*+(?:(?i:(?:current )?thread|stack|traceback)(?!ing|\w*\.)|MainThread|[\w-]+[-_]\d+$)"
 )
 _MARKED_SOURCE = re.compile(r"[│ ]*(?:-*>|❱) +(?:\d+ [│ ]*)?(\S.*?)[│ ]*")
 _NOT_SOURCE = re.compile(r"[\d│]|\(C\) |<built-in|(?:Arguments|Locals):|\(\.\.\.\)|E ")
@@ -49,8 +50,8 @@ class Stack:
         """The order of `frames`. Where they show it themselves, that overrules the format."""
         if self.style is syntax.GDB:
             return next(iter(self.numbers)) == min(self.numbers)
-        for is_root in (starts_thread, starts_program):
-            first, last = is_root(self.frames[0]), is_root(self.frames[-1])
+        for starts in (starts_thread, starts_program):
+            first, last = starts(self.frames[0]), starts(self.frames[-1])
             if first != last:
                 return last
         waits = [index for index, frame in enumerate(self.frames) if is_wait(frame)]
@@ -66,6 +67,10 @@ def starts_program(frame: DumpFrame) -> bool:
     """Whether the main thread's stack may begin with this frame."""
     roots = ("<module>", "_run_module_as_main", "_shutdown", "_python_exit")
     return frame.function in roots
+
+
+def is_root(frame: DumpFrame) -> bool:
+    return starts_thread(frame) or starts_program(frame)
 
 
 def is_wait(frame: DumpFrame) -> bool:
@@ -286,10 +291,14 @@ class _Scanner:
 
     def _is_damage(self, stack: Stack, line: str, text: str) -> bool:
         """Whether the line is a piece of a frame, or stands for frames that were left out."""
+        if len(stack.frames) > 1 and stack.expected_innermost_first and is_root(stack.frames[-1]):
+            return False  # The stack is over, and the log goes on.
+        if stack.style is syntax.GDB:  # A gap in the numbers shows any other loss.
+            last = next(reversed(stack.numbers.values()))
+            elided = bool(syntax.ELISION.fullmatch(text))
+            return elided and not syntax.C_ROOT.search(syntax.c_frame(last).function)
         if syntax.ELISION.fullmatch(text):
-            return not (stack.frames and stack.frames[-1].source is None and text.startswith("   "))
-        if stack.style is syntax.GDB:  # A gap in the numbers shows a lost frame.
-            return False
+            return True
         if stack.style is syntax.PY_SPY:
             return text.count("(") != text.count(")") and ": " not in text
         return "(C)" not in line and bool(syntax.FILE_PIECE.search(line))
@@ -302,7 +311,7 @@ class _Scanner:
     def _text(self, line: str) -> str:
         """`line` without the log's prefix."""
         found = self._prefix.match(line)
-        return line[found.end() :] if found else line
+        return line[found.end() if found else 0 :][:_MAX_TEXT]
 
 
 def _same_shape(prefix: str) -> re.Pattern[str]:

@@ -98,11 +98,13 @@ FRAME_START = re.compile(
 FILE_PIECE = re.compile(rf"\bFile:?(?: ?{_QUOTE}|\s*$)|{_QUOTE}, line \d")
 # pystack's C frames, and the C function that py-bt shows above the Python ones.
 C_CALL = re.compile(r'\(C\) File ".*", line \d+, in (\w+)|<built-in (?:method|function) (.*)')
+# The function in which a C stack begins.
+C_ROOT = re.compile(r"main$|_start$|clone|start_thread|thread_start|^\?\?$")
 PROCESS = re.compile(r"(?<!Parent )\bProcess (\d{1,10}): (.*)")
 # What stands between two dumps.
 BOUNDARY = re.compile(r"Timeout \(\d+:\d\d:\d\d|Fatal Python error|\+ Timeout(?: \+|$)")
 ELISION = re.compile(
-    r"\s*(?:[\[(<]? ?(?:\.{3,}|…|snip|truncated) ?[\])>]?|\(More stack frames.*)\s*"
+    r"\s*(?:[\[(<]? ?(?:\.{3}|…|snip|truncated) ?[\])>]?|\(More stack frames.*)\s*"
 )
 _LOCAL = re.compile(r"(\w+): (<[\w.]+ at 0x[0-9a-f]+>|None|-?[\d.]+)\s*")
 

@@ -42,13 +42,15 @@ _NO_THREAD_COUNT = (
 
 def dumps_of(stacks: list[Stack]) -> list[Dump]:
     """The dumps, in order, of the most telling tool. Raises InputError if all are of exceptions."""
-    stacks = [s for s in stacks if s.frames or (s.header and s.header.ident is not None)]
+    stacks = [s for s in stacks if s.frames or _has_id(s)]
     interrupted = [s for s in stacks if s.exception in _INTERRUPTS]
     by_tool: dict[str, list[Stack]] = {}
     waiting = [stack for stack in stacks if stack.exception is None]
     for stack, following in zip(waiting, [*waiting[1:], None], strict=False):
         by_tool.setdefault(_tool(stack, following), []).append(stack)
-    for tool in _TOOLS:
+    # Without the tool's header, a frame may be a stray line of the log.
+    named = {tool for tool, same in by_tool.items() if any(map(_has_id, same))}
+    for tool in sorted(_TOOLS, key=lambda tool: tool not in named):
         if tool == "traceback" and interrupted and len(by_tool.get(tool, [])) < 2:
             return [_of_interrupts(interrupted)]
         groups = [g for g in _groups(by_tool.get(tool, [])) if any(s.frames for s in g)]
@@ -67,11 +69,15 @@ def dumps_of(stacks: list[Stack]) -> list[Dump]:
     return []
 
 
+def _has_id(stack: Stack) -> bool:
+    return stack.header is not None and stack.header.ident is not None
+
+
 def _tool(stack: Stack, following: Stack | None) -> str:
     if stack.style and stack.style.tool != "traceback":
         return stack.style.tool
     header = stack.header
-    if header is None and not stack.label and following and following.header:
+    if header is None and not stack.label and following and following.style is stack.style:
         header = following.header  # The start of the dump was lost, and this stack's header too.
     if header is None:
         return "traceback"
@@ -109,14 +115,16 @@ def _of_interrupts(stacks: list[Stack]) -> Dump:
 
 def _dump(tool: str, stacks: list[Stack]) -> Dump:
     if tool == "gdb" and len(stacks) > 1:  # gdb shows the top frame by itself when it attaches.
-        stacks = [s for s in stacks if s.header or set(s.numbers) != {0}] or stacks
+        listed = [s for s in stacks if s.header or set(s.numbers) != {0}]
+        stacks = listed if any(stack.frames for stack in listed) else stacks
     main = _main(tool, stacks)
     taken = set(map(_ident, stacks))
     spare_ids = (number for number in itertools.count(1) if number not in taken)
     threads = [
         _thread(tool, stack, _ident(stack) or next(spare_ids), stack is main)
         for stack in stacks
-        if stack.frames
+        # Only gdb and pystack list the threads that the interpreter does not know.
+        if stack.frames or (stack.closed and tool in ("py-spy", "faulthandler"))
     ]
     notes = completeness.gaps(tool, stacks, main)
     dump = Dump(tool, tuple(threads), stacks[-1].pid if tool == "py-spy" else None)
@@ -145,6 +153,8 @@ def _thread(tool: str, stack: Stack, ident: int, main: bool) -> Thread:
 
 def _frames(stack: Stack) -> list[DumpFrame]:
     """Innermost first, and without the signal handler that printed or interrupted the stack."""
+    if not stack.frames:
+        return []
     frames = stack.frames if stack.innermost_first else stack.frames[::-1]
     top = next((i for i, f in enumerate(frames) if not _PRINTERS.search(f.file)), 0)
     if not (stack.exception or _PRINTS_STACKS.search(frames[top].source or "")):
@@ -161,9 +171,8 @@ def _frames(stack: Stack) -> list[DumpFrame]:
 
 def _only_prints_stacks(thread: Thread) -> bool:
     in_pool = any("concurrent" in frame.file for frame in thread.frames)
-    return not (thread.main or in_pool) and bool(
-        _PRINTS_STACKS.search(thread.frames[0].source or "")
-    )
+    prints = any(_PRINTS_STACKS.search(frame.source or "") for frame in thread.frames[:1])
+    return prints and not (thread.main or in_pool)
 
 
 def _ident(stack: Stack) -> int | None:
@@ -200,9 +209,7 @@ def _main(tool: str, stacks: list[Stack]) -> Stack | None:
     # Failing that, the oldest thread comes last.
     numbered = tool == "py-spy" or (tool in ("gdb", "py-bt") and _ident(stacks[-1]))
     last = [] if numbered or _is_other_thread(stacks[-1]) else stacks[-1:]
-    return next(
-        (stack for stack in reversed(stacks) if _may_be_main(stack)), next(iter(last), None)
-    )
+    return next(iter([*filter(_may_be_main, reversed(stacks)), *last]), None)
 
 
 def _is_other_thread(stack: Stack) -> bool:

@@ -153,3 +153,15 @@ def test_a_logger_that_stamps_only_the_first_line_of_each_message():
 def test_a_traceback_from_which_markdown_took_the_module_and_the_indentation():
     text = sample("app.ctrl-c.txt")
     assert answer(re.sub(r"(?m)^ +|<module>", "", text)) == answer(text)
+
+
+@pytest.mark.parametrize("name", ["executor_nested_submit.faulthandler.txt", "llvm12-gdb.txt"])
+def test_stray_lines_that_look_like_frames_do_not_outrank_a_dump(name):
+    noise = '  retry (net.py:12)\n  File "a.py", line 1, in f\n...\n'
+    assert answer(f"{noise}{sample(name)}...\n{noise}") == answer(sample(name))
+
+
+def test_a_thread_without_python_frames_stays_in_the_dump():
+    text = sample("executor_nested_submit.faulthandler.txt")
+    (dump,) = diagnose(f"Thread 0x1f (most recent call first):\n  <no Python frame>\n{text}").dumps
+    assert (len(dump.threads), dump.threads[0].frames, dump.incomplete) == (4, (), False)
