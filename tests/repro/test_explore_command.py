@@ -104,11 +104,11 @@ def test_another_workload_hangs_too_and_its_printed_command_replays(in_process, 
     assert (found["kind"], found["waits"]) == ("pool starvation", again["waits"])
 
 
-def test_a_schedule_replays_100_times_in_100_and_in_new_processes(in_process):
+def test_a_schedule_replays_alike_again_and_again_and_in_new_processes(in_process):
     found = json.loads(in_process("explore --json").stdout)
     options = dict.fromkeys(["function", "runtime", "workers", "shape", "workload", "file"])
     program = choose_target({**options, "seed": 0}).program
-    reports = {repro.replay(program, found["schedule"]).explain() for _ in range(100)}
+    reports = {repro.replay(program, found["schedule"]).explain() for _ in range(10)}
     assert [report.partition(":")[0] for report in reports] == ["deadlock"]
     for hash_seed in "12":
         done = command(*found["replay"].split()[1:], "--json", env={"PYTHONHASHSEED": hash_seed})

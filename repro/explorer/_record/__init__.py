@@ -3,6 +3,7 @@
 from repro.explorer._record.recorder import Recorder, place_of
 from repro.explorer._record.trace import (
     Call,
+    Hang,
     SourceFrame,
     Step,
     ThreadState,
@@ -13,6 +14,7 @@ from repro.explorer._record.trace import (
 
 __all__ = [
     "Call",
+    "Hang",
     "Recorder",
     "SourceFrame",
     "Step",

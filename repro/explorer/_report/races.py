@@ -3,7 +3,7 @@
 import ast
 import linecache
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from repro._support import printable
 from repro.explorer._access import Access, Conflict, Site
@@ -14,12 +14,23 @@ _MAX_SHOWN = 3
 _NAME_FIRST = ("next", "getattr", "setattr", "hasattr", "delattr")
 
 
+class RacingAccess(NamedTuple):
+    """One side of a race, as plain data."""
+
+    thread: int
+    number: int  # among its thread's accesses
+    steps: int  # that the run had taken; one more than it ever took if the access was only due
+    verb: Literal["read", "write"]
+    function: str
+    line: str  # with its file and source
+    called_from: str | None  # the program's line, if `line` is the standard library's
+
+
 class Race(NamedTuple):
     """A conflict that a report shows."""
 
     variable: str
-    first: Access
-    second: Access
+    accesses: tuple[RacingAccess, ...]  # the two, in order
 
 
 def telling_races(conflicts: Sequence[Conflict], trace: Trace) -> tuple[Race, ...]:
@@ -31,11 +42,23 @@ def telling_races(conflicts: Sequence[Conflict], trace: Trace) -> tuple[Race, ..
     chosen = [conflict for conflict in found if conflict is not None]
     if not chosen and trace.error is not None:
         chosen = sorted(conflicts, key=_is_read)[-1:]
-    races = {
-        frozenset((first.site, second.site)): Race(_variable(_writer(first, second)), first, second)
-        for first, second in chosen
-    }
-    return tuple(races.values())[:_MAX_SHOWN]
+    distinct = {frozenset(access.site for access in conflict): conflict for conflict in chosen}
+    return tuple(
+        Race(_variable(_writer(*conflict)), tuple(map(_described, conflict)))
+        for conflict in list(distinct.values())[:_MAX_SHOWN]
+    )
+
+
+def _described(access: Access) -> RacingAccess:
+    return RacingAccess(
+        access.thread,
+        access.number,
+        access.steps,
+        "write" if access.writes else "read",
+        printable(access.site.function),
+        _line(access.site.file, access.site.position.lineno or 0),
+        access.caller and _line(*access.caller),
+    )
 
 
 def _writer(*accesses: Access) -> Site:
@@ -95,27 +118,15 @@ def _line(file: str, line: int) -> str:
     return printable(f"{short_name(file)}:{line}  {source}".rstrip())
 
 
-def line_at(site: Site) -> str:
-    return _line(site.file, site.position.lineno or 0)
-
-
-def verb(access: Access) -> str:
-    return "writes" if access.writes else "reads"
-
-
 def contested_data(races: Sequence[Race], trace: Trace) -> list[str]:
     lines = ["", "Contested, with nothing to order the threads:"] if races else []
     for race in races:
-        lines.append(fit(f"  {race.variable}", WIDTH))
-        for access in (race.first, race.second):
+        lines.append(f"  {race.variable}")
+        for access in race.accesses:
             name = printable(trace.threads[access.thread].name)
-            does = (
-                verb(access)
-                if access.steps <= len(trace.steps)
-                else f"is about to {verb(access)[:-1]}"
-            )
-            lines.append(fit(f"    {name} {does} it in {printable(access.site.function)}", WIDTH))
-            lines.append(fit(f"      {line_at(access.site)}", WIDTH))
-            if access.caller is not None:
-                lines.append(fit(f"      called from {_line(*access.caller)}", WIDTH))
-    return lines
+            is_due = access.steps > len(trace.steps)
+            does = f"is about to {access.verb}" if is_due else f"{access.verb}s"
+            lines += [f"    {name} {does} it in {access.function}", f"      {access.line}"]
+            if access.called_from is not None:
+                lines.append(f"      called from {access.called_from}")
+    return [fit(line, WIDTH) for line in lines]

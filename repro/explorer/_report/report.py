@@ -8,7 +8,7 @@ from typing import NamedTuple
 from repro._support import counted, printable
 from repro.explorer._record import ThreadState, Trace
 from repro.explorer._report.layout import WIDTH, fit, line_of, paragraph, place
-from repro.explorer._report.races import Race, contested_data, line_at, verb
+from repro.explorer._report.races import Race, contested_data
 from repro.explorer._report.waits import who_waits_for_whom
 from repro.explorer._runtime import Event, is_explorers
 
@@ -54,12 +54,10 @@ _EARLY = (
 def _remark_rows(trace: Trace, remarks: Remarks) -> dict[int, list[_Row]]:
     """By the number of the step that they follow."""
     rows: dict[int, list[_Row]] = defaultdict(list)
-    accesses = {access[:2]: (access, race) for race in remarks.races for access in race[1:]}
-    for _, (access, race) in sorted(accesses.items()):
-        remark = fit(f"{verb(access)} {race.variable}", 30)
-        rows[access.steps - 1].append(
-            _Row(access.steps - 1, access.thread, line_at(access.site), remark)
-        )
+    accesses = {access: race.variable for race in remarks.races for access in race.accesses}
+    for access, variable in sorted(accesses.items(), key=lambda item: item[0].number):
+        remark = fit(f"{access.verb}s {variable}", 30)
+        rows[access.steps - 1].append(_Row(access.steps - 1, access.thread, access.line, remark))
     for steps, event in remarks.events:
         number = max(0, steps - 1)
         rows[number].append(

@@ -20,8 +20,6 @@ class Result:
         raise result.error
     """
 
-    __module__ = "repro"
-
     verdict: Verdict
     schedules: int
     """How many schedules ran."""

@@ -17,17 +17,17 @@ from repro.explorer._search.shrink import same_end, shrink, with_fewest_points
 from repro.explorer._search.strategies import (
     FewestPreemptions,
     Pruning,
-    pct,
-    pileup,
+    pct_runs,
+    pileup_runs,
     random_events,
-    random_walk,
+    random_runs,
 )
 from repro.explorer._sync import REAL_CLOCK, other_threads, real_time, uncontrolled_thread_shares
 
 SAMPLERS: dict[str, Callable[..., Iterator[Run]]] = {
-    "random": random_walk,
-    "pct": pct,
-    "pileup": pileup,
+    "random": random_runs,
+    "pct": pct_runs,
+    "pileup": pileup_runs,
 }
 STRATEGIES = ("preemptions", *SAMPLERS)
 # Where pruning means watching code that is otherwise left alone, it waits for this many runs.
@@ -152,7 +152,7 @@ class Search(Progress):
             yield run
             if self.schedules == SCOUT_AFTER:
                 bound = self.settings.preemptions
-                ahead = pileup(self.settings.seed, early_timeouts=False, bound=bound)
+                ahead = pileup_runs(self.settings.seed, early_timeouts=False, bound=bound)
                 yield from itertools.islice(ahead, SCOUT_RUNS)
 
     def _pruning(self) -> Pruning:

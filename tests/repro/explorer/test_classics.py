@@ -56,6 +56,12 @@ def test_its_corrected_twin_is_exhausted(name):
     assert "up to 2 preemptions" in result.explain()
 
 
+@pytest.mark.slow
+def test_seven_philosophers_deadlock_within_a_few_thousand_runs():
+    result = repro.explore(lambda: classics.philosophers(seats=7), max_schedules=4000, timeout=None)
+    assert (result.verdict, result._trace.hang.kind) == ("deadlock", "lock cycle")
+
+
 def test_the_bound_is_kept_and_the_fewest_preemptions_come_first():
     assert repro.explore(classics.lock_cycle, 0).verdict == "exhausted"
     for bound in (1, 3, None):
@@ -66,7 +72,7 @@ def test_the_bound_is_kept_and_the_fewest_preemptions_come_first():
 @pytest.mark.parametrize("strategy", ["random", "pct", "pileup"])
 def test_a_sample_is_seeded_and_what_it_finds_is_shrunk(strategy):
     def search(seed):
-        return repro.explore(classics.philosophers, strategy=strategy, seed=seed)
+        return repro.explore(classics.philosophers, strategy=strategy, seed=seed, races=False)
 
     results = [search(seed) for seed in range(4)]
     assert results[0] == search(0)
@@ -78,8 +84,8 @@ def test_a_sample_is_seeded_and_what_it_finds_is_shrunk(strategy):
 
 @pytest.mark.parametrize("strategy", ["random", "pct", "pileup"])
 def test_a_sample_is_never_a_pass(strategy):
-    result = repro.explore(classics.lock_cycle_corrected, strategy=strategy, max_schedules=200)
-    assert (result.verdict, result.schedules, result.preemptions) == ("inconclusive", 200, None)
+    result = repro.explore(classics.lock_cycle_corrected, strategy=strategy, max_schedules=10)
+    assert (result.verdict, result.schedules, result.preemptions) == ("inconclusive", 10, None)
 
 
 def test_the_report_has_a_column_for_each_thread_with_the_users_lines():

@@ -7,6 +7,7 @@ import gc
 import itertools
 import logging
 import os
+import pickle
 import queue
 import re
 import subprocess
@@ -14,6 +15,7 @@ import sys
 import threading
 import time
 import weakref
+from pathlib import Path
 
 import psutil
 import pytest
@@ -223,6 +225,12 @@ def test_a_search_inside_a_search_is_refused():
 def test_a_stored_version_1_schedule_replays():
     result = repro.replay(classics.philosophers, "v1-3t2.5t1.7t3")
     assert (result.verdict, result.schedules, result.preemptions) == ("deadlock", 1, 1)
+
+
+def test_a_result_that_an_earlier_release_pickled_still_explains_itself():
+    result = pickle.loads(Path(__file__).with_name("released_result.pickle").read_bytes())
+    assert (type(result), result.verdict) == (repro.Result, "deadlock")
+    assert "stuck.py:3  threading.Event().wait()" in result.explain()
 
 
 def test_a_replay_that_finishes_is_no_pass():

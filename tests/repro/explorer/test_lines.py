@@ -53,7 +53,7 @@ def test_without_lines_it_is_missed_and_the_result_says_that_it_could_be():
 
 
 def test_a_lock_cures_it():
-    result = repro.explore(lambda: two_lines(threading.Lock), lines=[__name__], prune=True)
+    result = repro.explore(lambda: two_lines(threading.Lock), 1, lines=[__name__], prune=True)
     assert result.verdict == "exhausted"
     assert "pruned" not in result.explain()
 

@@ -40,7 +40,7 @@ class _Priorities:
         return max(allowed, key=self._priority.__getitem__)
 
 
-def pct(seed: int, *, early_timeouts: bool) -> Iterator[Run]:
+def pct_runs(seed: int, *, early_timeouts: bool) -> Iterator[Run]:
     rng = random.Random(seed)
     longest = 1
     for depth in itertools.cycle(_DEPTHS):

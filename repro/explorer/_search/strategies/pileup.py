@@ -53,7 +53,7 @@ class _Pile:
         return chosen
 
 
-def pileup(seed: int, *, early_timeouts: bool, bound: int | None = None) -> Iterator[Run]:
+def pileup_runs(seed: int, *, early_timeouts: bool, bound: int | None = None) -> Iterator[Run]:
     """No run has more than `bound` preemptions, and none ends a timed wait early."""
     rng = random.Random(seed)
     known: dict[_Place, None] = {}  # in the order first seen

@@ -10,7 +10,7 @@ from repro.explorer._runtime import ControlledThread, Event, Run
 _EARLY = 0.05
 
 
-def random_walk(seed: int, *, early_timeouts: bool) -> Iterator[Run]:
+def random_runs(seed: int, *, early_timeouts: bool) -> Iterator[Run]:
     rng = random.Random(seed)
 
     def choose(run: Run, default: ControlledThread) -> ControlledThread:

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import repro
+from repro.explorer import Run, Session
 from tests.repro.explorer.classics import together
 
 # How to make the state `s`, how to test whether it has been claimed, and how to claim it.
@@ -40,7 +41,7 @@ CLAIMS = {
     "unpacked": ("[]", "(*s,)", "list.append(s, 1)"),
     "formatted": ("[]", "f'{s}' != '[]'", "functools.partial(s.append, 1)()"),
     "deque": ("collections.deque()", "any(s)", "s.appendleft(1)"),
-    "heap": ("[]", "s", "heapq.heappush(s, 1)"),
+    "heap": ("[]", "not not s", "heapq.heappush(s, 1)"),
     "weak dict": ("weakref.WeakValueDictionary()", "s.get(1)", "s[1] = Plain"),
     "text buffer": ("io.StringIO()", "s.getvalue()", "print(1, file=s)"),
     "counter": ("itertools.count()", "repr(s) != 'count(0)'", "next(s)"),
@@ -62,8 +63,8 @@ def program():
                 claim()
                 claims.append(1)
 
-    together(work, work)
-    assert claims == [1]
+    together(*((work, work) if checks else (is_claimed, claim)))
+    assert claims == [1] or not checks
 """
 
 
@@ -86,12 +87,13 @@ class NoLock:
         pass
 
 
-def explore_claim(kind, make_lock):
+def claiming(kind, make_lock=NoLock, checks=True):
     modules = (collections, functools, heapq, io, itertools, threading, types, weakref)
     space = {module.__name__: module for module in modules}
-    space.update(Plain=Plain, Slotted=Slotted, together=together, make_lock=make_lock)
+    space.update(Plain=Plain, Slotted=Slotted, together=together)
+    space.update(make_lock=make_lock, checks=checks)
     exec(compile(PROGRAM.format(*CLAIMS[kind]), "claims.py", "exec"), space)
-    return repro.explore(space["program"], 1)
+    return space["program"]
 
 
 def contested_places(result):
@@ -99,16 +101,27 @@ def contested_places(result):
     return result.assumptions[0].partition("contest data (")[2].partition(")")[0]
 
 
+def test_a_read_and_a_write_are_seen_to_race_whatever_holds_the_data():
+    def is_seen(kind):
+        session.program = claiming(kind, checks=False)
+        session.monitor.findings.points.clear()
+        # A first run may only learn which names are written.
+        assert [session.execute(Run({})) for _ in range(2)] == ["finished"] * 2
+        return len(session.monitor.findings.points) >= 2
+
+    with Session(int) as session:
+        session.monitor.watch(learn=True)
+        assert [kind for kind in CLAIMS if not is_seen(kind)] == []
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CLAIMS)
-def test_checking_and_then_claiming_fails_without_a_lock(kind):
-    result = explore_claim(kind, NoLock)
+def test_checking_and_then_claiming_needs_a_lock(kind):
+    result = repro.explore(claiming(kind), 1)
     assert result.verdict == "failure", result.explain()
-    assert result._remarks.races
-
-
-@pytest.mark.parametrize("kind", ["attribute", "class", "cell", "key", "weak dict"])
-def test_under_a_lock_nothing_is_contested(kind):
-    assert contested_places(explore_claim(kind, lambda: threading.Lock())) == "nowhere"
+    assert "Contested" in result.explain()
+    locked = repro.explore(claiming(kind, lambda: threading.Lock()), 1)
+    assert contested_places(locked) == "nowhere"
 
 
 def test_items_of_their_own_and_objects_at_a_reused_address_are_not_contested():
@@ -133,10 +146,20 @@ def test_items_of_their_own_and_objects_at_a_reused_address_are_not_contested():
 @pytest.mark.parametrize("cache", ["lru_cache", "defaultdict"])
 def test_a_built_in_cache_can_make_its_item_twice(cache):
     def program():
-        table, made = collections.defaultdict(Slotted), []
-        get = functools.cache(Slotted) if cache == "lru_cache" else lambda: table["k"]
-        together(*[lambda: made.append(get())] * 2)
-        assert made[0] is made[1]
+        made = collections.Counter()
+
+        def make():
+            local.made = 1
+
+        def use():
+            get()
+            with lock:
+                made.update(vars(local))
+
+        lock, local, table = threading.Lock(), threading.local(), collections.defaultdict(make)
+        get = functools.cache(make) if cache == "lru_cache" else lambda: table["k"]
+        together(use, use)
+        assert made["made"] == 1
 
     assert repro.explore(program).verdict == "failure"
 
@@ -166,7 +189,15 @@ def test_two_threads_may_share_an_iterator():
 
 
 @pytest.mark.parametrize(
-    "take", ["next(items)", "items.send(None)", "any(items)", "[item for item in items]"]
+    "take",
+    [
+        "next(items)",
+        "[item for item in items]",
+        *(
+            pytest.param(take, marks=pytest.mark.slow)
+            for take in ("items.send(None)", "any(items)")
+        ),
+    ],
 )
 def test_a_generator_cannot_be_resumed_while_it_runs(take):
     def program():

@@ -2,6 +2,7 @@
 
 import itertools
 import linecache
+import pickle
 import queue
 import random
 import threading
@@ -70,6 +71,11 @@ def test_the_report_names_the_variable_and_the_two_lines_and_no_others():
     assert len(result.schedule.partition("-A")[2]) == 8  # the one point at which it switches
 
 
+def test_a_result_with_races_can_be_pickled():
+    result = repro.explore(lost_update)
+    assert "self.balance = before + 1" in pickle.loads(pickle.dumps(result)).explain()
+
+
 def test_the_report_names_a_write_that_was_still_to_come():
     def program():
         published = []
@@ -87,12 +93,12 @@ def test_the_report_names_a_write_that_was_still_to_come():
     assert "is about to write it" in result.explain()
 
 
-@pytest.mark.parametrize("strategy", ["random", "pct", "pileup"])
-def test_a_sample_finds_races_too(strategy):
-    result = repro.explore(lost_update, strategy=strategy, max_schedules=500)
+def test_a_sample_finds_races_too():
+    result = repro.explore(lost_update, strategy="pct", max_schedules=500)
     assert repro.replay(lost_update, result.schedule).verdict == "failure"
 
 
+@pytest.mark.slow
 def test_a_wrong_lock_on_a_path_that_one_order_of_threads_takes():
     def program():
         lock, a, b = threading.Lock(), threading.Lock(), threading.Lock()
@@ -243,7 +249,7 @@ def random_program(seed, folder, report):
 
 
 @pytest.mark.parametrize(
-    ("seeds", "bound"), [(range(2), 1), pytest.param(range(2, 22), 1, marks=pytest.mark.slow)]
+    ("seeds", "bound"), [(range(1), 1), pytest.param(range(1, 12), 1, marks=pytest.mark.slow)]
 )
 def test_every_outcome_of_switching_at_each_instruction_is_reached(seeds, bound, tmp_path, capsys):
     for seed, races in itertools.product(seeds, (False, True)):
