@@ -20,12 +20,11 @@ def notes_by_step(result: Result) -> dict[int, list[StepNote]]:
     accesses = {
         (access.steps, access.number): (access, race.variable)
         for race in result._remarks.races
-        for access in (race.first, race.second)
+        for access in race.accesses
     }
     for (steps, _), (access, variable) in sorted(accesses.items()):
-        line = access.site.position.lineno or 0
-        text = f"{'writes' if access.writes else 'reads'} {variable} (line {line})"
-        notes[steps - 1].append(StepNote(text, access.site.file, line))
+        text = f"{access.verb}s {variable} (line {access.line})"
+        notes[steps - 1].append(StepNote(text, access.file, access.line))
     for steps, event in result._remarks.events:
         notes[max(0, steps - 1)].append(StepNote(_EVENTS[event]))
     return dict(notes)
@@ -37,9 +36,8 @@ def contested(result: Result) -> str:
     sentences = []
     for race in result._remarks.races:
         first, second = (
-            f"the {'write' if access.writes else 'read'} by "
-            f"{result._trace.threads[access.thread].name} (line {access.site.position.lineno})"
-            for access in (race.first, race.second)
+            f"the {access.verb} by {result._trace.threads[access.thread].name} (line {access.line})"
+            for access in race.accesses
         )
         sentences.append(f"A race on {race.variable}: nothing orders {first} and {second}.")
     return " ".join(sentences)

@@ -22,8 +22,10 @@ class RacingAccess(NamedTuple):
     steps: int  # that the run had taken; one more than it ever took if the access was only due
     verb: Literal["read", "write"]
     function: str
-    line: str  # with its file and source
-    called_from: str | None  # the program's line, if `line` is the standard library's
+    file: str
+    line: int
+    shown: str  # that line, with its file and source
+    called_from: str | None  # the program's line, if this one is the standard library's
 
 
 class Race(NamedTuple):
@@ -56,6 +58,8 @@ def _described(access: Access) -> RacingAccess:
         access.steps,
         "write" if access.writes else "read",
         printable(access.site.function),
+        access.site.file,
+        access.site.position.lineno or 0,
         _line(access.site.file, access.site.position.lineno or 0),
         access.caller and _line(*access.caller),
     )
@@ -126,7 +130,7 @@ def contested_data(races: Sequence[Race], trace: Trace) -> list[str]:
             name = printable(trace.threads[access.thread].name)
             is_due = access.steps > len(trace.steps)
             does = f"is about to {access.verb}" if is_due else f"{access.verb}s"
-            lines += [f"    {name} {does} it in {access.function}", f"      {access.line}"]
+            lines += [f"    {name} {does} it in {access.function}", f"      {access.shown}"]
             if access.called_from is not None:
                 lines.append(f"      called from {access.called_from}")
     return [fit(line, WIDTH) for line in lines]

@@ -57,7 +57,7 @@ def _remark_rows(trace: Trace, remarks: Remarks) -> dict[int, list[_Row]]:
     accesses = {access: race.variable for race in remarks.races for access in race.accesses}
     for access, variable in sorted(accesses.items(), key=lambda item: item[0].number):
         remark = fit(f"{access.verb}s {variable}", 30)
-        rows[access.steps - 1].append(_Row(access.steps - 1, access.thread, access.line, remark))
+        rows[access.steps - 1].append(_Row(access.steps - 1, access.thread, access.shown, remark))
     for steps, event in remarks.events:
         number = max(0, steps - 1)
         rows[number].append(
