@@ -97,7 +97,7 @@ class ExitGuard:
             self._end()
 
     def _explain(self, diagnosis: Diagnosis) -> None:
-        lines = ["stress.pytest_plugin: the tests have ended, but the process cannot exit."]
+        lines = ["stress.pytest_plugin: the tests have ended, but exit waits for a thread."]
         lines += [
             printable(f"  {thread.name} was started by {self._origins[thread]}")
             for thread in self._leaked()

@@ -28,7 +28,7 @@ def answer(text):
     """The cause, whether the dump is whole, and where each thread stands."""
     found = diagnose(text)
     places = sorted(
-        (thread.main, [(frame.function, frame.line) for frame in thread.frames])
+        (thread.main, [(frame.function, frame.line or 0) for frame in thread.frames])
         for dump in found.dumps
         for thread in dump.threads
     )
