@@ -6,10 +6,18 @@
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from stress._diagnosis import Diagnosis, HangFinding, Watchdog, diagnose, watch
+    from stress._diagnosis import Diagnosis, HangFinding, SourceLine, Watchdog, diagnose, watch
     from stress._expected import expected_wait
 
-__all__ = ["Diagnosis", "HangFinding", "Watchdog", "diagnose", "expected_wait", "watch"]
+__all__ = [
+    "Diagnosis",
+    "HangFinding",
+    "SourceLine",
+    "Watchdog",
+    "diagnose",
+    "expected_wait",
+    "watch",
+]
 
 
 def __getattr__(name: str) -> object:

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from stress._diagnosis.live import examine_self, examine_tree
+from stress._diagnosis.live import dump_self, dump_tree
 from stress._diagnosis.readers import read_file
 from stress._diagnosis.report import Diagnosis
 
@@ -31,9 +31,9 @@ def diagnose(target: int | str | os.PathLike[str] | None = None) -> Diagnosis:
         ('running', [])
     """
     if target is None or target == os.getpid():
-        return examine_self(sys._getframe(1))
+        return Diagnosis(dump_self(sys._getframe(1)))
     if isinstance(target, int) and not isinstance(target, bool):
-        return examine_tree(target)
+        return Diagnosis(dump_tree(target))
     if isinstance(target, str | os.PathLike):
         return Diagnosis(read_file(os.fspath(target)))
     raise TypeError(f"target must be None, a pid or a path, not {type(target).__name__}")

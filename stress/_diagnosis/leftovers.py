@@ -3,10 +3,10 @@
 from dataclasses import replace
 from types import FrameType
 
+from stress._diagnosis.details import DetailedDiagnosis
 from stress._diagnosis.evidence import from_probe
 from stress._diagnosis.model import Dump, DumpFrame
 from stress._diagnosis.python_status import status_of
-from stress._diagnosis.report import Diagnosis
 from stress._diagnosis.source import with_source
 from stress._diagnosis.status import State
 from stress._probe import take
@@ -26,21 +26,21 @@ class Leftovers:
         self._seen: dict[int, tuple[DumpFrame, ...]] = {}  # the other threads, at each earlier hang
         self.has_recorded = False
 
-    def look(self, frame: FrameType | None) -> Diagnosis:
-        return Diagnosis([_dump(frame)])
+    def look(self, frame: FrameType | None) -> DetailedDiagnosis:
+        return DetailedDiagnosis([_dump(frame)])
 
-    def record(self, frame: FrameType | None) -> Diagnosis:
+    def record(self, frame: FrameType | None) -> DetailedDiagnosis:
         """Diagnose a new hang. An earlier one's threads count only if this one waits for them."""
         dump = _dump(frame)
         self.has_recorded = True
         old = [t for t in dump.threads if self._seen.get(t.id) == t.frames]
         kept = [t for t in dump.threads if t not in old or status_of(t).state is not State.WAITING]
-        needed = Diagnosis([dump]).awaited_by(t.id for t in kept)
+        needed = DetailedDiagnosis([dump]).awaited_by(t.id for t in kept)
         kept += [t for t in dump.threads if t.id in needed]
         self._seen.update((t.id, t.frames) for t in dump.threads if not t.main)
-        return Diagnosis([replace(dump, threads=tuple(kept))])
+        return DetailedDiagnosis([replace(dump, threads=tuple(kept))])
 
-    def hold_up_main(self, diagnosis: Diagnosis) -> bool:
+    def hold_up_main(self, diagnosis: DetailedDiagnosis) -> bool:
         """Whether the main thread waits for a thread that was there at an earlier hang."""
         (dump,) = diagnosis.dumps
         mains = [t for t in dump.threads if t.main]

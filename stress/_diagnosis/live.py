@@ -11,9 +11,9 @@ import psutil
 
 from repro._support import InputError
 from stress._diagnosis import pyspy
+from stress._diagnosis.details import DetailedDiagnosis
 from stress._diagnosis.evidence import from_probe
 from stress._diagnosis.model import Dump, DumpFrame
-from stress._diagnosis.report import Diagnosis
 from stress._diagnosis.source import with_source
 from stress._diagnosis.system import SystemView, is_stopped, script_of, tree_of
 from stress._probe import DIRECTORY_VARIABLE, ask, take
@@ -26,13 +26,16 @@ _QUICK_SECONDS = 2.0
 
 def examine(
     pids: Iterable[int], directory: Directory | None = None, *, py_spy: bool = True
-) -> Diagnosis:
+) -> DetailedDiagnosis:
     """Diagnose live processes together. `directory` is the one that their probes were armed with.
 
     Usually blocks for under half a second. Processes that have ended, or cannot be read, are no
     error.
     """
-    pids = list(pids)
+    return DetailedDiagnosis(_dumps(list(pids), directory, py_spy))
+
+
+def _dumps(pids: Sequence[int], directory: Directory | None, py_spy: bool) -> list[Dump]:
     look = _Look(pids)
     answers = ask(pids, directory, 5.0 if py_spy else _QUICK_SECONDS) if directory else {}
     for pid, answer in answers.items():
@@ -42,12 +45,12 @@ def examine(
             look.note(pid, f"The probe in process {pid} did not answer; C code may hold the GIL.")
     if py_spy:
         with concurrent.futures.ThreadPoolExecutor(8) as pool:
-            return look.conclude(pids, pool.map, _STILL_SECONDS)
-    return look.conclude([], map, 0)
+            return look.finish(pids, pool.map, _STILL_SECONDS)
+    return look.finish([], map, 0)
 
 
-def examine_tree(pid: int) -> Diagnosis:
-    """Diagnose a process and its descendants for the user, who is told if none can be read."""
+def dump_tree(pid: int) -> list[Dump]:
+    """Read a process and its descendants for the user, who is told if none can be read."""
     try:
         root = psutil.Process(pid)
         if root.status() == psutil.STATUS_ZOMBIE:
@@ -62,21 +65,22 @@ def examine_tree(pid: int) -> Diagnosis:
     # Asking writes to the folder, so do not let another user's process choose it.
     if directory and not _is_ours(directory):
         directory = None
-    diagnosis = examine([p for p in tree_of(pid) if p != os.getpid()], directory)
-    if all(dump.source == "system" for dump in diagnosis.dumps):
-        raise InputError(" ".join(diagnosis.notes[:2]) or f"process {pid} is not running Python")
-    return diagnosis
+    dumps = _dumps([p for p in tree_of(pid) if p != os.getpid()], directory, py_spy=True)
+    if all(dump.source == "system" for dump in dumps):
+        notes = [note for dump in dumps for note in dump.notes]
+        raise InputError(" ".join(notes[:2]) or f"process {pid} is not running Python")
+    return dumps
 
 
-def examine_self(caller: FrameType | None) -> Diagnosis:
-    """Diagnose this process and its descendants. `caller` is the frame that asks, if it counts.
+def dump_self(caller: FrameType | None) -> list[Dump]:
+    """Read this process and its descendants. `caller` is the frame that asks, if it counts.
 
     It starts no thread, since a Python that is exiting allows none.
     """
     own, *descendants = pids = tree_of(os.getpid())
     look = _Look(pids)
     look.probed[own] = from_probe(take(caller, interrupted=False))
-    return look.conclude(descendants, map, _STILL_SECONDS)
+    return look.finish(descendants, map, _STILL_SECONDS)
 
 
 class _Look:
@@ -93,9 +97,9 @@ class _Look:
     def note(self, pid: int, text: str) -> None:
         self._notes[pid].append(text)
 
-    def conclude(
+    def finish(
         self, to_spy: Sequence[int], each: Callable[..., Iterable[bool]], seconds: float
-    ) -> Diagnosis:
+    ) -> list[Dump]:
         """Read `to_spy` with py-spy, through the map `each`, and watch all for `seconds`."""
         for pid in filter(is_stopped, self._pids):
             self.note(pid, f"Process {pid} is stopped, by a signal or a debugger: resume it.")
@@ -107,7 +111,7 @@ class _Look:
         # Only now, since a pause wakes every thread. A stopped process cannot be paused again.
         list(each(lambda pid: is_stopped(pid) or self._spy(pid, pause=True), failed))
         dumps = list(filter(None, map(self._dump, self._pids)))
-        return Diagnosis(dumps or [Dump("system", (), notes=("The process had ended.",))])
+        return dumps or [Dump("system", (), notes=("The process had ended.",))]
 
     def _spy(self, pid: int, pause: bool = False) -> bool:
         """False if it is worth another try."""

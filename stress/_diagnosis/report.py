@@ -3,21 +3,24 @@
 import hashlib
 import re
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from repro._support import printable
-from stress._diagnosis import evidence, listing
+from stress._diagnosis import listing
 from stress._diagnosis.analysis import Analysis, Hang, describe, describe_running
 from stress._diagnosis.model import Dump, DumpFrame
-from stress._diagnosis.status import State, ThreadStatus
 
 _MAX_EXPLAINED = 10
 
 
 class SourceLine(NamedTuple):
-    """A line of the user's program."""
+    """A line of the user's program, as an item of `HangFinding.lines`.
+
+    Example:
+        >>> [f"{at.file}:{at.line}" for at in finding.lines]
+    """
 
     file: str
     line: int
@@ -52,15 +55,6 @@ class HangFinding:
     alternatives: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class StuckSet:
-    """Threads that wait for each other with no timeout. Equal for two looks at one hang."""
-
-    threads: frozenset[tuple[int | None, int]]  # each as (pid, thread id)
-    proved: bool
-    blocks_main: bool  # a main thread is among them or waits for them
-
-
 class Diagnosis:
     """What `stress.diagnose` found in a process and its descendants, or in a saved dump.
 
@@ -81,7 +75,7 @@ class Diagnosis:
     """
 
     def __init__(self, dumps: Sequence[Dump]) -> None:
-        self.dumps = tuple(dumps)
+        self._dumps = tuple(dumps)
         self._analysis = analysis = Analysis(dumps)
         self.findings = [self._finding(hang) for hang in analysis.hangs]
         self._worst = next((hang for hang in analysis.hangs if not hang.may_end), None)
@@ -99,7 +93,7 @@ class Diagnosis:
         self.notes = tuple(dict.fromkeys(printable(n) for dump in dumps for n in dump.notes))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.dumps,)
+        return type(self), (self._dumps,)
 
     def __repr__(self) -> str:
         return f"<Diagnosis {self.cause} ({self.certainty}): {self.summary}>"
@@ -165,13 +159,6 @@ class Diagnosis:
             ],
         }
 
-    def evidence(self, keep_locals: bool = False) -> dict[str, Any]:
-        """JSON from which `diagnose FILE` gives this diagnosis again. Other keys may be added.
-
-        The values of variables, which may be secrets, are left out unless `keep_locals` is true.
-        """
-        return evidence.save(self.dumps, keep_locals)
-
     @property
     def signature(self) -> str:
         """Equal for hangs with the same cause at the same lines, whichever threads got there."""
@@ -182,61 +169,6 @@ class Diagnosis:
             for s in (self._worst.culprits if self._worst else ())
         }
         return hashlib.sha256(ascii((self.cause, sorted(sites))).encode()).hexdigest()[:12]
-
-    # The rest is for campaigns, the pytest plugin and the watchdog.
-
-    @property
-    def pid(self) -> int | None:
-        """The process in which the cause lies."""
-        return self._process.dump.pid
-
-    @property
-    def at_work(self) -> bool:
-        """Whether any thread is on a processor."""
-        return any(s.state is State.RUNNING for s in self._analysis.process_of)
-
-    @property
-    def stuck_threads(self) -> frozenset[int]:
-        """The ids of the threads of process `pid` that are proved never to go on."""
-        stuck = self._analysis.proved_stuck
-        return frozenset(s.thread.id for s in self._process.statuses if s in stuck)
-
-    @property
-    def main_is_stuck(self) -> bool:
-        """Whether the proof covers the main thread, so that the process can never end by itself."""
-        return self._process.main in self._analysis.proved_stuck
-
-    @property
-    def stuck_sets(self) -> frozenset[StuckSet]:
-        """The hangs that are certain enough to end a run for, whatever the other threads do."""
-        analysis, found = self._analysis, set()
-        for hang in analysis.hangs:
-            if hang.is_cycle and not hang.may_end:
-                waiters = analysis.waiting_for(hang.culprits)
-                main = any(s.thread.main for s in waiters)
-                if hang.proved or all(analysis.waits[s].seen for s in hang.culprits):
-                    found.add(StuckSet(self._ids(hang.culprits), hang.proved, main))
-        return frozenset(found)
-
-    @property
-    def all_blocked(self) -> bool:
-        """Whether every thread of every process is idle, or waits for what none of them can do."""
-        active = [s for process in self._analysis.processes for s in process.active]
-        return bool(active) and self._analysis.stuck.issuperset(active)
-
-    @property
-    def culprits(self) -> list[frozenset[tuple[int | None, int]]]:
-        """For each of `findings`, its threads as (pid, thread id)."""
-        return [self._ids(hang.culprits) for hang in self._analysis.hangs]
-
-    def awaited_by(self, thread_ids: Iterable[int]) -> frozenset[int]:
-        """The threads of the first process that these are known to wait for, directly or not."""
-        process = self._analysis.processes[0]
-        waiters = {process.by_id[ident] for ident in thread_ids if ident in process.by_id}
-        return frozenset(s.thread.id for s in self._analysis.awaited_by(waiters) - waiters)
-
-    def _ids(self, threads: Iterable[ThreadStatus]) -> frozenset[tuple[int | None, int]]:
-        return frozenset((self._analysis.process_of[s].dump.pid, s.thread.id) for s in threads)
 
     def _finding(self, hang: Hang) -> HangFinding:
         advice = describe(hang, self._analysis)

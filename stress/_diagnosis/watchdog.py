@@ -12,9 +12,10 @@ from typing import Self
 
 from repro._support import printable
 from stress import _probe
+from stress._diagnosis.details import DetailedDiagnosis
 from stress._diagnosis.frames import where
 from stress._diagnosis.libraries import WATCHDOG_NAME
-from stress._diagnosis.live import examine_self
+from stress._diagnosis.live import dump_self
 from stress._diagnosis.report import Diagnosis
 from stress._diagnosis.system import tree_of
 
@@ -52,7 +53,7 @@ class Watchdog:
         ...     healthy = watchdog.hang is None
     """
 
-    def __init__(self, after: float, on_hang: Callable[[Diagnosis], object]) -> None:
+    def __init__(self, after: float, on_hang: Callable[[Diagnosis], object] | None) -> None:
         # Only the watchdog's thread writes these two.
         self.hang: Diagnosis | None = None
         self._suspects: list[_Suspect] = []
@@ -103,7 +104,7 @@ class Watchdog:
 
     def _look(self) -> int:
         """Diagnose, and report what is due. Returns how many other processes were read."""
-        found, now = examine_self(None), time.monotonic()
+        found, now = DetailedDiagnosis(dump_self(None)), time.monotonic()
         turns = {
             (dump.pid, thread.id): _probe.turns(dump.pid or 0, thread.native_id)
             for dump in found.dumps
@@ -130,11 +131,14 @@ class Watchdog:
         self._suspects = current + [old for old in missed if followed.isdisjoint(old.turns)]
 
         due = [suspect for suspect in current if now - suspect.since >= self._after]
-        self.hang = found if due else None
-        if not all(suspect.reported for suspect in due) and not self._closed.is_set():
+        self.hang = hang = Diagnosis(found.dumps) if due else None
+        if hang and not all(suspect.reported for suspect in due) and not self._closed.is_set():
             for suspect in due:
                 suspect.reported = True
-            self._on_hang(found)
+            if self._on_hang is None:
+                _log(found)
+            else:
+                self._on_hang(hang)
         return len(found.dumps) - 1
 
 
@@ -166,10 +170,10 @@ def watch(after: float = 30, on_hang: Callable[[Diagnosis], object] | None = Non
         raise ValueError(f"after must be more than 0 seconds, not {after}")
     if on_hang is not None and not callable(on_hang):
         raise TypeError(f"on_hang must be callable, not {type(on_hang).__name__}")
-    return Watchdog(after, on_hang or _log)
+    return Watchdog(after, on_hang)
 
 
-def _log(found: Diagnosis) -> None:
+def _log(found: DetailedDiagnosis) -> None:
     # A thread that stands still inside logging may hold a handler's lock, and would stop us too.
     still = (t for dump in found.dumps[:1] for t in dump.threads if not t.moved)
     if any(where(f)[0] == "logging.__init__" for thread in still for f in thread.frames):

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from stress._diagnosis import Diagnosis
+from stress._diagnosis import DetailedDiagnosis
 from stress._diagnosis.readers import read
 from tests.support import python
 
@@ -142,7 +142,7 @@ def test_each_method_is_diagnosed_and_its_log_can_be_read_again(options, tmp_pat
     done, _ = run_pytest(tmp_path, ONE_WORKER, *PLUGIN, *options, timeout=2)
     assert done.returncode == 1
     assert "pool-starvation (proved)" in done.stdout
-    report = Diagnosis(read(done.stdout.encode())).to_dict()
+    report = DetailedDiagnosis(read(done.stdout.encode())).to_dict()
     assert (report["cause"], report["certainty"]) == ("pool-starvation", "inferred")
     functions = [thread["at"]["function"] for thread in report["threads"]]
     assert functions == ["<lambda>", "test_hangs"]

@@ -12,7 +12,7 @@ import psutil
 
 from stress._campaign.plans import Kind
 from stress._campaign.run.processes import ProcessTree
-from stress._diagnosis import Diagnosis, StuckSet, examine
+from stress._diagnosis import DetailedDiagnosis, StuckSet, examine
 from stress._probe import THREAD_NAME, task_name
 
 # A tree that uses less than this share of one CPU is worth a closer look.
@@ -41,7 +41,7 @@ class Thresholds:
 @dataclass(frozen=True)
 class Detection:
     kind: Kind
-    diagnosis: Diagnosis
+    diagnosis: DetailedDiagnosis
     remark: str = ""  # Why the run was ended, where the diagnosis does not say.
 
 
@@ -131,7 +131,7 @@ class HangDetector:
             return self._thresholds.blocked
         return _SUPERVISED if alarm or not alone else _BESIDE_LIVE_THREADS
 
-    def _diagnose(self) -> Diagnosis:
+    def _diagnose(self) -> DetailedDiagnosis:
         return examine(self._pids(), self._probes)
 
 
@@ -150,7 +150,7 @@ def _cpu_seconds(processes: list[psutil.Process]) -> dict[int, float]:
     return used
 
 
-def _looks_hung(diagnosis: Diagnosis) -> bool:
+def _looks_hung(diagnosis: DetailedDiagnosis) -> bool:
     if diagnosis.cause == "exit-join":  # Exit may be waiting for a thread that is hard at work.
         return not diagnosis.at_work
     return diagnosis.cause != "running"

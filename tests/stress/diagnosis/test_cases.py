@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from stress._diagnosis import Diagnosis, examine
+from stress._diagnosis import DetailedDiagnosis, examine
 from stress._diagnosis.readers import read
 from tests.stress.diagnosis.support import needs_proc, running, skip_without_ptrace, tree, until
 
@@ -19,8 +19,7 @@ pytestmark = needs_proc
 CASES = Path(__file__).with_name("cases")
 with (CASES / "truth.tsv").open() as table:
     TRUTH = {row["program"]: row["kind"] for row in csv.DictReader(table, delimiter="\t")}
-QUICK = {"abba_service", "gc_del_lock", "import_join", "pipe_full", "queue_join"}
-QUICK |= {"semaphore_leak", "healthy_consumers", "healthy_signals"}
+QUICK = {"gc_del_lock", "pipe_full", "semaphore_leak", "healthy_signals"}
 # The waits in these have a timeout, or input could end them.
 MAY_END = {"sqlalchemy_pool", "loop_calls_itself"}
 PROVED = {"logging_str_lock", "futures_cycle"}
@@ -67,7 +66,7 @@ def test_kind_and_line_from_inside_and_outside(name, tmp_path):
         assert (kinds(found), has_blamed_line(worst, path)) == ([kind], True), found.explain()
         assert worst.may_end == (found.cause == "running") == (name in MAY_END)
         assert (worst.certainty == "proved") <= proved
-        saved = Diagnosis(read(json.dumps(found.evidence()).encode()))
+        saved = DetailedDiagnosis(read(json.dumps(found.evidence()).encode()))
         assert saved.to_dict() == found.to_dict()
 
     with running(path, probes=tmp_path) as process:

@@ -28,7 +28,8 @@ def test_a_running_program_exits_with_0_and_standard_input_is_read():
     assert [thread["state"] for thread in report["threads"]] == ["running", "idle", "waiting"]
 
 
-@pytest.mark.parametrize("pid", [2**22 + 1, pytest.param(10**30, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("pid", [2**22 + 1, 10**30])
+@pytest.mark.slow
 def test_no_such_process(pid):
     assert_refused(diagnose(pid), "no such process", str(pid))
 
@@ -43,10 +44,12 @@ def test_an_unreadable_file(tmp_path):
     assert_refused(diagnose(tmp_path / "a\x1b\nb"), "cannot read", r"a\x1b\nb", "No such file")
 
 
+@pytest.mark.slow
 def test_an_unrecognised_file():
     assert_refused(diagnose(DUMPS / "truth.tsv"), "truth.tsv", "not a recognised dump")
 
 
+@pytest.mark.slow
 def test_a_file_over_the_limit(tmp_path):
     with (tmp_path / "huge").open("wb") as file:
         file.truncate((MAX_MEGABYTES << 20) + 1)

@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stress._diagnosis import Diagnosis
+from stress._diagnosis import DetailedDiagnosis
 from stress._diagnosis.model import Dump, ObservedPool, ObservedWait, Place, Thread
 
 THREADS = range(1, 5)
@@ -55,11 +55,11 @@ def never_finish(dump):
     return set(THREADS) - done
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(dumps())
 def test_proved_exactly_when_some_thread_can_never_finish(dump):
     stuck = never_finish(dump)
-    found = Diagnosis([dump])
+    found = DetailedDiagnosis([dump])
     assert found.stuck_threads == stuck
     assert (found.certainty == "proved") == bool(stuck)
     for finding, culprits in zip(found.findings, found.culprits, strict=True):

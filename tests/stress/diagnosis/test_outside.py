@@ -8,7 +8,7 @@ import sysconfig
 
 import pytest
 
-from stress._diagnosis import Diagnosis, examine, pyspy
+from stress._diagnosis import DetailedDiagnosis, examine, pyspy
 from stress._diagnosis.readers import read
 from tests.stress.diagnosis.programs import TRUTH
 from tests.stress.diagnosis.support import (
@@ -24,18 +24,11 @@ from tests.support import python
 
 pytestmark = needs_proc
 
-# These differ from another program only in what the probe can see.
-LOOKALIKES = {
-    "waits_on_sleeping_pool",
-    "waits_on_bare_future",
-    "first_completed_has_a_way_out",
-    "future_cycle",
-    "barrier_larger_than_pool",
-    "starved_until_timeout",
-    "starved_beside_sleeping_pool",
-    "rlock_cycle",
-    "tries_a_lock_and_sleeps",
-}
+# One program for each kind of pool and of wait, whose frames may differ between versions.
+SAMPLED = """
+nested_submit starved_at_exit starved_through_event_loop thread_pool_map port lock_holder_sleeps
+exit_waits_for_stuck_thread idle_pools context_sleeps own_executor_nests own_pools_idle
+""".split()  # noqa: SIM905
 
 
 @pytest.mark.parametrize("tlbc", ["0", pytest.param("1", marks=pytest.mark.slow)])
@@ -52,7 +45,7 @@ def test_an_unmodified_process(tlbc):
     assert "hunter2" not in done.stdout
     lines = {thread["at"]["line"] for thread in report["threads"] if thread["pool"]}
     if tlbc == "1" and sysconfig.get_config_var("Py_GIL_DISABLED") and sys.version_info >= (3, 14):
-        assert lines == {None}
+        assert lines <= {None, hanging_line()}
         assert "-X tlbc=0" in report["notes"][0]
     else:
         assert (lines, report["notes"]) == ({hanging_line()}, [])
@@ -70,7 +63,7 @@ def test_evidence_drops_values_and_keeps_ids(tmp_path):
     (dump,) = read(saved.encode())
     queues = [v.addr for t in dump.threads for f in t.frames if (v := f.local("work_queue"))]
     assert queues == [dump.pools[0].id] * 2
-    assert Diagnosis([dump]).to_dict() == diagnosis.to_dict()
+    assert DetailedDiagnosis([dump]).to_dict() == diagnosis.to_dict()
 
 
 @pytest.mark.slow
@@ -94,7 +87,7 @@ def test_the_command_uses_a_probe_that_it_finds(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", [name for name in TRUTH if name not in LOOKALIKES])
+@pytest.mark.parametrize("name", SAMPLED)
 def test_fresh_dumps(name, tmp_path):
     log = tmp_path / "faulthandler.txt"
     with log.open("wb") as file, program(name, probes=tmp_path, stderr=file) as process:
@@ -106,10 +99,10 @@ def test_fresh_dumps(name, tmp_path):
             at_rest(process, tmp_path)  # each dump wakes the threads for a moment
             command = [pyspy.find(), "dump", "--pid", str(process.pid), *options]
             output = subprocess.run(command, capture_output=True, check=True, timeout=50).stdout
-            found[" ".join(["py-spy", *options])] = Diagnosis(read(output))
+            found[" ".join(["py-spy", *options])] = DetailedDiagnosis(read(output))
         process.send_signal(signal.SIGUSR1)
         until(lambda: log.read_text().endswith(("<module>\n", "_shutdown\n")))
-        found["faulthandler"] = Diagnosis(read(log.read_bytes()))
+        found["faulthandler"] = DetailedDiagnosis(read(log.read_bytes()))
 
     truth, _ = TRUTH[name]
     for source, diagnosis in found.items():

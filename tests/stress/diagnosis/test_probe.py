@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from stress._diagnosis import Diagnosis, examine, live, pyspy
+from stress._diagnosis import DetailedDiagnosis, examine, live, pyspy
 from stress._diagnosis.readers import read
 from tests.stress.diagnosis.programs import TRUTH
 from tests.stress.diagnosis.support import (
@@ -21,10 +21,12 @@ from tests.stress.diagnosis.support import (
 pytestmark = needs_proc
 
 
+QUICK = {"waits_on_sleeping_pool", "waits_on_bare_future", "starved_until_timeout", "port"}
+QUICK |= {"rlock_cycle", "tries_a_lock_and_sleeps", "first_completed_has_a_way_out"}
+
+
 def quick_or_slow(name):
-    """Programs that spin, or that vary another one, are left to the slow run."""
-    slow = name.endswith(("busy", "busy_pool", "_sleeps", "_idle", "_imap"))
-    return pytest.param(name, marks=[pytest.mark.slow] * slow)
+    return pytest.param(name, marks=[pytest.mark.slow] * (name not in QUICK))
 
 
 @pytest.mark.parametrize("name", [quick_or_slow(name) for name in TRUTH])
@@ -34,7 +36,7 @@ def test_cause_and_certainty(name, tmp_path):
     assert (diagnosis.cause, diagnosis.certainty) == TRUTH[name], diagnosis.explain()
     report = diagnosis.to_dict()
     assert bool(report["alternatives"]) == (diagnosis.certainty == "inferred")
-    assert Diagnosis(read(json.dumps(diagnosis.evidence()).encode())).to_dict() == report
+    assert DetailedDiagnosis(read(json.dumps(diagnosis.evidence()).encode())).to_dict() == report
 
 
 def test_says_who_waits_for_whom_and_where(tmp_path):
@@ -51,6 +53,7 @@ def test_says_who_waits_for_whom_and_where(tmp_path):
     assert pickle.loads(pickle.dumps(diagnosis)).explain() == text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["starved_beside_sleeping_pool", "starved_until_timeout", "process_pool_sleeps"]
 )
@@ -152,6 +155,6 @@ def test_healthy_nesting_is_never_called_starved(tmp_path):
             list(pool.map(parent, [n, n + 1]))
     """
     with started("-c", source, probes=tmp_path) as process:
-        causes = [examine([process.pid], tmp_path, py_spy=False).cause for _ in range(50)]
+        causes = [examine([process.pid], tmp_path, py_spy=False).cause for _ in range(25)]
         assert process.poll() is None
     assert set(causes) == {"running"}

@@ -48,7 +48,9 @@ def test_importing_the_package_loads_no_diagnosis():
 
 def test_a_file_is_diagnosed_by_its_path():
     found = stress.diagnose(DUMPS / "executor_nested_submit.pyspy.txt")
-    assert isinstance(found, stress.Diagnosis)
+    public = "cause certainty explain findings notes signature summary to_dict"
+    assert " ".join(name for name in dir(found) if name[0] != "_") == public
+    assert isinstance(found.findings[0].lines[0], stress.SourceLine)
     (finding,) = json.loads(json.dumps(found.to_dict()))["findings"]
     assert (finding["kind"], finding["certainty"]) == ("pool-starvation", "inferred")
     assert finding["threads"] == ["ThreadPoolExecutor-0_0", "ThreadPoolExecutor-0_1"]
@@ -104,6 +106,7 @@ def test_diagnose_spares_what_the_caller_holds_and_what_is_expected(tmp_path):
 
 
 @needs_proc
+@pytest.mark.slow
 def test_a_diagnosis_keeps_none_of_the_programs_objects_alive(tmp_path):
     source = """
         import weakref

@@ -12,7 +12,7 @@ import textwrap
 from pathlib import Path
 
 from repro._support import InputError
-from stress._diagnosis import Diagnosis
+from stress._diagnosis import DetailedDiagnosis
 from stress._diagnosis.readers import read
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -21,7 +21,7 @@ _FRAME = re.compile(r'\s*(?:(?:\(\w+\) )?File:? "|#\d+ |\S+ \(\S+:\d+\)$)')
 
 
 def diagnose(data):
-    return Diagnosis(read(data if isinstance(data, bytes) else data.encode()))
+    return DetailedDiagnosis(read(data if isinstance(data, bytes) else data.encode()))
 
 
 def answer(text):
