@@ -157,12 +157,11 @@ class ThreadPoolExecutor(stdlib.StandardAttributes, concurrent.futures.ThreadPoo
         """
         pool = self._executor_pool
         this_thread = pool.scheduler.monitor.local.this_thread
-        process.note_failure(pool, sys.exception())
+        process.note_ctrl_c(pool, sys.exception())
         is_wrapped = not stdlib.is_standard(super(ThreadPoolExecutor, type(self)).shutdown)
         try:
             if is_wrapped and not (this_thread.in_step or this_thread.in_submit):
                 pool.cancelling |= cancel_futures
-                wait = wait and not process.is_own_thread(pool)
                 super().shutdown(wait=wait, cancel_futures=cancel_futures)
                 return
             if cancel_futures:
@@ -173,8 +172,18 @@ class ThreadPoolExecutor(stdlib.StandardAttributes, concurrent.futures.ThreadPoo
             if wait:
                 process.join(pool)
         except BaseException as error:
-            process.note_failure(pool, error)
+            process.note_ctrl_c(pool, error)
             raise
+
+    def __exit__(self, *raised: Any) -> bool | None:
+        if raised[1] is None:  # The block has ended normally, perhaps inside an `except` clause.
+            self._executor_pool.earlier_error = id(sys.exception())
+        else:
+            self._executor_pool.failing = True
+        return super().__exit__(*raised)
+
+    def _join_threads(self) -> None:
+        process.join(self._executor_pool)
 
 
 @contextmanager

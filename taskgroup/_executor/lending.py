@@ -4,6 +4,9 @@ Unrelated work gets a slot only from `blocking()`. It could want a lock that the
 it would open more jobs than `max_workers` allows.
 """
 
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MethodType
+
 from taskgroup._executor import tree
 from taskgroup._executor.state import (
     ExecutorPool,
@@ -42,7 +45,19 @@ def older_sibling(wait: FutureWait, task: ExecutorTask) -> ExecutorTask | None:
     if not siblings or wait.declared or task.pool.refused or waiting_task(wait).skips_siblings:
         return None
     oldest = next(iter(siblings))
-    return oldest if oldest.number < task.number else None
+    if oldest.number >= task.number or function_of(oldest) in task.pool.slow_siblings:
+        return None
+    return oldest
+
+
+def function_of(task: ExecutorTask) -> object:
+    """What tasks that run the same code have in common. Finding it runs none of the user's code."""
+    fn: object = (task.call or [None])[0]
+    while type(fn) is partial or type(fn) is MethodType:
+        fn = fn.func if type(fn) is partial else fn.__func__  # type: ignore[union-attr]
+    if type(fn) is FunctionType:
+        return fn.__code__
+    return fn.__name__ if type(fn) is BuiltinFunctionType else id(type(fn))
 
 
 def offer(wait: FutureWait) -> None:

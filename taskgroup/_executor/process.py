@@ -60,15 +60,14 @@ def close(pool: ExecutorPool) -> None:
     pool.scheduler.monitor.run(threads.stop_if_drained, pool)
 
 
-def note_failure(pool: ExecutorPool, error: BaseException | None) -> None:
-    """Record the exception, if any, that is being handled as the pool is shut down."""
-    pool.failing |= error is not None
-    pool.interrupted |= _is_ctrl_c(error)
+def note_ctrl_c(pool: ExecutorPool, error: BaseException | None) -> None:
+    """Record whether `error`, which is being handled as the pool is shut down, is Ctrl-C."""
+    pool.interrupted |= _is_ctrl_c(error, pool.earlier_error)
 
 
-def _is_ctrl_c(error: BaseException | None) -> bool:
+def _is_ctrl_c(error: BaseException | None, *ignored_ids: int) -> bool:
     """Whether `error` is a `KeyboardInterrupt`, or was raised while one was being handled."""
-    seen = set()
+    seen = set(ignored_ids)
     while error is not None and id(error) not in seen:
         if isinstance(error, KeyboardInterrupt):
             return True
@@ -91,7 +90,7 @@ def cancel_queued(pool: ExecutorPool) -> None:
             future.cancel()
 
 
-def is_own_thread(pool: ExecutorPool) -> bool:
+def _is_own_thread(pool: ExecutorPool) -> bool:
     own = pool.scheduler.monitor.local.this_thread.worker
     return own is not None and own.pool is pool
 
@@ -99,12 +98,14 @@ def is_own_thread(pool: ExecutorPool) -> bool:
 def join(pool: ExecutorPool) -> None:
     """Wait until a closed pool's threads have ended, unless they are waiting for this one."""
     scheduler = pool.scheduler
-    if scheduler.monitor.local.this_thread.in_step or is_own_thread(pool):
+    if scheduler.monitor.local.this_thread.in_step or _is_own_thread(pool):
         return
     tasks = _unfinished(pool)
     if any((future := task.future) and stdlib.locked_by_this_thread(future) for task in tasks):
         return  # This is a signal handler or a finalizer, inside a method of that future.
-    while tasks and not pool.detached and (lender := waiting.lending_worker(scheduler, None)):
+    while (
+        tasks and not pool.detached and (lender := waiting.lending_worker(scheduler, tasks, None))
+    ):
         waiting.wait_for(tasks, lender, None)
         tasks = _unfinished(pool)
     del tasks
@@ -145,7 +146,7 @@ def _drain(scheduler: ExecutorScheduler) -> None:
     while pools := [
         pool
         for pool in scheduler.pools.copy()
-        if threads.has_attached_workers(pool) and not is_own_thread(pool)
+        if threads.has_attached_workers(pool) and not _is_own_thread(pool)
     ]:
         for pool in pools:
             join(pool)

@@ -154,6 +154,17 @@ def suspend(wait: FutureWait, worker: ExecutorWorker, timeout: float | None) -> 
     break_pool_cycle(scheduler)
 
 
+def suspend_inside_block(wait: FutureWait, block: FutureWait, timeout: float | None) -> None:
+    """Put a wait for futures in the place of the `blocking()` block that it is made in."""
+    worker = waiter(block)
+    slots.resume(block, urgent=True)
+    if worker.above:  # The block's borrower still has the slot.
+        stalls.note_displaced(worker, wait.halfway)
+    suspend(wait, worker, timeout)
+    if not wait.worker:
+        worker.pool.displaced.pop(worker, None)
+
+
 def reconsider(wait: FutureWait, scheduler: ExecutorScheduler, expired: bool) -> None:
     """The waiting thread woke by itself, or was woken by a thread that took no step for it."""
     if wait.worker and expired:
@@ -340,7 +351,6 @@ def _claim(worker: ExecutorWorker) -> ExecutorTask | None:
     if pool.size == 1 and (first := next(iter(pool.workers))) is not worker and not first.task:
         return None  # Whatever is not nested stays on the pool's first thread.
     pool.free -= 1
-    pool.advances += 1
     return next(iter(pool.queue))
 
 
@@ -350,7 +360,6 @@ def _lend(wait: FutureWait, worker: ExecutorWorker, task: ExecutorTask) -> Execu
     slots.lend(wait, worker)
     if sibling := lending.older_sibling(wait, task):
         task, wait.queues_for_slot = sibling, True
-        pool.advances += 1
-        stalls.note_displaced(waiter(wait), wait.timeout)
+        stalls.note_displaced(waiter(wait), wait.halfway)
     pool.newest_borrower = max(pool.newest_borrower, task.number)
     return task

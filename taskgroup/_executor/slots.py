@@ -111,9 +111,7 @@ def _resume(wait: FutureWait) -> None:
     pool = worker.pool
     pool.lendable.pop(wait, None)
     pool.offers.pop(wait, None)
-    if wait in pool.ready:
-        del pool.ready[wait]
-        pool.advances += 1
+    pool.ready.pop(wait, None)
     pool.running += 1
     _unblock(wait)
     worker.wait = wait.worker = wait.pick = None
@@ -146,6 +144,7 @@ def _may_write_off(wait: FutureWait, borrower: ExecutorWorker) -> bool:
     overdue, pool = borrower.task, borrower.pool
     return (
         overdue is not None
+        and waiter(wait) not in pool.displaced  # The stall rule sees to that one.
         and not overdue.settled
         and overdue not in wait.started
         and pool in wait.queued

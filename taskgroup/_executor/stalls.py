@@ -15,9 +15,10 @@ view of a pool. The functions that take no step of their own run under the monit
 import threading
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from taskgroup._base import wake
-from taskgroup._executor import slots, threads, tree
+from taskgroup._executor import lending, slots, threads, tree
 from taskgroup._executor.state import (
     ExecutorPool,
     ExecutorTask,
@@ -27,6 +28,13 @@ from taskgroup._executor.state import (
 )
 
 
+class Displacement(NamedTuple):
+    """How a displaced worker stands."""
+
+    position: object  # It changes whenever the worker comes nearer to its turn.
+    halfway: float | None  # that of its wait
+
+
 @dataclass
 class PoolView:
     """A pool at one moment, with the workers of other pools that its tasks are waiting for."""
@@ -34,21 +42,24 @@ class PoolView:
     queued: int = 0  # zero if a queued task is about to start anyway
     running: dict[threading.Thread, ExecutorTask] = field(default_factory=dict)
     waiting: dict[threading.Thread, FutureWait] = field(default_factory=dict)
-    advances: int = 0
-    has_overtaken_task: bool = False
-    displaced: dict[ExecutorWorker, float | None] = field(default_factory=dict)
+    overtaken: ExecutorTask | None = None
+    excess_slots: int = 0  # how many more the pool has than `max_workers`
+    displaced: dict[ExecutorWorker, Displacement] = field(default_factory=dict)
 
 
 def look_at(pool: ExecutorPool) -> PoolView:
     view = PoolView()
-    pool.scheduler.monitor.run(fill_view, pool, view)
+    pool.scheduler.monitor.run(_fill_view, pool, view)
     return view
 
 
-def fill_view(pool: ExecutorPool, view: PoolView) -> None:
+def _fill_view(pool: ExecutorPool, view: PoolView) -> None:
     pool.displaced = {worker: t for worker, t in pool.displaced.items() if worker.above}
-    view.displaced, view.advances = pool.displaced.copy(), pool.advances
-    view.has_overtaken_task = overtaken_task(pool) is not None
+    for worker, halfway in pool.displaced.items():
+        line = pool.ready if worker.wait in pool.ready else pool.queue
+        position = next(iter(line), None), worker.above and worker.above.task
+        view.displaced[worker] = Displacement(position, halfway)
+    view.overtaken, view.excess_slots = overtaken_task(pool), max(-pool.free, 0)
     view.queued = 0 if threads.demand(pool) else len(pool.queue)
     workers, seen = list(pool.workers), set(pool.workers)
     for worker in workers:  # The list grows as the waits are followed.
@@ -82,12 +93,12 @@ def overtaken_task(pool: ExecutorPool) -> ExecutorTask | None:
     return oldest
 
 
-def note_displaced(worker: ExecutorWorker, timeout: float | None) -> None:
+def note_displaced(worker: ExecutorWorker, halfway: float | None) -> None:
     pool = worker.pool
-    pool.displaced[worker] = timeout
+    pool.displaced[worker] = halfway
     if not pool.watcher:
         watch(pool)
-    elif timeout is not None:  # The watcher may have to act sooner than it had planned to look.
+    elif halfway is not None:  # The watcher may have to act sooner than it had planned to look.
         wake(pool.watcher.signal)
 
 
@@ -104,7 +115,7 @@ def stop_watching_if_unneeded(pool: ExecutorPool) -> None:
         pool.watcher = None
 
 
-def on_watcher_refused(pool: ExecutorPool) -> None:
+def on_watcher_lost(pool: ExecutorPool) -> None:
     """With no thread to time a stall, no worker may stay displaced."""
     pool.watcher = None
     for worker in list(pool.displaced):
@@ -127,6 +138,13 @@ def restore_displaced(
             _restore(worker)
 
 
+def remember_slow_siblings(pool: ExecutorPool, workers: list[ExecutorWorker]) -> None:
+    """Have later tasks of the same function not start in place of a younger sibling."""
+    for worker in workers:
+        if worker.above and worker.above.task:
+            pool.slow_siblings.add(lending.function_of(worker.above.task))
+
+
 def _restore(worker: ExecutorWorker) -> None:
     if worker.task:
         worker.task.skips_siblings = True
@@ -136,8 +154,8 @@ def _restore(worker: ExecutorWorker) -> None:
         threads.wake_workers(worker.pool)
 
 
-def start_overtaken_task(pool: ExecutorPool, started: list[ExecutorTask]) -> None:
-    _force(overtaken_task(pool), started)
+def start_overtaken_task(pool: ExecutorPool) -> None:
+    _force(overtaken_task(pool))
 
 
 def start_extra_task(pool: ExecutorPool) -> ExecutorTask | None:
@@ -145,19 +163,19 @@ def start_extra_task(pool: ExecutorPool) -> ExecutorTask | None:
 
     It is a descendant of the newest running task that has one, or else the newest queued task.
     """
-    started: list[ExecutorTask] = []
+    started: list[ExecutorTask | None] = []
 
     def step() -> None:
         tasks = sorted((w.task for w in pool.workers if w.task), key=lambda task: -task.number)
         descendants = filter(None, map(tree.queued_descendant, tasks))
-        _force(next(descendants, None) or next(reversed(pool.queue), None), started)
+        started.append(next(descendants, None) or next(reversed(pool.queue), None))
+        _force(started[0])
 
     pool.scheduler.monitor.run(step)
-    return started[0] if started else None
+    return started[0]
 
 
-def _force(task: ExecutorTask | None, started: list[ExecutorTask]) -> None:
+def _force(task: ExecutorTask | None) -> None:
     if task:
         task.pool.forced[task] = None
-        started.append(task)
         threads.wake_workers(task.pool)

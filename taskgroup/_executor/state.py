@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import os
 import queue
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -60,6 +61,10 @@ class ExecutorPool:
         self.broken_error: type[Exception] = BrokenThreadPool
         self.owner: object = None  # a weak reference to the executor, whose end closes the pool
 
+        # The id of an exception that was being handled before the pool was used, and so says
+        # nothing about why it is shut down. It is set without the lock.
+        self.earlier_error = id(sys.exception())
+
         self.size = 0  # `max_workers`
         self.max_queued = 0  # the bound on the queue, if it is not zero; set without the lock
         self.threads_started = 0
@@ -68,8 +73,8 @@ class ExecutorPool:
 
         # These only ever become true, and are set without the lock so that a signal handler can.
         self.closed = False
-        self.failing = False  # it was closed while an exception was being handled
-        self.interrupted = False  # that exception was Ctrl-C
+        self.failing = False  # an exception has left its `with` block
+        self.interrupted = False  # it was shut down because of Ctrl-C
         self.cancelling = False
         self.broken = False
         self.reset()
@@ -96,11 +101,13 @@ class ExecutorPool:
         # These serve the stall rule; see `stalls`.
         self.watcher: Watcher | None = None
         self.watcher_thread: threading.Thread | None = None  # the latest; set without the lock
-        # Workers whose slot is with a task that they are not waiting for, each with the timeout of
-        # its wait.
+        # Workers whose slot is with a task that they are not waiting for, each with the `halfway`
+        # of its wait.
         self.displaced: dict[ExecutorWorker, float | None] = {}
         self.newest_borrower = 0  # the highest number of a task that has started in a lent slot
-        self.advances = 0  # counts the events that bring a displaced worker nearer to its turn
+        # The functions of tasks that have kept a worker displaced for long. No slot is lent to
+        # them in place of a younger sibling again.
+        self.slow_siblings: set[object] = set()
         self.forced: dict[ExecutorTask, None] = {}  # queued tasks that may start without a slot
 
         self.workers: dict[ExecutorWorker, None] = {}
@@ -207,6 +214,7 @@ class FutureWait:
     worker: ExecutorWorker | None = None
     blocked = False  # if this is false while `worker` is set, the wait is in `ExecutorPool.ready`
     timeout: float | None = None
+    halfway: float | None = None  # when half of the timeout has passed, unless that is very short
     local = False  # every member is in the worker's own pool
     # The worker's slot is with a task that is not a member. When the wait is over, the worker
     # therefore waits its turn for a slot and does not go on over the limit.

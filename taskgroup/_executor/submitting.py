@@ -33,12 +33,17 @@ def submit(task: ExecutorTask) -> None:
 def room_in_queue(pool: ExecutorPool) -> Iterator[None]:
     """Block until a bounded queue has room for one task, and keep that room during the block."""
     run = pool.scheduler.monitor.run
+    worker = pool.scheduler.monitor.local.this_thread.worker
+    is_own_task = worker is not None and worker.pool is pool
+    # Each task that waits here takes a thread, so a crawler's tasks cannot all be made to.
+    if is_own_task and len(pool.workers) - len(pool.idle) > 2 * pool.size:
+        yield
+        return
     signal = new_wake_signal()
     try:
         run(admission.reserve_room, pool, signal)
         while signal not in pool.reserved:
-            this_thread = pool.scheduler.monitor.local.this_thread
-            if this_thread.worker and this_thread.worker.pool is pool:
+            if is_own_task:
                 with waiting.declared_wait(pool.scheduler):  # Only this pool can make room.
                     park(signal)
             else:

@@ -10,8 +10,13 @@ from taskgroup._executor.condition import FutureCondition
 from taskgroup._executor.monitor import STEP_FRAMES
 from taskgroup._executor.state import ExecutorScheduler, ExecutorTask, ExecutorWorker, FutureWait
 
+# A wait with a shorter timeout is taken to be polling, which should not change the order of tasks.
+_SHORTEST_GUARDED_TIMEOUT = 0.1
 
-def lending_worker(scheduler: ExecutorScheduler, timeout: float | None) -> ExecutorWorker | None:
+
+def lending_worker(
+    scheduler: ExecutorScheduler, members: list[ExecutorTask], timeout: float | None
+) -> ExecutorWorker | None:
     """This thread's worker, if the wait that it is about to make is the scheduler's business."""
     this_thread = scheduler.monitor.local.this_thread
     if this_thread.in_step:
@@ -24,16 +29,20 @@ def lending_worker(scheduler: ExecutorScheduler, timeout: float | None) -> Execu
     if this_thread.deferred or this_thread.launches:  # The interrupted code has left these.
         scheduler.monitor.catch_up(this_thread)
     worker = this_thread.worker
-    if worker and worker.task and not worker.wait and (timeout is None or timeout > 0):
+    if not (worker and worker.task) or (timeout is not None and timeout <= 0):
+        return None
+    if not worker.wait:
         return worker
-    return None
+    # A `blocking()` block lends to anyone, which is enough unless a member needs that very slot.
+    needs_slot = any(task.pool is worker.pool and not task.started for task in members)
+    return worker if needs_slot and worker.wait.open_blocks else None
 
 
 def wait_for_one(
     task: ExecutorTask, condition: FutureCondition, done: Callable[[], bool], timeout: float | None
 ) -> None:
     """Block any thread until a task's future is `done()`, or the time runs out."""
-    if worker := lending_worker(task.pool.scheduler, timeout):
+    if worker := lending_worker(task.pool.scheduler, [task], timeout):
         # This comes before `done()`, so either the task's worker sees it or we see the outcome.
         task.awaited = True
         if not done() and wait_for([task], worker, timeout) and not done():
@@ -57,9 +66,16 @@ def block(wait: FutureWait, worker: ExecutorWorker, timeout: float | None) -> No
     scheduler = worker.pool.scheduler
     run = scheduler.monitor.run
     deadline = None if timeout is None else time.monotonic() + timeout
+    wait.halfway = None
+    if deadline is not None and timeout is not None and timeout >= _SHORTEST_GUARDED_TIMEOUT:
+        wait.halfway = deadline - timeout / 2
     need_stack(STEP_FRAMES)
+    enclosing = worker.wait
     try:
-        run(steps.suspend, wait, worker, timeout)
+        if enclosing:
+            run(steps.suspend_inside_block, wait, enclosing, timeout)
+        else:
+            run(steps.suspend, wait, worker, timeout)
         while wait.worker:
             woken = sleep(wait, deadline)
             if wait.worker:
@@ -67,6 +83,9 @@ def block(wait: FutureWait, worker: ExecutorWorker, timeout: float | None) -> No
     except BaseException:  # a timeout too large for a lock, say
         run(steps.reconsider, wait, scheduler, True)
         raise
+    finally:
+        if enclosing:
+            run(steps.suspend, enclosing, worker, None)
     if wait.cycle:
         functions, wait.cycle = wait.cycle, None
         raise cycle_error([describe(function) for function in functions])
@@ -128,9 +147,11 @@ class WaitEvent:
     def __init__(self, scheduler: ExecutorScheduler, *, any_member: bool, foreign: bool) -> None:
         self._scheduler = scheduler
         self._wait = wait = FutureWait([])
+        self._members: list[ExecutorTask] = []
         wait.external, wait.any_member, wait.foreign = True, any_member, foreign
 
     def add(self, task: ExecutorTask) -> None:
+        self._members.append(task)
         self._wait.unregistered.append(task)
 
     def __del__(self) -> None:
@@ -151,7 +172,7 @@ class WaitEvent:
         wait = self._wait
         if wait.satisfied:
             return True
-        if worker := lending_worker(self._scheduler, timeout):
+        if worker := lending_worker(self._scheduler, self._members, timeout):
             block(wait, worker, timeout)
         else:
             deadline = None if timeout is None else time.monotonic() + timeout

@@ -5,7 +5,7 @@ import sys
 import threading
 from collections.abc import Callable
 
-from taskgroup._base import refusal_of
+from taskgroup._base import new_thread, refusal_of
 from taskgroup._executor import scheduler as steps
 from taskgroup._executor import stdlib, threads, waiting
 from taskgroup._executor.admission import BROKEN
@@ -27,7 +27,7 @@ def launch(worker: ExecutorWorker) -> None:
     thread = threading.Thread(target=_worker, args=(worker,), name=worker.name)
     worker.daemon = thread.daemon
     if pool.initializer:  # A thread that never leaves the initializer must not hold up the exit.
-        thread.daemon = True
+        thread = new_thread(worker.name, _worker, worker)
     refusal = refusal_of(thread.start)
     if refusal is None:
         pool.threads[thread] = worker  # The thread does this too, but may not have yet.
@@ -46,9 +46,9 @@ def _worker(worker: ExecutorWorker) -> None:
     if worker.thread is not thread:
         return
     monitor.local.this_thread.worker = worker
+    stdlib.set_inherited_daemon_flag(thread, worker.daemon)
     if not _initialize(worker):
         return
-    stdlib.set_inherited_daemon_flag(thread, worker.daemon)
     monitor.run(steps.search, worker)
     while not worker.stopped:
         if worker.task:

@@ -172,15 +172,21 @@ class StandardQueue:
             args = (executor._create_worker_context(), own)
         else:
             args = (copy.copy(self._worker_args[1]), own)
-        target = _standard._worker
-        return threading.Thread(target=target, args=(lambda: None, *args), name=name, daemon=True)
+        return threading.Thread(target=self._run_spare, args=args, name=name, daemon=True)
+
+    def _run_spare(self, *args: object) -> None:
+        thread: Any = threading.current_thread()
+        thread._daemonic = (
+            self.daemon
+        )  # Threads that it starts inherit this. Exit still ignores it.
+        _standard._worker(lambda: None, *args)  # With no executor, a failure cannot break the pool.
 
     def claim(self, item: WorkItem) -> WorkItem | None:
         """Take over a queued item for the calling spare thread. None if a worker got there first.
 
         Returns a copy to run, and leaves the original in the queue as the placeholder.
         """
-        spare: Any = threading.current_thread()
+        spare = threading.current_thread()
         with self._claim_lock, self._no_shutdown():
             if "run" in vars(item):
                 return None
@@ -194,7 +200,6 @@ class StandardQueue:
             if claimed:
                 item.future = Future()
                 item.future.add_done_callback(partial(_join_at_shutdown, self._executor, spare))
-                spare._daemonic = self.daemon  # for the threads that the task starts to inherit
             return claimed
 
     def make_room(self, placeholder: WorkItem) -> None:

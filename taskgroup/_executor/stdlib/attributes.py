@@ -5,14 +5,18 @@ those, such as Sentry's or OpenTelemetry's, takes effect.
 """
 
 import concurrent.futures
+import math
 import queue
+import sys
 import threading
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, MutableSet
 from concurrent.futures import thread as _thread_module
+from contextlib import suppress
 from functools import partial
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from taskgroup._executor import scheduler as steps
@@ -41,6 +45,8 @@ def configure(executor: Any, pool: ExecutorPool, initializer: Callable[[], objec
     Returns None, or the function that turns `(fn, args, kwargs)` into a task's call.
     """
     pool.name, pool.initializer = executor._thread_name_prefix, initializer
+    # The pool starts its own threads. This goes on the instance, to hide a subclass's override too.
+    executor._adjust_thread_count = lambda: None
     if not _HAS_CONTEXTS:
         return None
     pool.broken_error = executor.BROKEN
@@ -72,8 +78,22 @@ def _run_item(item: Any) -> None:
 class _WorkQueue:
     """`_work_queue`: the pool's queue, seen as a queue of the standard class's work items."""
 
-    def __init__(self, pool: ExecutorPool) -> None:
-        self._pool = pool
+    def __init__(self, pool: ExecutorPool, assigned: object) -> None:
+        self._pool, self._assigned = pool, assigned
+
+    def __getattr__(self, name: str) -> Any:
+        """The rest, such as `mutex`, comes from the queue that the user has assigned."""
+        return getattr(self._assigned, name)
+
+    @property
+    def queue(self) -> "_QueuedItems":
+        pool = self._pool
+        tasks: list[ExecutorTask] = []
+        pool.scheduler.monitor.run(lambda: tasks.extend(pool.queue))
+        pairs = [(task.future, task.call) for task in tasks]
+        items = _QueuedItems(self._item_of(future, call) for future, call in pairs if call)
+        items.source = self
+        return items
 
     @property
     def maxsize(self) -> int:
@@ -135,6 +155,18 @@ class _WorkQueue:
         return _standard._WorkItem(future, call[1][0] if call[0] is _run_in_context else call)
 
 
+class _QueuedItems(deque[Any]):
+    """`_work_queue.queue`: a copy of the queued items. Only `clear` changes the pool's queue."""
+
+    source: _WorkQueue
+
+    def clear(self) -> None:
+        super().clear()
+        with suppress(queue.Empty):
+            while True:
+                self.source.get_nowait()
+
+
 class _Threads(MutableSet[threading.Thread]):
     """`_threads`: the threads that `shutdown` waits for."""
 
@@ -173,22 +205,29 @@ class StandardAttributes:
     """A base of our executor that ties the standard class's private attributes to the pool."""
 
     _executor_pool: ExecutorPool
+    _join_threads: Callable[[], None]
+    _assigned_max_workers: Any = None
+    _assigned_queue: object = None
 
     @property
-    def _max_workers(self) -> int:
-        return self._executor_pool.size
+    def _max_workers(self) -> Any:
+        return self._assigned_max_workers
 
     @_max_workers.setter
-    def _max_workers(self, size: int) -> None:
-        pool = self._executor_pool
-        pool.scheduler.monitor.run(threads.resize, pool, size)
+    def _max_workers(self, count: Any) -> None:
+        # The standard class takes a float too, and a subclass may store None here at first.
+        self._assigned_max_workers, pool = count, self._executor_pool
+        if count is not None:
+            size = math.ceil(max(min(count, sys.maxsize), 1))
+            pool.scheduler.monitor.run(threads.resize, pool, size)
 
     @property
     def _work_queue(self) -> Any:
-        return _WorkQueue(self._executor_pool)
+        return _WorkQueue(self._executor_pool, self._assigned_queue)
 
     @_work_queue.setter
     def _work_queue(self, replacement: Any) -> None:
+        self._assigned_queue = replacement
         self._executor_pool.max_queued = max(getattr(replacement, "maxsize", None) or 0, 0)
         if type(replacement).__name__ not in ("Queue", "SimpleQueue", "_WorkQueue"):
             warnings.warn(
@@ -201,6 +240,9 @@ class StandardAttributes:
 
     @property
     def _threads(self) -> Any:
+        if sys._getframe(1).f_globals is _STANDARD_GLOBALS[0]:
+            # The standard `shutdown` joins each of these, and must wait in the way that ours does.
+            return [SimpleNamespace(join=self._join_threads)]
         return _Threads(self._executor_pool)
 
     @_threads.setter
@@ -227,6 +269,3 @@ class StandardAttributes:
     @_broken.setter
     def _broken(self, reason: str | bool) -> None:
         self._executor_pool.broken |= bool(reason)
-
-    def _adjust_thread_count(self) -> None:
-        """Do nothing, because the pool starts a thread as it queues a task."""

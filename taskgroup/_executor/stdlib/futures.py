@@ -86,10 +86,12 @@ class Future(concurrent.futures.Future[T]):
         return super().exception(0)
 
     def set_running_or_notify_cancel(self) -> bool:
-        """Mark the future as running, unless it is cancelled. Only a drained work item calls it."""
-        with self._condition:
-            announced = self._state == _base.CANCELLED_AND_NOTIFIED
-            return not announced and super().set_running_or_notify_cancel()
+        """Mark the future as running, unless it is cancelled, which we may have announced."""
+        return locked(self._condition.lock, self._set_running_unless_announced)
+
+    def _set_running_unless_announced(self) -> bool:
+        announced = self._state == _base.CANCELLED_AND_NOTIFIED
+        return not announced and super().set_running_or_notify_cancel()
 
     def _is_done(self) -> bool:
         return self._state in _DONE

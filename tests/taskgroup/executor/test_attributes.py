@@ -62,6 +62,9 @@ def test_a_mixin_behind_our_class_and_wrappers_of_map_and_shutdown_apply():
             calls.append("submit")
             return super().submit(*args)
 
+        def _adjust_thread_count(self):
+            raise AssertionError("the pool starts its own threads")
+
         def map(self, *args, **options):
             calls.append("map")
             return super().map(*args, **options)
@@ -76,6 +79,13 @@ def test_a_mixin_behind_our_class_and_wrappers_of_map_and_shutdown_apply():
     with Both(1) as pool:
         future = pool.submit(lambda: list(pool.map(abs, [-1])))
     assert (future.result(0), calls) == ([1], ["submit", "map", "submit", "shutdown"])
+
+    def leave_an_inner_pool():
+        with Both(1) as inner:
+            return inner.submit(lambda: pool.submit(int, 7).result())
+
+    with Both(1) as pool:
+        assert pool.submit(leave_an_inner_pool).result().result(0) == 7
 
 
 def arguments(item):
@@ -134,6 +144,19 @@ def test_a_bounded_queue_holds_the_producer_back(producer, monkeypatch):
     explored(program)()
 
 
+@explored
+def test_the_items_of_an_assigned_queue_can_be_cleared():
+    with ThreadPoolExecutor(1) as pool:
+        pool._work_queue = queue.Queue()
+        pool.submit(time.sleep, 1)
+        quiesce()
+        future = pool.submit(int)
+        with pool._work_queue.mutex:
+            assert [item.future for item in pool._work_queue.queue] == [future]
+            pool._work_queue.queue.clear()
+    assert not future.done()
+
+
 def test_a_queue_with_another_order_gets_a_warning():
     with ThreadPoolExecutor(1) as pool, pytest.warns(RuntimeWarning, match="LifoQueue"):
         pool._work_queue = queue.LifoQueue()
@@ -162,7 +185,7 @@ def test_max_workers_can_be_changed():
     running = Gauge()
     with ThreadPoolExecutor(1) as pool:
         results = pool.map(running.sleep, [1] * 5)
-        pool._max_workers = 3
+        pool._max_workers = 2.5
         list(results)
     assert running.peak == 3
 

@@ -108,3 +108,21 @@ def test_it_does_nothing_outside_our_executor():
     with concurrent.futures.ThreadPoolExecutor(1) as pool, blocking():
         future, other = pool.submit(task), pool.submit(int)
     assert future.result() is False
+
+
+@pytest.mark.parametrize("join", [lambda f: f.result(), lambda f: concurrent.futures.wait([f])])
+@explored
+def test_a_wait_for_a_child_inside_the_block_still_gets_that_child_a_slot(join):
+    go, replies = threading.Event(), queue.Queue()
+
+    def parent():
+        pool.submit(go.wait)
+        with blocking():
+            quiesce()
+            join(pool.submit(int))
+            go.set()
+            pool.submit(replies.put, 7)
+            return replies.get()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(parent).result() == 7

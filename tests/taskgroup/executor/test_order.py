@@ -93,12 +93,13 @@ def test_an_older_sibling_may_wait_for_its_parent():
         assert future.result()[0].result()[1] == 7
 
 
+@pytest.mark.parametrize("seconds", [None, 0.1])
 @explored
-def test_a_blocked_sibling_does_not_make_a_short_timeout_run_out():
+def test_older_siblings_do_not_make_a_timeout_run_out(seconds):
     go = threading.Event()
 
     def parent():
-        pool.submit(go.wait)
+        pool.map(go.wait, [seconds] * 6)
         try:
             return pool.submit(int, 7).result(timeout=0.4)
         finally:
@@ -198,3 +199,69 @@ def test_a_long_stall_opens_no_job_that_the_standard_class_would_not():
         go.set()
         list(jobs)
     assert open_jobs.peak == 2
+
+
+@explored
+def test_an_overtaken_task_starts_although_the_tasks_that_need_it_only_poll():
+    ready, queued = threading.Event(), threading.Event()
+
+    def poll():
+        while not ready.is_set():
+            time.sleep(1)
+
+    def job():
+        header = pool.submit(time.sleep, 0.5)
+        queued.wait()
+        rows = [pool.submit(poll), pool.submit(poll)]
+        header.result()
+        wait(rows)
+
+    with ThreadPoolExecutor(2) as pool:
+        began = time.monotonic()
+        pool.submit(job)
+        quiesce()
+        pool.submit(ready.set)
+        queued.set()
+        assert ready.wait(3600)
+    assert time.monotonic() - began < 20
+
+
+@explored
+def test_a_sibling_that_polls_for_its_parent_costs_the_delay_only_once():
+    def monitor(stop):
+        while not stop:
+            time.sleep(1)
+
+    def job(_):
+        pool.submit(monitor, stop := [])
+        stop.append(pool.submit(int).result())
+
+    began = time.monotonic()
+    with ThreadPoolExecutor(1) as pool:
+        list(pool.map(job, range(4)))
+    assert time.monotonic() - began < 2 * watcher.DISPLACED_SECONDS
+
+
+@explored
+def test_another_jobs_progress_does_not_keep_a_worker_displaced():
+    stop, both = [], threading.Barrier(2)
+
+    def busy():
+        both.wait()
+        while not stop:
+            pool.submit(time.sleep, 1)
+            pool.submit(int).result()
+
+    def monitor():
+        while not stop:
+            time.sleep(1)
+
+    def job():
+        both.wait()
+        pool.submit(monitor)
+        stop.append(pool.submit(int).result())
+
+    began = time.monotonic()
+    with ThreadPoolExecutor(2) as pool:
+        wait([pool.submit(busy), pool.submit(job)])
+    assert time.monotonic() - began < 3 * watcher.DISPLACED_SECONDS

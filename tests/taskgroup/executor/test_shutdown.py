@@ -251,6 +251,26 @@ def test_shutdown_leaves_an_extra_thread_that_is_stuck_in_the_initializer():
     assert not any(thread.is_alive() for thread in pool._threads)
 
 
-def test_an_initializer_does_not_change_what_a_tasks_threads_inherit():
-    with ThreadPoolExecutor(1, initializer=int) as pool:
-        assert pool.submit(threading.Thread).result().daemon == threading.current_thread().daemon
+def test_an_initializer_does_not_change_what_new_threads_inherit():
+    made = []
+    with ThreadPoolExecutor(1, initializer=lambda: made.append(threading.Thread())) as pool:
+        made.append(pool.submit(threading.Thread).result())
+    assert [thread.daemon for thread in made] == [threading.current_thread().daemon] * 2
+
+
+@pytest.mark.parametrize("error", [KeyError, KeyboardInterrupt])
+@explored
+def test_a_block_that_ends_normally_inside_an_except_clause_finishes_its_work(error):
+    ran = []
+
+    def relay(n):
+        ran.append(time.sleep(1))
+        return n and pool.submit(relay, n - 1)
+
+    pool = ThreadPoolExecutor(1)
+    try:
+        raise error
+    except error:
+        with pool:
+            pool.submit(relay, 2)
+    assert len(ran) == 3
