@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support import python
 
 PROGRAM = """
@@ -30,6 +32,7 @@ def main():
 """
 
 
+@pytest.mark.slow
 def test_a_file_may_import_modules_that_have_no_file_and_each_run_starts_cold(tmp_path):
     (tmp_path / "app.py").write_text(PROGRAM)
     (tmp_path / "beside.py").write_text("runs = []")

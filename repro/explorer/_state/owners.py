@@ -21,17 +21,22 @@ _OPAQUE = (
     # Caches on which no outcome depends, and which are slow to fill.
     *("typing", "typing_extensions"),
 )
-# Instances of their classes are restored, but their globals describe the process.
-_PROCESS_WIDE = (
+# Instances of their classes are restored, but not their globals.
+_INSTANCES_ONLY = (
+    # Their globals describe the process.
     *("builtins", "_thread", "_queue", "_imp", "threading", "concurrent", "multiprocessing"),
     *("weakref", "atexit"),
+    # Their globals never change, and through their imports they would lead to most of the rest.
+    *("queue", "collections", "contextlib", "dataclasses", "abc", "types", "reprlib"),
 )
 
 
-class Owner(Enum):
+class StateOwner(Enum):
+    """Whose an object's state is."""
+
     USER = auto()
     LIBRARY = auto()  # the standard library or an installed package
-    PROCESS = auto()  # see _PROCESS_WIDE
+    INSTANCES_ONLY = auto()  # see _INSTANCES_ONLY
     OPAQUE = auto()  # see _OPAQUE
 
 
@@ -45,35 +50,37 @@ class Owners:
 
     def __init__(self, ours: tuple[str, ...]) -> None:
         self._ours = ours
-        self._known: dict[tuple[str, str], Owner] = {}
+        self._known: dict[tuple[str, str], StateOwner] = {}
 
-    def of_globals(self, space: Mapping[str, Any]) -> Owner:
+    def of_globals(self, space: Mapping[str, Any]) -> StateOwner:
         name, file = space.get("__name__"), space.get("__file__")
         return self.of_file(name if type(name) is str else "", file if type(file) is str else "")
 
-    def of_class(self, cls: type) -> Owner:
+    def of_class(self, cls: type) -> StateOwner:
         name = getattr(cls, "__module__", None)
         module = sys.modules.get(name) if type(name) is str else None
         if issubclass(type(module), ModuleType):
             return self.of_globals(namespace(module))
-        return Owner.USER
+        return StateOwner.USER
 
-    def of_file(self, name: str, file: str) -> Owner:
+    def of_file(self, name: str, file: str) -> StateOwner:
         """The owner of the module called `name`. `file` is empty if it has none."""
         if (owner := self._known.get((name, file))) is None:
             owner = self._known[name, file] = self._classify(name, file)
         return owner
 
-    def _classify(self, name: str, file: str) -> Owner:
+    def _classify(self, name: str, file: str) -> StateOwner:
         if file.startswith(self._ours):
-            return Owner.OPAQUE
+            return StateOwner.OPAQUE
         if file and not (is_standard(file) or is_installed(file)):
-            return Owner.USER
+            return StateOwner.USER
         if not file and name.partition(".")[0] not in sys.stdlib_module_names:
-            return Owner.USER
+            return StateOwner.USER
         if _is_within(name, _OPAQUE):
-            return Owner.OPAQUE
-        return Owner.PROCESS if _is_within(name, _PROCESS_WIDE) else Owner.LIBRARY
+            return StateOwner.OPAQUE
+        return (
+            StateOwner.INSTANCES_ONLY if _is_within(name, _INSTANCES_ONLY) else StateOwner.LIBRARY
+        )
 
 
 def _is_within(name: str, packages: tuple[str, ...]) -> bool:

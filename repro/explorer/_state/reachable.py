@@ -10,6 +10,7 @@ code or an instance of the user's class. Every other object is the user's.
 import functools
 import gc
 import logging
+import opcode
 import os
 import sys
 import threading
@@ -21,9 +22,9 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from repro.explorer._runtime import Resource, names_in
+from repro.explorer._runtime import Resource, is_standard, names_in
 from repro.explorer._state.accumulators import ACCUMULATOR_TYPES, names_read
-from repro.explorer._state.owners import Owner, Owners, namespace
+from repro.explorer._state.owners import Owners, StateOwner, namespace
 from repro.explorer._state.saved import (
     UNSET,
     Saved,
@@ -39,6 +40,7 @@ from repro.explorer._state.saved import (
 )
 
 _ATOMS = frozenset({str, bytes, int, float, bool, complex, type(None), types.CodeType})
+_ATOMS |= {types.GetSetDescriptorType, types.MemberDescriptorType, types.WrapperDescriptorType}
 # Immutable, and written in C: what the garbage collector sees in one is all that it holds.
 _TRANSPARENT = (
     *(tuple, frozenset, types.MethodType, types.BuiltinMethodType, functools.partial),
@@ -50,6 +52,7 @@ _OUTPUTS = (logging.Handler, types.BuiltinMethodType)
 _CACHE = type(functools.cache(int))
 _CELL = (vars(types.CellType)["cell_contents"],)
 _DEFAULTS = (vars(types.FunctionType)["__defaults__"],)
+_IMPORT_NAME = opcode.opmap["IMPORT_NAME"]
 _HEAP_TYPE = 1 << 9
 
 
@@ -57,7 +60,7 @@ class _Layout(NamedTuple):
     """How to look into the instances of one class."""
 
     cls: type  # kept alive, since its id is the key
-    owner: Owner
+    owner: StateOwner
     has_dict: bool
     slots: tuple[Any, ...]
     container: type[Saved] | None
@@ -163,7 +166,7 @@ class Reachable:
         elif kind is types.CellType:
             self._save(value, of_library, functools.partial(SavedSlots, descriptors=_CELL))
         elif value is os.environ:
-            self._enter(value, Owner.LIBRARY)
+            self._enter(value, StateOwner.LIBRARY)
             self._save(value, True, SavedEnvironment)
         elif kind is _CACHE:
             self._visit_cache(value)
@@ -174,16 +177,16 @@ class Reachable:
         elif issubclass(kind, Resource):
             if type(real := getattr(value, "_real", None)) is SimpleQueue:  # It holds the items.
                 self._save(real, of_library, SavedQueue)
-                self._enter(real, Owner.LIBRARY if of_library else Owner.USER)
+                self._enter(real, StateOwner.LIBRARY if of_library else StateOwner.USER)
         else:
             self._visit_instance(value, of_library)
 
-    def _enter(self, value: object, owner: Owner) -> bool:
+    def _enter(self, value: object, owner: StateOwner) -> bool:
         """Whether to look into a module, class or function. Settles whose it is for good."""
         self._settled.add(id(value))
-        if owner is Owner.USER:
+        if owner is StateOwner.USER:
             self._users.add(id(value))
-        return owner in (Owner.USER, Owner.LIBRARY)
+        return owner in (StateOwner.USER, StateOwner.LIBRARY)
 
     def _visit_globals(self, space: dict[str, Any], referrer: object) -> None:
         if self._data_only or id(space) in self._saved:
@@ -192,8 +195,8 @@ class Reachable:
         self._objects[id(space)] = space
         self._referrers[id(space)] = referrer
         if self._enter(space, owner):
-            self._save(space, owner is Owner.LIBRARY, SavedDict)
-        if owner is Owner.LIBRARY:
+            self._save(space, owner is StateOwner.LIBRARY, SavedDict)
+        if owner is StateOwner.LIBRARY:
             self._follow_modules([space["__name__"].partition(".")[0]])
 
     def _follow_modules(self, names: Iterable[str]) -> None:
@@ -205,27 +208,33 @@ class Reachable:
             return
         owner = self._owners.of_class(cls)
         if self._enter(cls, owner):
-            self._save(cls, owner is Owner.LIBRARY, SavedClass)
+            self._save(cls, owner is StateOwner.LIBRARY, SavedClass)
             self._follow([*cls.__bases__, type(cls)], None, False)
-        if owner is Owner.LIBRARY:
+        if owner is StateOwner.LIBRARY:
             self._follow_modules([cls.__module__])
 
     def _visit_function(self, function: types.FunctionType) -> None:
         owner = self._owners.of_globals(function.__globals__)
-        of_library = owner is not Owner.USER
+        of_library = owner is not StateOwner.USER
         if not self._enter(function, owner):
             # A decorator from a module that is left alone may still wrap the program's function.
             self._follow([getattr(function, "__wrapped__", None)], None, False)
             return
         if function.__defaults__:
             self._save(function, of_library, functools.partial(SavedSlots, descriptors=_DEFAULTS))
-        self._follow([function.__kwdefaults__, vars(function)], function, of_library)
-        if of_library:
-            self._follow(function.__closure__ or (), function, True)
-            self._follow_modules([function.__globals__.get("__name__", "")])
-            self._follow_modules(sys.modules.keys() & function.__code__.co_names)
-        else:
+        parts = [function.__kwdefaults__, vars(function)]
+        if not of_library:
+            self._follow(parts, function, False)
             self._visit_variables(function)
+            return
+        code = function.__code__
+        if is_standard(code.co_filename):  # None gains an attribute later, and there are thousands.
+            parts = list(filter(None, parts))
+        self._follow([*parts, *(function.__closure__ or ())], function, True)
+        if id(function.__globals__) not in self._saved:
+            self._follow_modules([function.__globals__.get("__name__", "")])
+        if _IMPORT_NAME in code.co_code[::2]:
+            self._follow_modules(sys.modules.keys() & code.co_names)
 
     def _visit_variables(self, function: types.FunctionType) -> None:
         """The closure and the globals of a function of the user's, but for its accumulators."""
@@ -255,16 +264,16 @@ class Reachable:
             table = cache_table(function)
             self._enter(table, owner)
             self._objects[id(table)] = table
-            self._save(function, owner is Owner.LIBRARY, SavedCache)
-            self._follow(gc.get_referents(function), function, owner is Owner.LIBRARY)
+            self._save(function, owner is StateOwner.LIBRARY, SavedCache)
+            self._follow(gc.get_referents(function), function, owner is StateOwner.LIBRARY)
 
     def _visit_instance(self, value: Any, of_library: bool) -> None:
         kind = type(value)
         layout = self._layouts.get(id(kind)) or self._learn_layout(kind)
-        if layout.owner is Owner.OPAQUE:
+        if layout.owner is StateOwner.OPAQUE:
             return
-        if layout.owner is Owner.USER or issubclass(kind, _OUTPUTS):
-            self._enter(value, Owner.USER)
+        if layout.owner is StateOwner.USER or issubclass(kind, _OUTPUTS):
+            self._enter(value, StateOwner.USER)
             of_library = False
         makers: list[Callable[[Any], Saved]] = [layout.container] if layout.container else []
         if layout.slots:
@@ -279,7 +288,7 @@ class Reachable:
     def _learn_layout(self, kind: type) -> _Layout:
         owner = self._owners.of_class(kind)
         if issubclass(kind, _NOT_ENTERED):
-            owner = Owner.OPAQUE
+            owner = StateOwner.OPAQUE
         spaces = [vars(base) for base in kind.__mro__]
         slots = tuple(
             member

@@ -16,7 +16,7 @@ from importlib.machinery import ModuleSpec
 from typing import Any, cast
 
 from repro.explorer._runtime import CONTROLLED, ControlledThread, Op
-from repro.explorer._state import Owner, Owners, Snapshot
+from repro.explorer._state import Owners, Snapshot, StateOwner
 from repro.explorer._sync.locks import RLock
 from repro.explorer._sync.patches import Patches, atomically
 
@@ -134,8 +134,10 @@ class Imports:
 
     def _is_users(self, spec: ModuleSpec, file: str) -> bool:
         if file:
-            return file.endswith(".py") and self._owners.of_file(spec.name, file) is Owner.USER
-        return spec.loader is not None and self._owners.of_class(type(spec.loader)) is Owner.USER
+            return file.endswith(".py") and self._owners.of_file(spec.name, file) is StateOwner.USER
+        return (
+            spec.loader is not None and self._owners.of_class(type(spec.loader)) is StateOwner.USER
+        )
 
     def _load_with_steps(
         self, me: ControlledThread, real: Callable[[ModuleSpec], object], spec: ModuleSpec

@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from repro.explorer._runtime import CONTROLLED, is_standard
-from repro.explorer._state import Owner, Owners
+from repro.explorer._state import Owners, StateOwner
 from repro.explorer._sync.patches import Patches, atomically
 
 _real_signal, _real_register, _real_unregister = signal.signal, atexit.register, atexit.unregister
@@ -38,7 +38,7 @@ def _set_signal(number: int, handler: Any) -> object:
     return signal.getsignal(number) if get_ident() in CONTROLLED else _real_signal(number, handler)
 
 
-def _registering(owners: Owners, restored: tuple[Owner, ...]) -> Callable[..., object]:
+def _registering(owners: Owners, restored: tuple[StateOwner, ...]) -> Callable[..., object]:
     def register(function: Callable[..., object], /, *args: object, **kwargs: object) -> object:
         """Code that starts afresh in each run has its hooks called at the end of that run."""
         me, caller = CONTROLLED.get(get_ident()), sys._getframe(1)
@@ -60,7 +60,7 @@ def _unregister(function: Callable[..., object], /) -> None:
 
 
 def replacements(owners: Owners, restores_libraries: bool) -> list[tuple[object, object]]:
-    restored = (Owner.USER, Owner.LIBRARY) if restores_libraries else (Owner.USER,)
+    restored = (StateOwner.USER, StateOwner.LIBRARY) if restores_libraries else (StateOwner.USER,)
     return [
         (_real_signal, _set_signal),
         (_real_register, _registering(owners, restored)),

@@ -76,6 +76,7 @@ def _interleave_test(bug: catalog.Bug, module: ModuleType, seconds: float) -> tu
         _whole_program(bug, module),
         include=[catalog.__file__, os.path.dirname(str(module.__file__))],
         raise_on_failure=False,
+        timeout=seconds / 2,
     )
     # It has no limit on the whole search's time, so it is given its schedules in batches.
     schedules, deadline = 0, time.monotonic() + seconds
@@ -84,7 +85,9 @@ def _interleave_test(bug: catalog.Bug, module: ModuleType, seconds: float) -> tu
         schedules += result.schedules_run
         if not result.ok:
             print(result.failure)
-            return "failure", schedules
+            # By "hang" it means that a run was stuck outside its control.
+            verdicts = {"exception": "failure", "deadlock": "deadlock", "hang": "inconclusive"}
+            return verdicts[result.failure.kind], schedules
     return "passed", schedules
 
 

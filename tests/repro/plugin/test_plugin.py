@@ -33,6 +33,7 @@ def explored(project):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.slow
 def test_outcomes_reports_and_replay(project, explored):
     out = explored.stdout
     outcomes = dict(re.findall(rf"^{SAMPLE}::(\S+) ([A-Z]+) ", out, re.MULTILINE))
@@ -60,7 +61,7 @@ def test_outcomes_reports_and_replay(project, explored):
 
 @pytest.mark.timeout(300)
 def test_only_marked_tests_are_explored_and_inconclusive_alone_fails_the_session(project):
-    chosen = "lost_update or (inconclusive and 0)"
+    chosen = "lost_update or built_in or (inconclusive and 0)"
     done = run_pytest(project, "-p", "repro.pytest_plugin", "-k", chosen)
     assert done.returncode == 1
-    assert re.search(r"1 passed, \d+ deselected, 1 inconclusive in", done.stdout)
+    assert re.search(r"2 passed, \d+ deselected, 1 inconclusive in", done.stdout)

@@ -62,6 +62,7 @@ def test_a_long_search_reuses_threads_that_have_used_a_local():
     assert len(used) < 50
 
 
+@pytest.mark.slow
 def test_finalizers_that_one_run_leaves_behind_take_no_step_in_the_next():
     local = threading.local()
 

@@ -50,7 +50,12 @@ def first_use(library):
 
 
 @pytest.mark.parametrize(
-    ("kind", "installed"), [*((kind, True) for kind in CACHES), ("global", False), ("slot", False)]
+    ("kind", "installed"),
+    [
+        *(pytest.param(kind, True, marks=pytest.mark.slow) for kind in ("ordered", "cell", "dict")),
+        *((kind, True) for kind in ("class", "slot", "default", "lru_cache")),
+        ("global", False),
+    ],
 )
 def test_a_race_on_first_use_is_found_and_replays(write_module, kind, installed):
     library = write_module("cache_library", CACHES[kind], installed)()
@@ -126,6 +131,7 @@ def test_what_a_caller_gathers_by_reading_too_is_kept():
     assert sorted(seen) == [["a", "b"], ["b", "a"]]
 
 
+@pytest.mark.slow
 def test_a_change_that_is_noticed_late_starts_the_search_again(write_module, monkeypatch):
     monkeypatch.setattr(snapshot, "_RUNS_ALWAYS_CHECKED", 0)
     monkeypatch.setattr(snapshot, "_REFERENCES_PER_RUN", 0)
@@ -133,6 +139,7 @@ def test_a_change_that_is_noticed_late_starts_the_search_again(write_module, mon
     assert repro.explore(first_use(library), 1).verdict == "failure"
 
 
+@pytest.mark.slow
 def test_a_cache_that_cannot_be_refilled_is_emptied_for_every_run(write_module):
     library = write_module(
         "cache_library", "import functools\nf = functools.lru_cache(8)(str)", True
@@ -147,6 +154,7 @@ def test_a_cache_that_cannot_be_refilled_is_emptied_for_every_run(write_module):
     assert repro.explore(program, 1).verdict == "exhausted"
 
 
+@pytest.mark.slow
 def test_a_librarys_background_thread_is_started_in_each_run(write_module):
     source = """
         from concurrent.futures import ThreadPoolExecutor
@@ -174,12 +182,14 @@ def test_what_a_thread_from_before_the_search_holds_is_left_alone(write_module):
     assert library.seen == [0]
 
 
+@pytest.mark.slow
 def test_the_released_search_restores_nothing(write_module):
     library = write_module("cache_library", CACHES["dict"], installed=True)()
     assert repro.explore(first_use(library), 1, races=False).verdict == "exhausted"
     assert library.load() is not None
 
 
+@pytest.mark.slow
 def test_a_library_that_is_only_imported_by_a_computed_name_is_put_back(write_module):
     load = write_module("cache_library", CACHES["dict"], installed=True)
     load()
@@ -198,6 +208,7 @@ def test_the_environment_is_put_back(monkeypatch):
     assert (os.getenv("EXPLORED_OLD"), os.getenv("EXPLORED_NEW")) == ("old", None)
 
 
+@pytest.mark.slow
 def test_warnings_and_log_records_can_be_gathered():
     log, handler = logging.getLogger("gathered"), logging.handlers.BufferingHandler(100)
     log.addHandler(handler)

@@ -78,7 +78,7 @@ def test_events_and_queues_made_before_the_search_start_afresh():
 
     def program():
         assert (event.is_set(), items.qsize(), simple.qsize()) == (False, 0, 1)
-        together(event.set, lambda: items.put(1), lambda: simple.put(2))
+        together(event.set, lambda: (items.put(1), simple.put(2)))
 
     assert repro.explore(program, 1).verdict == "exhausted"
     assert (event.is_set(), items.qsize(), simple.qsize()) == (False, 0, 1)

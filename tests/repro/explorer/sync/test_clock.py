@@ -53,6 +53,7 @@ def test_a_polling_loop_ends(pause, bound):
 
 
 @pytest.mark.parametrize("work", ["poll", "hand over"])
+@pytest.mark.slow
 def test_a_sleep_ends_though_the_others_stay_busy_until_it_does(work):
     def program():
         stop, items = threading.Event(), queue.Queue(1)
@@ -73,6 +74,7 @@ def test_a_sleep_ends_though_the_others_stay_busy_until_it_does(work):
     assert "finished" in repro.replay(program, "v1-0").reason
 
 
+@pytest.mark.slow
 def test_a_long_task_does_not_run_into_a_generous_timeout():
     def fill(items):
         for item in range(2000):

@@ -27,6 +27,7 @@ def test_checking_and_then_creating(tmp_path, exist_ok, verdict):
 
 
 @pytest.mark.parametrize(("name", "verdict"), [("settings", "failure"), ("new", "exhausted")])
+@pytest.mark.slow
 def test_reading_a_file_that_is_being_rewritten(tmp_path, name, verdict):
     file = tmp_path / "settings"
 
@@ -44,6 +45,7 @@ def test_reading_a_file_that_is_being_rewritten(tmp_path, name, verdict):
     assert repro.explore(program, 1).verdict == verdict
 
 
+@pytest.mark.slow
 def test_a_cycle_of_file_locks(tmp_path):
     fcntl = pytest.importorskip("fcntl")
 

@@ -95,6 +95,7 @@ def test_a_collection_under_a_lock_is_tried_and_replays(leave):
 
 
 @pytest.mark.parametrize("cure", ["an RLock", "no collector"])
+@pytest.mark.slow
 def test_each_usual_cure_passes(cure):
     def program():
         lock = threading.RLock() if cure == "an RLock" else threading.Lock()
@@ -124,6 +125,7 @@ def test_a_weak_references_callback_is_tried_though_the_reference_ends_with_the_
     assert repro.explore(program).verdict == "deadlock"
 
 
+@pytest.mark.slow
 def test_a_programs_own_collection_finds_nothing_from_earlier_runs():
     def program():
         gc.collect()

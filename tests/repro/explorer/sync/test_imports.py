@@ -27,6 +27,7 @@ def test_a_cycle_through_a_modules_import_lock_is_found_and_replays(write_module
     assert "the import lock of plugin, held by" in repro.replay(program, result.schedule).explain()
 
 
+@pytest.mark.slow
 def test_a_module_that_joins_a_thread_which_imports_it_hangs(write_module):
     source = """
         import threading
@@ -44,6 +45,7 @@ def test_two_threads_in_a_circular_import_do_not_hang(write_module):
     assert repro.explore(lambda: together(first, second), 1).verdict == "exhausted"
 
 
+@pytest.mark.slow
 def test_a_thread_that_finds_a_module_half_imported_fails(write_module):
     load = write_module("plugin", "import threading\nwith threading.Lock(): pass\nname = 1")
 

@@ -31,6 +31,7 @@ def test_locks_from_before_the_search_are_controlled_and_left_free():
     assert first.acquire(False) and second.acquire(False)
 
 
+@pytest.mark.slow
 def test_an_event_can_be_waited_for_and_can_time_out():
     def program():
         event, seen = multiprocessing.Event(), []
@@ -40,6 +41,7 @@ def test_an_event_can_be_waited_for_and_can_time_out():
     assert outcomes(program, preemptions=1) == {True, False}
 
 
+@pytest.mark.slow
 def test_a_release_too_many_raises_as_it_always_does():
     with pytest.raises(ValueError, match="too many times"):
         raise repro.explore(lambda: multiprocessing.Lock().release()).error
