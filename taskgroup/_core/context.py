@@ -78,7 +78,13 @@ class Context:
         self._pool.abandon_with(self)
 
     def statistics(self) -> Statistics:
-        """What the context is doing now, and has done so far. It does not wait for any work."""
+        """Return a Statistics: what the context is doing now, and has done so far.
+
+        It never blocks or raises, and works from any thread and on a closed context. The fields are
+        read one after another, so they may disagree while work is running.
+
+            print(context.statistics().idle, "workers have nothing to do")
+        """
         pool = self._pool
         return Statistics(
             workers=pool.size,
@@ -94,7 +100,10 @@ class Context:
         """Refuse new loops and groups, and wait for the context's threads to end.
 
         Those already running finish, nested ones included, but an outermost `parallel_imap` that is
-        still open is cancelled. Called from the context's own work, it does not wait.
+        still open is cancelled. Called from the context's own work, it does not wait. Closing again
+        does nothing, and a new loop then raises RuntimeError.
+
+            atexit.register(context.close)
         """
         self._close(wait=not self._runs_here())
 

@@ -210,6 +210,10 @@ class Scope:
         if self.tree.sleepers:
             self.wake_waiters_above()
 
+    def wake_all(self) -> None:
+        for signal in self.waiters.copy():
+            wake(signal)
+
     def wake_waiters(self, index: int) -> None:
         """Wake the threads that wait for item `index`, alone or with all the others."""
         for signal, wanted in self.waiters.copy().items():
@@ -256,8 +260,7 @@ class Scope:
     def leave(self, frame: ScopeFrame) -> None:
         self.inside.pop(frame, None)
         if self.waiters:
-            for signal in self.waiters.copy():
-                wake(signal)
+            self.wake_all()
 
     def is_beneath(self, ancestor: "Scope", index: int | None = None) -> bool:
         """Whether this scope was opened, at any depth, by `ancestor`'s item `index` (or any)."""

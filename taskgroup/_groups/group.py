@@ -87,6 +87,8 @@ class TaskGroup:
         It never blocks, and may be called from any thread, the group's own tasks included. The
         task gets a copy of the caller's context variables. In a group that is cancelled, it comes
         back cancelled. Raises RuntimeError outside the block, and TypeError for an `async def`.
+
+            task = group.spawn(fetch, url, timeout=5)
         """
         if self._group is None:
             raise RuntimeError("spawn needs an open group: use `with TaskGroup() as group:`")
@@ -102,6 +104,10 @@ class TaskGroup:
         It does not wait, and is safe from any thread or a signal handler. The block goes on, with
         any loop that it calls. It ends without an error unless something had failed. `result()` of
         a task that was cut short raises CancelledError.
+
+            def search(part):
+                if contains(part, key):
+                    group.cancel()
         """
         self._cancelled = True
         if self._group is not None:

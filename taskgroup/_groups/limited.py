@@ -7,7 +7,6 @@ permit to *lend*, which serves only the tasks that it is waiting for, directly o
 
 from typing import Any
 
-from taskgroup._base import wake
 from taskgroup._core import Context, Deadline, ScopeFrame
 from taskgroup._groups import cycles
 from taskgroup._groups.scheduling import Group
@@ -57,7 +56,7 @@ class LimitedGroup(Group):
                     self._return(permits, key)
             except BaseException as error:
                 self.abort(error)
-                self._wake_all()
+                self.wake_all()
                 raise
 
     def _take_own_permit(self) -> int | None:
@@ -85,11 +84,7 @@ class LimitedGroup(Group):
         del permits[key]
         if self.pending:
             self.offer()
-            self._wake_all()
-
-    def _wake_all(self) -> None:
-        for signal in self.waiters.copy():
-            wake(signal)
+            self.wake_all()
 
     def newly_awaited(self, task: Task[Any]) -> None:
         if self.waiters and task._index in self.pending:  # it may have a lender now

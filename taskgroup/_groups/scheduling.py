@@ -206,7 +206,9 @@ class Group(Scope):
         if task is not None and task._runner is frame and not task._done:  # Ctrl-C struck it
             task._end()
         frame.task = None
-        Scope.leave(self, frame)
+        self.inside.pop(frame, None)
+        if self.waiters:
+            self.wake_all()
 
     def conclude(self, error: BaseException | None) -> BaseException | None:
         """Once the waiting is over: what the block should raise, given that `error` ended it."""

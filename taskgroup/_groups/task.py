@@ -46,7 +46,13 @@ class Task(Generic[R_co]):
         self._done = False
 
     def done(self) -> bool:
-        """Whether the task has returned, raised or been cancelled. It never blocks or runs it."""
+        """Return whether the task has returned, raised or been cancelled.
+
+        It never blocks, raises or runs the task. So polling it needs a worker to be free, and never
+        ends on `Context(1)`: to wait, call `result`.
+
+            finished = [task.result() for task in tasks if task.done()]
+        """
         # In this order: a thread that claims it after the group was cancelled does not run it.
         return self._done or (self._group.cutoff() < 0 and self._runner is None)
 
@@ -56,6 +62,8 @@ class Task(Generic[R_co]):
         If no thread has started it, this one runs it. Otherwise it helps with the loops and groups
         that the task has opened, and with nothing else. Raises CancelledError if the task was
         cancelled, and DeadlockError if it is waiting, through other tasks, for the caller.
+
+            total = sum(task.result() for task in tasks)
         """
         if not self._done:
             frame = (local.state or this_thread()).frame

@@ -64,11 +64,13 @@ class Chunk:
                     done.append(result if keeps else None)
             elif keeps:
                 for item in items:
-                    try:
-                        done.append(body(item))
+                    # fmt: off
+                    # On a line of its own, `try` would be one more instruction for each item.
+                    try: done.append(body(item))  # noqa: E701
                     except BaseException as error:
                         last, counts = True, loop.record_error(frame.index, error)
                         break
+                    # fmt: on
             else:
                 for item in items:
                     try:

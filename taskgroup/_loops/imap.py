@@ -32,10 +32,10 @@ class ResultIterator(Generic[R_co]):
         return self
 
     def __next__(self) -> R_co:
+        # The loop begins here and not at the call, so it nests in the work that consumes it.
         if self._results is None:
             if self._arguments is None:
                 raise StopIteration
-            # The loop begins here and not at the call, so it nests in the work that consumes it.
             self._arguments[0].context._check_open()
             self._window = Window(*self._arguments)
             self._results = self._window.generate()
@@ -46,6 +46,10 @@ class ResultIterator(Generic[R_co]):
         """Start no more items, cancel those that are running, and wait for them to end.
 
         With `errors="collect"`, raises an ExceptionGroup of the failures passed over so far.
+        Afterwards the iterator is exhausted, and closing it again does nothing.
+
+            first = next(results)
+            results.close()
         """
         self._close(wait=True)
 

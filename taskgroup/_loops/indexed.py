@@ -21,12 +21,12 @@ from typing import Any
 
 from taskgroup._core import Scope, ScopeFrame
 from taskgroup._loops.chunks import Chunk
-from taskgroup._loops.loop import MISSING, QUICK_ITEM_SECONDS, Loop, size_change
+from taskgroup._loops.loop import QUICK_ITEM_SECONDS, Loop, size_change
 from taskgroup._loops.plan import Plan, Zipped
 
 _BATCH = 256  # offsets this small are shared int objects, so a claim allocates nothing
 _FIRST_BATCH = 32  # of a longer loop; enough to see whether its items are quick
-_CHUNK = 8192
+_CHUNK = 4096
 _ROOM = 65_536  # for results, made this much at a time: the loop may be vast, and end early
 
 # Its first index, its items, and the counter that hands out offsets.
@@ -57,7 +57,7 @@ class IndexedLoop(Loop):
         self.batches: dict[int, _Batch] = {0: (0, items[:first], itertools.count())} if size else {}
         self.chunks: dict[int, Chunk] = {}
         if type(results) is list:
-            results += [MISSING if keeps else None] * (size if size < _ROOM else _ROOM)
+            results += self.blanks(size if size < _ROOM else _ROOM)
 
     def unclaimed(self) -> bool:
         return bool(self.batches or self.spans or self.chunks)
@@ -73,9 +73,12 @@ class IndexedLoop(Loop):
             run(self._share_batch, frame, batch)
         quick = 0  # how many items this thread has just run, if they were quick
         while self.spans or self.batches or self.chunks:
-            if quick and self.spans:
-                # A failure ends a chunk, so where many items fail the chunks stay short.
-                quick = run(self._run_chunk, frame, min(16 * quick, _CHUNK))
+            # A failure ends a chunk, so where many items fail the chunks stay short.
+            most = min(16 * quick, _CHUNK)
+            if self.chunks and not self.batches and not (quick and self.spans):
+                most = min(most, self._take_back() // 2)  # the other half is for its runner
+            if most >= min(_FIRST_BATCH, _CHUNK) and self.spans:
+                quick = run(self._run_chunk, frame, most)
             elif batch := self._next_batch():
                 quick = run(self._share_batch, frame, batch)
         if self.permits is not None:
@@ -90,14 +93,12 @@ class IndexedLoop(Loop):
         items = self.items[start : max(start, min(start + most, end))]
         results = self.results
         while type(results) is list and items and len(results) < start + len(items):
-            results.extend([MISSING if self.keeps else None] * _ROOM)
+            results.extend(self.blanks(_ROOM))
         return start, items if type(items) is list else list(items)
 
     def _next_batch(self) -> _Batch | None:
         if self.batches and (batches := self.batches.copy()):
             return batches[min(batches)]
-        if self.chunks:
-            self._take_back()
         start, items = self._cut(_BATCH)
         if not items:
             return None
@@ -162,11 +163,14 @@ class IndexedLoop(Loop):
         chunk.done.clear()
         return ran if seconds < ran * QUICK_ITEM_SECONDS else 0
 
-    def _take_back(self) -> None:
-        """Halt the lowest chunk, and make a span of what its runner cannot have reached."""
+    def _take_back(self) -> int:
+        """Halt the lowest chunk, and make a span of what its runner has not reached.
+
+        Returns about how many items that is.
+        """
         start = min(self.chunks.copy(), default=-1)
         if (chunk := self.chunks.pop(start, None)) is None:
-            return
+            return 0
         chunk.entries.clear()
         # After that, its runner fetches nothing more. It holds at most one item past those done,
         # and if it does not, it puts that one back itself.
@@ -174,6 +178,7 @@ class IndexedLoop(Loop):
         if split < chunk.end and chunk.agree("split", split) == split:
             self.spans[split] = chunk.end
         chunk.count_so_far(self)
+        return chunk.end - split
 
     def conclude(self) -> Any:
         if self.size > _ROOM and type(self.results) is list:

@@ -93,6 +93,10 @@ class Loop(Scope):
         if self.has_work():
             self.offer()
 
+    def blanks(self, count: int) -> list[Any]:
+        """Room for results. Only a timeout has to tell afterwards which places were filled."""
+        return [MISSING if self.keeps and self.deadline is not None else None] * count
+
     def own_variables(self) -> contextvars.Context:
         """This thread's copy of the caller's context variables."""
         state = local.state or this_thread()

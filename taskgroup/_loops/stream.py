@@ -204,7 +204,7 @@ class StreamLoop(Loop):
     def _make_room(self, count: int) -> None:
         results = self.results
         if type(results) is list and len(results) < self.count + count:
-            results += [MISSING if self.keeps else None] * max(count, 64)
+            results += self.blanks(max(count, 64))
 
     # Going solo, and sharing again.
 
