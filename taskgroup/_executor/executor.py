@@ -7,12 +7,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
+from functools import cached_property
 from itertools import islice
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from taskgroup._base import usable_cpus
 from taskgroup._executor import process, stdlib, submitting, waiting
-from taskgroup._executor.state import Call, ExecutorTask
+from taskgroup._executor.state import Call, ExecutorPool, ExecutorTask
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,11 +46,10 @@ class ThreadPoolExecutor(stdlib.StandardAttributes, concurrent.futures.ThreadPoo
 
     __resolve: Callable[..., Call] | None = None
 
-    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        # The pool comes first, since any constructor may set the attributes that lead to it.
-        self = super().__new__(cls)
-        self._executor_pool = process.new_pool(self)
-        return self
+    @cached_property
+    def _executor_pool(self) -> ExecutorPool:  # type: ignore[override]
+        """Made at first use, since a subclass may set private attributes before `__init__`."""
+        return process.new_pool(self)
 
     def __init__(
         self,
@@ -61,9 +61,9 @@ class ThreadPoolExecutor(stdlib.StandardAttributes, concurrent.futures.ThreadPoo
     ) -> None:
         if max_workers is None:
             max_workers = min(32, usable_cpus() + 4)
-        if self._executor_pool.name:  # Some programs restart an executor by calling this again.
-            process.close(self._executor_pool)
-            self._executor_pool = process.new_pool(self)
+        if earlier := vars(self).get("_executor_pool"):  # A program may call this again to restart.
+            process.close(earlier)
+        self._executor_pool = process.new_pool(self)
         super().__init__(max_workers, thread_name_prefix, initializer, initargs, **ctxkwargs)
         setup = None if initializer is None else lambda: initializer(*initargs)
         self.__resolve = stdlib.configure(self, self._executor_pool, setup)

@@ -41,10 +41,18 @@ def older_sibling(wait: FutureWait, task: ExecutorTask) -> ExecutorTask | None:
 
     When threads are scarce there is none, since the sibling could take the last one and keep it.
     """
-    siblings = task.parent and task.parent.queued_children
-    if not siblings or wait.declared or task.pool.refused or waiting_task(wait).skips_siblings:
+    lender = waiting_task(wait)
+    if wait.declared or task.pool.refused or lender.skips_siblings:
         return None
-    oldest = next(iter(siblings))
+    if task.parent:
+        oldest = next(iter(task.parent.queued_children or [task]))
+    else:
+        # Tasks from outside are unrelated, but for a chain in which each waits for the one before.
+        # Following that backwards would take a thread for every link.
+        oldest = next(iter(task.pool.queue))
+        is_chain = function_of(lender) == function_of(task) == function_of(oldest)
+        if not (is_chain and task.number < lender.number):
+            return None
     if oldest.number >= task.number or function_of(oldest) in task.pool.slow_siblings:
         return None
     return oldest

@@ -73,7 +73,7 @@ class ExecutorPool:
 
         # These only ever become true, and are set without the lock so that a signal handler can.
         self.closed = False
-        self.failing = False  # an exception has left its `with` block
+        self.failing = False  # an exception has left its `with` block, or Ctrl-C a wait for it
         self.interrupted = False  # it was shut down because of Ctrl-C
         self.cancelling = False
         self.broken = False

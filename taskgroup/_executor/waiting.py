@@ -48,7 +48,11 @@ def wait_for_one(
         if not done() and wait_for([task], worker, timeout) and not done():
             condition.sleep(done, timeout)  # The task forked this process, and is still running.
     elif timeout is None or timeout > 0:
-        condition.sleep(done, timeout)
+        try:
+            condition.sleep(done, timeout)
+        except KeyboardInterrupt:
+            task.pool.failing = True
+            raise
 
 
 def wait_for(tasks: list[ExecutorTask], worker: ExecutorWorker, timeout: float | None) -> bool:
@@ -176,6 +180,11 @@ class WaitEvent:
             block(wait, worker, timeout)
         else:
             deadline = None if timeout is None else time.monotonic() + timeout
-            while not wait.satisfied and sleep(wait, deadline):
-                pass
+            try:
+                while not wait.satisfied and sleep(wait, deadline):
+                    pass
+            except KeyboardInterrupt:
+                for task in self._members:
+                    task.pool.failing = True
+                raise
         return wait.satisfied

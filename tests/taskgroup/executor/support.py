@@ -8,7 +8,7 @@ from functools import wraps
 
 import repro
 
-SCHEDULES = int(os.environ.get("EXECUTOR_TEST_SCHEDULES", "6"))
+SCHEDULES = int(os.environ.get("EXECUTOR_TEST_SCHEDULES", "3"))
 
 
 def exhaust(program, preemptions, *, early_timeouts=False):

@@ -33,6 +33,8 @@ def test_the_signatures_are_the_standard_ones():
         )
         later = {"buffersize", "ctxkwargs"}
         assert [p for p in ours if p[0] not in later] == [p for p in standard if p[0] not in later]
+    assert "max_workers" in inspect.signature(ThreadPoolExecutor).parameters
+    assert "class ThreadPoolExecutor" in inspect.getsource(ThreadPoolExecutor)
 
 
 def test_one_folder_uses_the_standard_librarys_private_names():

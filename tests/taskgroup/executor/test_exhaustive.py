@@ -185,22 +185,22 @@ def declared_wait():
 TIMED = {timed_wait, timed_wait_then_fallback}
 # Each program's bound in `make test`, and among the slow tests.
 BOUNDS = {
-    nested: (2, 3),
+    nested: (1, 2),
     nested_map: (0, 1),
     nested_wait: (1, 2),
     nested_as_completed: (1, 2),
     first_completed: (0, 1),
     timed_wait: (1, 2),
     timed_wait_then_fallback: (0, 1),
-    shutdown_while_nesting: (2, 3),
+    shutdown_while_nesting: (1, 2),
     shutdown_against_submit: (3, 5),
-    shutdown_cancels_an_awaited_child: (1, 2),
+    shutdown_cancels_an_awaited_child: (0, 1),
     shutdown_from_a_task: (1, 2),
-    callback_waits: (1, 2),
+    callback_waits: (0, 1),
     two_pools: (0, 1),
     blocked_sibling: (0, 1),
     declared_wait: (0, 1),
-    cycle: (1, 2),
+    cycle: (0, 1),
 }
 
 

@@ -46,21 +46,33 @@ def test_siblings_that_wait_for_a_slow_pool_keep_their_order():
     assert ended == [0, 1, 2, 3]
 
 
-def test_a_chain_of_steps_runs_forwards_on_a_few_threads():
-    threads = set()
+@pytest.mark.parametrize("from_outside", [False, True])
+def test_a_chain_of_steps_runs_forwards_on_a_few_threads(from_outside):
+    threads, waiting, last = set(), threading.Event(), queue.Queue()
 
     def step(previous):
         threads.add(threading.current_thread())
+        waiting.wait()
         return previous.result() + 1 if previous else 1
 
-    def job():
-        last = None
+    def submit_steps():
+        future = None
         for _ in range(400):
-            last = pool.submit(step, last)
-        return last.result()
+            future = pool.submit(step, future)
+        last.put(future)
+
+    def job():
+        if not from_outside:
+            submit_steps()
+        future = last.get()
+        waiting.set()
+        return future.result()
 
     with ThreadPoolExecutor(4) as pool:
-        assert pool.submit(job).result() == 400
+        future = pool.submit(job)
+        if from_outside:
+            submit_steps()
+        assert future.result() == 400
     assert len(threads) < 20
 
 

@@ -74,6 +74,41 @@ def test_exit_after_ctrl_c_is_held_up_by_no_lock_initializer_or_nested_work():
     assert done.stderr.endswith("KeyboardInterrupt\n")
 
 
+@needs_posix
+def test_a_crawler_stops_after_a_ctrl_c_that_ended_a_wait_and_was_caught():
+    assert run("""
+        import signal, time
+
+        def crawl():
+            time.sleep(0.001)
+            pool.submit(crawl)
+            pool.submit(crawl)
+
+        def interrupt_the_wait():
+            while not future._condition.signals:
+                time.sleep(0.001)
+            while not caught.wait(0.01):
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+        def handler(_, frame):
+            if frame.f_code.co_name == "sleep":
+                signal.signal(signal.SIGUSR1, lambda *_: None)
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGUSR1, handler)
+        caught, submitted = threading.Event(), threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            future = pool.submit(lambda: submitted.wait() and interrupt_the_wait())
+            pool.submit(crawl)
+            submitted.set()
+            try:
+                future.result()
+            except KeyboardInterrupt:
+                caught.set()
+        print("stopped")
+        """) == ["stopped"]
+
+
 def test_it_can_be_imported_during_exit():
     assert "after interpreter shutdown" in script("""
         import atexit, concurrent.futures.thread, taskgroup
@@ -220,7 +255,7 @@ def test_a_real_ctrl_c_leaves_no_lock_held():
     [
         "ctrl_c",
         "shutdown",
-        "submit",
+        pytest.param("submit", marks=pytest.mark.slow),
         pytest.param("cancel", marks=pytest.mark.slow),
         pytest.param("submit_and_wait", marks=pytest.mark.slow),
     ],
