@@ -9,8 +9,7 @@ import click
 from rich.text import Text
 
 from repro._commands import console, json_option, print_json
-from stress._bench import OPTIONAL_SUITES, SUITES
-from stress._bench.harness import Row, WrongResult
+from stress._bench import OPTIONAL_SUITES, SUITES, Row, WrongResult
 from taskgroup._base import usable_cpus
 
 _FORMAT_VERSION = 1

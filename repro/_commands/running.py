@@ -1,4 +1,4 @@
-"""What the commands of `taskgroup-repro` and `taskgroup-stress` share."""
+"""Running a command line, and printing its results."""
 
 import errno
 import importlib
@@ -11,38 +11,7 @@ from typing import Any, NoReturn
 import click
 from rich.console import Console
 
-from repro._catalog import RUNTIMES, Shape, parse_shape
 from repro._support import InputError
-
-MAX_WORKERS = 1024
-RUNTIME = click.Choice(list(RUNTIMES))
-
-
-class _Workers(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    name = "N"
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        text = str(value)
-        if not (text.isdecimal() and len(text) < 9 and 1 <= int(text) <= MAX_WORKERS):
-            self.fail(f"{text!r} is not a whole number from 1 to {MAX_WORKERS}", param, ctx)
-        return int(text)
-
-
-class _Shape(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    name = "SHAPE"
-
-    def convert(
-        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
-    ) -> Shape:
-        return value if isinstance(value, tuple) else parse_shape(value)
-
-
-WORKERS = _Workers()
-SHAPE = _Shape()
-
-json_option = click.option(
-    "--json", "as_json", is_flag=True, help="Print one JSON object and nothing else."
-)
 
 
 class Commands(click.Group):
