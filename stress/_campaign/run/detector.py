@@ -112,9 +112,9 @@ class HangDetector:
         alarm = any(dump.alarm for dump in seen.dumps)
         if not seen.all_blocked:
             self._blocked_since = None
-        elif any(stuck.proved for stuck in seen.stuck_sets):
+        elif not alarm and any(stuck.proved for stuck in seen.stuck_sets):
             return True
-        else:  # Anything less than a proof may yet be ended, by a signal.
+        else:  # A signal may yet end it.
             if self._blocked_since is None:
                 self._blocked_since = self._age
             grace = _SUPERVISED if alarm else self._thresholds.blocked
@@ -127,9 +127,10 @@ class HangDetector:
 
     def _grace(self, stuck: StuckSet, alarm: bool, *, alone: bool) -> float:
         """For how long a stuck set is left to be ended by the threads and processes that go on."""
-        if alone and stuck.proved and stuck.blocks_main:
-            return self._thresholds.blocked
-        return _SUPERVISED if alarm or not alone else _BESIDE_LIVE_THREADS
+        if alarm or not alone:
+            return _SUPERVISED
+        certain = stuck.proved and stuck.blocks_main
+        return self._thresholds.blocked if certain else _BESIDE_LIVE_THREADS
 
     def _diagnose(self) -> DetailedDiagnosis:
         return examine(self._pids(), self._probes)

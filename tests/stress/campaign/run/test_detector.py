@@ -119,7 +119,7 @@ def test_slow_work_is_left_alone(watch, source):
             for case in [
                 ("exec {}", "background(int); starve()", "pool-starvation", 3),
                 ("exec {}", "background(starve)\nwhile True: pass", "pool-starvation", 10),
-                ("exec {}", "signal.alarm(1000); threading.Event().wait()", "blocked", 15),
+                ("exec {}", "signal.alarm(1000); starve()", "pool-starvation", 15),
                 ("exec {}", HOLDS_THE_GIL, "blocked", 3),
                 ("{} | cat", "Future().result()", "blocked", 3),
                 ("{} | cat", "heartbeat(); starve()", "pool-starvation", 15),
