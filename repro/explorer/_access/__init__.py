@@ -4,7 +4,9 @@ lines      the modules between whose lines the user wants switches
 operands   reading an instruction's operands from its frame
 memory     variables, and which of them an operation touches
 calls      the same for calls of built-in code
-sites      the instructions of a function that may touch shared data
+trusted    what the program can see of objects whose code is not watched
+sites      an instruction that may touch shared data, and what it touches
+decode     finding those in a function's bytecode
 scope      whose code is watched
 detector   happens-before in one run, and the accesses that it does not order
 monitor    getting called at those instructions, on each version of Python

@@ -8,6 +8,7 @@ import datetime
 import decimal
 import functools
 import io
+import json.encoder
 import operator
 import re
 import struct
@@ -26,10 +27,12 @@ from repro.explorer._access.memory import (
     WRITE,
     Footprint,
     Memory,
+    behind,
     is_builtin,
 )
 
 _CACHED_FUNCTION = type(functools.cache(int))
+_PYTHON_CALLABLES = (types.FunctionType, types.MethodType)
 _BOUND = (types.BuiltinMethodType, types.MethodWrapperType)
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
@@ -53,67 +56,28 @@ _KEYED = {
     **dict.fromkeys(("__setitem__", "setdefault", "add", "discard", "remove"), WRITE),
     **dict.fromkeys(("pop", "__delitem__"), RESIZE),
 }
-_READ_ONLY = frozenset(
-    [
-        "copy",
-        "count",
-        "index",
-        "keys",
-        "values",
-        "items",
-        "union",
-        "intersection",
-        "difference",
-        "symmetric_difference",
-        "issubset",
-        "issuperset",
-        "isdisjoint",
-        "getvalue",
-        "getstate",
-        "tell",
-        "tolist",
-        "tobytes",
-        "decode",
-        "hex",
-        "find",
-        "startswith",
-        "endswith",
-        "digest",
-        "hexdigest",
-        "get",
-        "__getitem__",
-        "__contains__",
-        "__len__",
-        "__iter__",
-        "__reversed__",
-        "__eq__",
-        "__ne__",
-        "__repr__",
-        "__str__",
-        "__hash__",
-        "__copy__",
-        "__reduce__",
-        "__reduce_ex__",
-        "__sizeof__",
-    ]
-)
+_READ_ONLY = {
+    *("copy", "count", "index", "keys", "values", "items", "get", "union", "intersection"),
+    *("difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint", "getvalue"),
+    *("getstate", "tell", "tolist", "tobytes", "decode", "hex", "find", "startswith", "endswith"),
+    *("digest", "hexdigest", "__getitem__", "__contains__", "__len__", "__iter__", "__reversed__"),
+    *("__eq__", "__ne__", "__repr__", "__str__", "__hash__", "__copy__", "__sizeof__"),
+}
 # These keep or pass on their arguments, or look only at their types.
-_NOT_INSPECTING = frozenset(
-    [
-        "append",
-        "appendleft",
-        "insert",
-        "isinstance",
-        "issubclass",
-        "id",
-        "callable",
-        "type",
-        "super",
-        "partial",
-    ]
+_NOT_INSPECTING = (
+    *("append", "appendleft", "insert", "partial"),
+    *("isinstance", "issubclass", "id", "callable", "type", "super"),
 )
+# These follow their arguments into what those hold. The second kind also reads their attributes.
+_NESTING = ("repr", "ascii")
+_READING_ATTRIBUTES = ("dumps", "dump", "format", "format_map")
+_COPYING = ("__reduce_ex__", "__reduce__", "__getstate__")
+_JSON_ENCODER: Any = getattr(json.encoder, "c_make_encoder", None)
+_SETTINGS_MODULES = ("sys", "gc", "_locale", "_signal")
 # Functions that change their first argument.
-_MUTATING = re.compile(r"_?heap|insort|setitem|delitem|i(add|concat|or|and|sub)$|pack_into")
+_MUTATING = re.compile(
+    r"_?heap|insort|setitem|delitem|i(add|concat|or|and|sub)$|pack_into|_remove_dead"
+)
 
 _SYSTEM_MODULES = ("posix", "nt", "io", "_io", "fcntl", "_socket", "_winapi", "msvcrt")
 _SYSTEM_OBJECTS = ("sqlite3", "socket", "_socket", "ssl", "_ssl")  # by the module of their class
@@ -125,6 +89,13 @@ _SYSTEM_CONSTANTS = re.compile(
 
 
 def call(memory: Memory, callee: Any, arguments: Sequence[Any]) -> Footprint:
+    footprint = _call(memory, callee, arguments)
+    if footprint and any(type(each) in _PYTHON_CALLABLES for each in arguments):
+        memory.calls_back = True  # as `min(table, key=age)` does, halfway through the table
+    return footprint
+
+
+def _call(memory: Memory, callee: Any, arguments: Sequence[Any]) -> Footprint:
     kind = type(callee)
     if kind is types.FunctionType:
         return ()
@@ -136,9 +107,9 @@ def call(memory: Memory, callee: Any, arguments: Sequence[Any]) -> Footprint:
             return _function(memory, callee.__module__, callee.__name__, arguments)
         return _method(memory, callee.__name__, owner, arguments)
     if kind is types.MethodType:
-        return call(memory, callee.__func__, (callee.__self__, *arguments))
+        return _call(memory, callee.__func__, (callee.__self__, *arguments))
     if kind is functools.partial:
-        return call(memory, callee.func, (*callee.args, *arguments))
+        return _call(memory, callee.func, (*callee.args, *arguments))
     if kind is _CACHED_FUNCTION:
         # The standard library caches only what is the same whoever computes it.
         module = str(getattr(callee, "__module__", "")).partition(".")[0]
@@ -146,6 +117,12 @@ def call(memory: Memory, callee: Any, arguments: Sequence[Any]) -> Footprint:
             return ()
         memory.calls_back = True
         return memory.whole(callee, WRITE)
+    if callee is str or kind is _JSON_ENCODER:
+        return memory.inspect_deeply(arguments)
+    if kind is operator.attrgetter:
+        return memory.inspect_deeply(arguments, attributes=True)
+    if callee is map and arguments:  # Its calls are taken to come now.
+        return [*_call(memory, arguments[0], ()), *memory.inspect(arguments)]
     if issubclass(kind, type):
         inspects = is_builtin(callee) or issubclass(callee, (*CONTAINERS, tuple))
         return (
@@ -157,14 +134,15 @@ def call(memory: Memory, callee: Any, arguments: Sequence[Any]) -> Footprint:
 def subscript(memory: Memory, holder: Any, key: object, mode: int) -> Footprint:
     kind = type(holder)
     if issubclass(kind, CONTAINERS):
-        if mode == READ and kind is collections.defaultdict and memory.may_lack(holder, key):
+        makes_items = issubclass(kind, collections.defaultdict)
+        if makes_items and mode == READ and memory.may_lack(holder, key):
             mode, memory.calls_back = WRITE, True
         return memory.item(holder, key, mode)
     if kind is types.MappingProxyType:
         return memory.inspect((holder,))
     if issubclass(kind, _INERT) or type(getattr(kind, "__getitem__", None)) not in _UNBOUND:
         return ()
-    return memory.whole(holder, READ if mode == READ else WRITE)  # such as an array of NumPy's
+    return memory.whole(behind(holder), READ if mode == READ else WRITE)
 
 
 def _function(memory: Memory, module: str | None, name: str, arguments: Sequence[Any]) -> Footprint:
@@ -172,6 +150,8 @@ def _function(memory: Memory, module: str | None, name: str, arguments: Sequence
         if _SYSTEM_CONSTANTS.match(name):
             return ()
         return ((memory.system, READ if _SYSTEM_READS.match(name) else WRITE),)
+    if module in _SETTINGS_MODULES and name.startswith(("get", "set")):
+        return ((memory.settings, READ if name.startswith("get") else WRITE),)
     if not arguments or name in _NOT_INSPECTING:
         return ()
     first = arguments[0]
@@ -183,7 +163,12 @@ def _function(memory: Memory, module: str | None, name: str, arguments: Sequence
         return advance(memory, first)
     elif name == "print":
         streams = (each for each in (*arguments, sys.stdout) if issubclass(type(each), io.IOBase))
-        return [*memory.inspect(arguments), *_method(memory, "write", next(streams, None), ())]
+        return [
+            *memory.inspect_deeply(arguments),
+            *_method(memory, "write", next(streams, None), ()),
+        ]
+    elif name in _NESTING or name in _READING_ATTRIBUTES:
+        return memory.inspect_deeply(arguments, attributes=name in _READING_ATTRIBUTES)
     elif issubclass(type(first), CONTAINERS) and _MUTATING.match(name):
         return memory.rewrite(first)
     return memory.inspect(arguments)
@@ -201,6 +186,11 @@ def _method(memory: Memory, name: str, owner: Any, arguments: Sequence[Any]) -> 
     if name in _ATTRIBUTE_CALLS:
         named = arguments and type(arguments[0]) is str
         return memory.attribute(owner, arguments[0], _ATTRIBUTE_CALLS[name]) if named else ()
+    if name in _COPYING:
+        memory.expose_attributes(owner)  # The state that it returns may be the object's own dict.
+        return memory.whole(owner, READ)
+    if kind is str and name in _READING_ATTRIBUTES:
+        return memory.inspect_deeply(arguments, attributes=True)
     if issubclass(kind, CONTAINERS):
         if name in _KEYED and arguments and not issubclass(kind, SEQUENCES):
             return memory.item(owner, arguments[0], _KEYED[name])
@@ -218,4 +208,7 @@ def _method(memory: Memory, name: str, owner: Any, arguments: Sequence[Any]) -> 
         # The order of what is printed is not the program's own data.
         streams = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
         return () if any(owner is each for each in streams) else ((memory.system, WRITE),)
-    return [*memory.whole(owner, READ if name in _READ_ONLY else WRITE), *memory.inspect(arguments)]
+    return [
+        *memory.whole(behind(owner), READ if name in _READ_ONLY else WRITE),
+        *memory.inspect(arguments),
+    ]

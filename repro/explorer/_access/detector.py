@@ -26,7 +26,7 @@ from repro.explorer._access.memory import (
 )
 from repro.explorer._access.operands import read_slots
 from repro.explorer._access.scope import Owner, Scope
-from repro.explorer._access.sites import SOLE_REFERENCE, Site, Sites, is_peek
+from repro.explorer._access.sites import SOLE_REFERENCE, Site, Sites
 from repro.explorer._runtime import SLICE, ControlledThread, Op, Resource, Run
 
 # A thread that goes round its loops this often without a step may be waiting for another's write,
@@ -197,8 +197,6 @@ class Tracker:
             made = read_slots(frame, site.new)
             if sys.getrefcount(made[0]) <= SOLE_REFERENCE:
                 self._memory.forget(made[0])
-        if site.may_peek and is_peek(site, frame):
-            self._detector.findings.unprunable = True
         if site.effect is not None:
             is_point = self._memory.cautious = site.tag in self._run.points
             footprint = site.effect(self._memory, site, frame)
@@ -261,6 +259,11 @@ class Tracker:
                 return
             if self._detector.explains:
                 self._caller = caller.f_code.co_filename, caller.f_lineno
+        if self._memory.peeked and any(id(each) in self._memory.peeked for each, _ in footprint):
+            # Code that is not watched writes it, so any access may race and no hash would show it.
+            self._detector.findings.unprunable = True
+            if self._detector.learns:
+                self._detector.findings.points.add(site.tag)
         if site.tag in run.points and len(run.live) > 1:
             if run.before_access is not None:
                 run.before_access(me)

@@ -7,7 +7,9 @@ Nothing here keeps an object of the program alive, or calls a method that the pr
 import _thread
 import array
 import collections
+import contextlib
 import gc
+import inspect
 import itertools
 import types
 import weakref
@@ -49,6 +51,8 @@ _VIEWS = frozenset(
     | {type(iter(each)) for each in _SAMPLES}
     | {type(reversed(each)) for each in _SAMPLES if not isinstance(each, set)}
 )
+# How many objects one operation is followed into.
+MAX_NESTED = 200
 _WHOLE = object()
 _UNKNOWN_KEY = object()
 _IMMUTABLE_TYPE = 1 << 8
@@ -61,6 +65,16 @@ def is_builtin(kind: type) -> bool:
 def _holds_data(kind: type) -> bool:
     """Whether it is a counter, or an extension's container such as an array of NumPy's."""
     return is_builtin(kind) and (kind is itertools.count or "__setitem__" in kind.__dict__)
+
+
+def behind(view: Any) -> object:
+    """The object whose memory a `memoryview` or a NumPy array shows, or else `view` itself."""
+    if type(view) is memoryview:
+        with contextlib.suppress(ValueError):  # It has been released.
+            return view.obj
+    elif type(view).__name__ == "ndarray" and view.base is not None:
+        return view.base
+    return view
 
 
 def _name_of(key: Any) -> Hashable:
@@ -105,6 +119,8 @@ class Memory:
         # between its miss and its store.
         self.calls_back = False
         self.system: Variable = {}  # files, sockets and all else that the operating system keeps
+        self.settings: Variable = {}  # the interpreter's, such as the recursion limit
+        self.peeked: dict[int, Variable] = {}  # by address, those that trusted code writes unseen
         # The footprint must stay true while other threads run, so it may not depend on contents.
         self.cautious = False
 
@@ -142,6 +158,8 @@ class Memory:
         return (variables[name], WRITE), (variables[_WHOLE], WRITE_ITEM)
 
     def attribute(self, holder: Any, name: str, mode: int) -> Footprint:
+        if type(holder) is super:
+            holder = holder.__self__  # type: ignore[attr-defined]
         kind = type(holder)
         if kind in ATOMS or issubclass(kind, _thread._local):
             return ()
@@ -171,6 +189,20 @@ class Memory:
             namespace = object.__getattribute__(holder, "__dict__")
             self._objects[id(namespace)] = dict, self._variables(holder)
             self._namespaces.add(id(namespace))
+
+    def share_attributes(self, holder: object, namespace: object) -> None:
+        """`namespace` becomes `holder.__dict__`, and other objects may have it too."""
+        if issubclass(type(namespace), dict) and type(holder).__weakrefoffset__:
+            self._objects[id(holder)] = weakref.ref(holder), self._variables(namespace)
+            self._namespaces.add(id(namespace))
+
+    def peek(self, holder: object, name: str) -> None:
+        """The program reads an attribute of a synchronization object, and then what that holds."""
+        variables = [self._variables(holder)[name]]
+        value = inspect.getattr_static(holder, name, None)
+        if issubclass(type(value), CONTAINERS):
+            variables.append(self._variables(value)[_WHOLE])
+        self.peeked.update((id(each), each) for each in variables)
 
     def may_lack(self, mapping: Any, key: object) -> bool:
         return self.cautious or type(key) not in ATOMS or not dict.__contains__(mapping, key)
@@ -225,5 +257,27 @@ class Memory:
                 self.calls_back = True  # To resume it while it runs is an error.
                 footprint.append((self._variables(value)[_WHOLE], WRITE))
             elif issubclass(kind, CONTAINERS) or _holds_data(kind):
-                footprint.append((self._variables(value)[_WHOLE], READ))
+                footprint.append((self._variables(behind(value))[_WHOLE], READ))
+        return footprint
+
+    def inspect_deeply(self, values: Iterable[Any], attributes: bool = False) -> Footprint:
+        """Like `inspect`, and also at what they hold, as `==` and `repr` do.
+
+        With `attributes`, at those of objects too, as `pickle` does.
+        """
+        footprint: list[tuple[Variable, int]] = []
+        pending = [value for value in values if type(value) not in ATOMS]
+        seen = set(map(id, pending))
+        for value in pending:  # which grows meanwhile
+            kind = type(value)
+            is_object = attributes and not is_builtin(kind) and not issubclass(kind, type)
+            if is_object:
+                footprint += self.whole(value, READ)
+            elif kind is not types.GeneratorType:
+                footprint += self.inspect((value,))
+            if is_object or issubclass(kind, (*CONTAINERS, tuple)):
+                for part in gc.get_referents(value):
+                    if type(part) not in ATOMS and id(part) not in seen and len(seen) < MAX_NESTED:
+                        seen.add(id(part))
+                        pending.append(part)
         return footprint

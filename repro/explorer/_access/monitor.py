@@ -12,11 +12,12 @@ from contextlib import ExitStack
 from types import CodeType, FrameType
 from typing import Any
 
+from repro.explorer._access.decode import sites_of
 from repro.explorer._access.detector import Detector, Findings
 from repro.explorer._access.lines import Lines, is_loop_on_one_line, line_step, shared_offsets
 from repro.explorer._access.operands import CAN_READ_FRAMES, UnreadableCode
 from repro.explorer._access.scope import Owner, Scope
-from repro.explorer._access.sites import Site, Sites, sites_of, unpacking_calls
+from repro.explorer._access.sites import Site, Sites, call_sites
 from repro.explorer._runtime import CONTROLLED, ControlledThread, Run, program_frames
 
 _monitoring: Any = getattr(sys, "monitoring", None)
@@ -126,7 +127,7 @@ class Monitor:
             self.findings.error = error
             return
         if self._scope.is_runner(code):
-            known.site_at = unpacking_calls(sites)
+            known.site_at = call_sites(sites)
         else:
             known.sites = sites
             known.site_at = {at: site for at, site in sites.at.items() if self._is_needed(site)}
@@ -266,7 +267,11 @@ class Monitor:
 
     def _on_call(self, frame: FrameType, event: str, arg: object) -> Any:
         known = self._codes.get(id(frame.f_code))
-        if known is not None and known.decoded and known.tracer is None and not known.lock_free:
+        if (
+            known is not None
+            and known.decoded
+            and not (known.tracer or known.sites or known.lock_free)
+        ):
             return None
         if (me := CONTROLLED.get(get_ident())) is None:
             return None

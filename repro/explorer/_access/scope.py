@@ -15,7 +15,13 @@ _TRUSTED_STANDARD = re.compile(
 # The test runner's state is not the program's, and is not put back between runs.
 _TRUSTED_INSTALLED = re.compile(r"(_pytest|pluggy|coverage|xdist|execnet)\b")
 # Trusted functions that call the program's own callable, which may be built in, as `log.append` is.
-_RUNNERS = ("Thread.run", "Timer.run", "_WorkItem.run", "WorkerContext.run")
+_RUNNERS = (
+    "Thread.run",
+    "Timer.run",
+    "_WorkItem.run",
+    "WorkerContext.run",
+    "Future._invoke_callbacks",
+)
 # The library uses these for itself.
 _WEAK_CONTAINERS = ("weakref.py", "_weakrefset.py")
 

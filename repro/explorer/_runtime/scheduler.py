@@ -206,6 +206,7 @@ class Run:
         self.may_collect = False  # the garbage collector is enabled, and has not run
         self.before_collection: Callable[[], None] | None = None  # at some of its offers
         self.at_thread_end: Callable[[], None] | None = None  # called on each but the main one
+        self.clock_read_in = -1  # the latest step after which its thread read the clock
         self.serials = 0
         self.timed = False  # some thread waited with a deadline
         self.gave_way = False  # fairness forced a switch
@@ -243,7 +244,8 @@ class Run:
         me.target = target
         me.ready = ready
         me.branch = branch
-        me.clock_reads = 0
+        if me.clock_reads:
+            me.clock_reads, self.clock_read_in = 0, self.steps - 1
         if timeout is None:
             me.deadline = None
         else:

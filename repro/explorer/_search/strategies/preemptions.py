@@ -68,10 +68,11 @@ def _turn_is_unseen(run: Run) -> bool:
     Every schedule that switches away from it now is the same as one that does not choose it yet,
     and that costs no more.
     """
-    for step in reversed(run.log):
+    for number in range(run.steps - 1, -1, -1):
+        step = run.log[number]
         if thread_of(step) != run.current.index:
             return run.trusts_locks() and not run.current.done and not run.accepted
-        if op_of(step) not in _UNSEEN:
+        if op_of(step) not in _UNSEEN or number == run.clock_read_in:  # Others may move the clock.
             break
     return False
 

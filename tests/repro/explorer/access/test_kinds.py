@@ -1,10 +1,16 @@
 """A race is found whatever holds the data, and data that does not race adds no switch point."""
 
 import collections
+import copy
 import functools
 import heapq
 import io
 import itertools
+import json
+import logging
+import operator
+import pickle
+import queue
 import threading
 import types
 import weakref
@@ -44,6 +50,16 @@ CLAIMS = {
     "heap": ("[]", "not not s", "heapq.heappush(s, 1)"),
     "weak dict": ("weakref.WeakValueDictionary()", "s.get(1)", "s[1] = Plain"),
     "text buffer": ("io.StringIO()", "s.getvalue()", "print(1, file=s)"),
+    "copy": ("Slotted()", "copy.copy(s).x", "s.x = 1"),
+    "pickle": ("Plain()", "b'xyz' in pickle.dumps(s)", "s.xyz = 1"),
+    "attrgetter": ("Slotted()", "operator.attrgetter('x')(s)", "s.x = 1"),
+    "format": ("Slotted()", "'{0.x}'.format(s) == '1'", "s.x = 1"),
+    "json": ("{'k': 0}", "'1' in json.dumps(s)", "s['k'] = 1"),
+    "nested": ("[[0]]", "s == [[1]]", "s[0][0] = 1"),
+    "memoryview": ("bytearray(1)", "memoryview(s)[0]", "memoryview(s)[0] = 1"),
+    "mapped method": ("[]", "len(s)", "[*map(s.append, [1])]"),
+    "logger": ("logging.Logger('a')", "s.level", "s.setLevel(1)"),
+    "thread": ("threading.Thread()", "s.ident", "s.start()"),
     "counter": ("itertools.count()", "repr(s) != 'count(0)'", "next(s)"),
 }
 
@@ -88,7 +104,8 @@ class NoLock:
 
 
 def claiming(kind, make_lock=NoLock, checks=True):
-    modules = (collections, functools, heapq, io, itertools, threading, types, weakref)
+    modules = (collections, copy, functools, heapq, io, itertools, json, logging, operator, pickle)
+    modules += (threading, types, weakref)
     space = {module.__name__: module for module in modules}
     space.update(Plain=Plain, Slotted=Slotted, together=together)
     space.update(make_lock=make_lock, checks=checks)
@@ -209,6 +226,23 @@ def test_a_generator_cannot_be_resumed_while_it_runs(take):
         together(*[eval(f"lambda: {take}", space)] * 2)
 
     assert "generator already executing" in repro.explore(program).reason
+
+
+def test_a_dict_can_change_while_built_in_code_calls_back_from_it():
+    def program():
+        ages = {1: 1, 2: 2}
+        together(lambda: min(ages, key=lambda key: -key), lambda: ages.update({3: 3}))
+
+    assert "changed size" in repro.explore(program).reason
+
+
+def test_a_queue_can_change_while_the_program_looks_inside_it():
+    def program():
+        items = queue.Queue()
+        items.put(1)
+        together(lambda: items.queue and items.queue[0], items.get)
+
+    assert "IndexError" in repro.explore(program).reason
 
 
 def test_a_function_too_long_for_one_byte_of_arguments():

@@ -202,6 +202,21 @@ def test_looking_into_a_queue_without_its_lock_is_tried_in_both_orders(capsys):
     assert "pruned" not in result.explain()
 
 
+def test_a_thread_that_has_only_read_the_clock_can_be_overtaken():
+    def program():
+        lock, stamps = threading.Lock(), []
+
+        def stamp():
+            now = time.monotonic()
+            with lock:
+                stamps.append(now)
+
+        together(stamp, stamp)
+        assert stamps == sorted(stamps)
+
+    assert repro.explore(program).verdict == "failure"
+
+
 def test_an_error_in_the_watching_is_not_the_programs_and_not_a_pass(monkeypatch):
     monkeypatch.setattr(calls, "call", lambda *args: 1 / 0)
     result = repro.explore(classics.lost_wakeup_corrected)

@@ -1,0 +1,43 @@
+"""What the program can see of objects whose own code is trusted, and so not watched."""
+
+import logging
+import queue
+import threading
+from concurrent import futures
+from types import CodeType
+
+_SYNCHRONIZING = (
+    *(threading.Event, threading.Condition, threading.Semaphore, threading.Barrier),
+    *(queue.Queue, futures.Future, futures.Executor),
+)
+# Their attributes that change, and that can be read without a step.
+_UNGUARDED = (
+    *("queue", "unfinished_tasks", "n_waiting", "broken"),
+    *("_flag", "_waiters", "_value", "_state", "_shutdown", "_threads"),
+)
+# A queue calls these methods of its subclass under its lock.
+_QUEUE_HOOKS = ("__init__", "_init", "_put", "_get", "_qsize")
+
+# Attributes that read the state of a thread or a logger, and methods that change it. To fetch such
+# a method counts as the change, since the call follows at once.
+_STATEFUL = (threading.Thread, logging.Logger)
+_READING = ("ident", "is_alive", "join", "handlers", "hasHandlers", "level", "getEffectiveLevel")
+_CHANGING = ("start", "addHandler", "removeHandler", "setLevel")
+
+NAMES = frozenset((*_UNGUARDED, *_READING, *_CHANGING))
+
+
+def changes_state(holder: object, name: str) -> bool | None:
+    """Whether this attribute of a thread or logger changes its state, or reads it. Else None."""
+    if name in _UNGUARDED or not issubclass(type(holder), _STATEFUL):
+        return None
+    return name in _CHANGING
+
+
+def is_peek(holder: object, name: str, code: CodeType, first_variable: object) -> bool:
+    """Whether `code` looks into a synchronization object, other than as a part of that object."""
+    if name not in _UNGUARDED or not issubclass(type(holder), _SYNCHRONIZING):
+        return False
+    if first_variable is not holder or code.co_varnames[:1] != ("self",):
+        return True
+    return issubclass(type(holder), queue.Queue) and code.co_name not in _QUEUE_HOOKS
