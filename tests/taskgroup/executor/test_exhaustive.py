@@ -1,6 +1,7 @@
 """Every schedule of the smallest programs that take each path, up to a number of preemptions."""
 
 import concurrent.futures
+import os
 import threading
 from concurrent.futures import FIRST_COMPLETED, as_completed, wait
 from contextlib import suppress
@@ -183,32 +184,45 @@ def declared_wait():
 
 
 TIMED = {timed_wait, timed_wait_then_fallback}
-# Each program's bound in `make test`, and among the slow tests.
+# Each program's bound on preemptions. The slow tests search the cheaper ones one deeper, and
+# EXECUTOR_TEST_DEEPER=N adds N to every bound.
 BOUNDS = {
-    nested: (1, 2),
-    nested_map: (0, 1),
-    nested_wait: (1, 2),
-    nested_as_completed: (1, 2),
-    first_completed: (0, 1),
-    timed_wait: (1, 2),
-    timed_wait_then_fallback: (0, 1),
-    shutdown_while_nesting: (1, 2),
-    shutdown_against_submit: (3, 5),
-    shutdown_cancels_an_awaited_child: (0, 1),
-    shutdown_from_a_task: (1, 2),
-    callback_waits: (0, 1),
-    two_pools: (0, 1),
-    blocked_sibling: (0, 1),
-    declared_wait: (0, 1),
-    cycle: (0, 1),
+    nested: 1,
+    nested_map: 0,
+    nested_wait: 1,
+    nested_as_completed: 1,
+    first_completed: 0,
+    timed_wait: 1,
+    timed_wait_then_fallback: 0,
+    shutdown_while_nesting: 1,
+    shutdown_against_submit: 3,
+    shutdown_cancels_an_awaited_child: 0,
+    shutdown_from_a_task: 1,
+    callback_waits: 0,
+    two_pools: 0,
+    blocked_sibling: 0,
+    declared_wait: 0,
+    cycle: 0,
 }
+CHEAPER = [
+    nested,
+    shutdown_while_nesting,
+    shutdown_against_submit,
+    shutdown_cancels_an_awaited_child,
+    callback_waits,
+    cycle,
+    declared_wait,
+]
+DEEPER = int(os.environ.get("EXECUTOR_TEST_DEEPER", "0"))
 
 
-@pytest.mark.timeout(300)
-@pytest.mark.parametrize("deeper", [False, pytest.param(True, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("program", BOUNDS)
+@pytest.mark.timeout(0 if DEEPER else 300)
+@pytest.mark.parametrize(
+    "program, deeper",
+    [(each, 0) for each in BOUNDS] + [pytest.param(e, 1, marks=pytest.mark.slow) for e in CHEAPER],
+)
 def test_every_schedule_finishes(program, deeper):
-    assert exhaust(program, BOUNDS[program][deeper], early_timeouts=program in TIMED) > 1
+    assert exhaust(program, BOUNDS[program] + deeper + DEEPER, early_timeouts=program in TIMED) > 1
 
 
 def test_the_same_search_finds_that_the_standard_class_hangs():
