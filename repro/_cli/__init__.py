@@ -1,8 +1,15 @@
 """The `taskgroup-repro` command. Each subcommand has a module of its own."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from repro._commands import Commands, run
+
+if TYPE_CHECKING:
+    from repro._cli.target import workload_target
+
+__all__ = ["main", "workload_target"]
 
 _TABLE = {
     "explore": "repro._cli.explore:explore",
@@ -24,6 +31,15 @@ def _group(ctx: click.Context) -> int:
     from repro._cli.demo import demo
 
     return demo()
+
+
+def __getattr__(name: str) -> object:
+    # Loaded on first use, so that the commands that do not explore do not pay for it.
+    if name != "workload_target":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from repro._cli.target import workload_target
+
+    return workload_target
 
 
 def main() -> None:

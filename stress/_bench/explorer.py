@@ -1,4 +1,4 @@
-"""How fast the explorer runs schedules, exhausts the fix, and finds a hang of many workers."""
+"""How fast the explorer runs schedules, exhausts the fix, and finds hangs of many threads."""
 
 import importlib.util
 import queue
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import repro
-from repro._cli.target import workload_target
+from repro._cli import workload_target
 from repro.explorer import STRATEGIES
 from stress._bench.harness import Row, Target, WrongResult, race
 
@@ -34,6 +34,17 @@ def _philosophers() -> None:
             pass
 
     _together(partial(eat, 0, 1), partial(eat, 1, 2), partial(eat, 0, 2))
+
+
+def _dine(seats: int) -> None:
+    """Each takes the fork on the left first, so all of them can end up holding one."""
+    forks = [threading.Lock() for _ in range(seats)]
+
+    def eat(seat: int) -> None:
+        with forks[seat], forks[(seat + 1) % seats]:
+            pass
+
+    _together(*(partial(eat, seat) for seat in range(seats)))
 
 
 def _pipeline() -> None:
@@ -105,6 +116,16 @@ def _exhaust(shape: tuple[int, ...], name: str) -> Row:
     )
 
 
+def _table_of(seats: int) -> Row:
+    began = time.perf_counter()
+    result = repro.explore(partial(_dine, seats))
+    seconds = time.perf_counter() - began
+    if result.verdict != "deadlock":
+        raise WrongResult(f"the philosophers' search ended in {result.verdict}: {result.reason}")
+    note = f"{result.schedules:,} schedules"
+    return Row(f"{seats} philosophers, default options", {"found and shrunk": seconds}, note=note)
+
+
 def _hunt(strategy: str, seeds: int, budget: int) -> Row:
     target = workload_target(0, False, "buggy", 4, (5, 2))
     found: list[tuple[int, float]] = []
@@ -135,5 +156,6 @@ def _hunt(strategy: str, seeds: int, budget: int) -> Row:
 def run(quick: bool) -> Iterator[Row]:
     yield from _rates(*((10, 1) if quick else (500, 5)))
     yield _exhaust((2,), "2") if quick else _exhaust((3, 2), "3x2")
+    yield _table_of(2 if quick else 7)
     for strategy in STRATEGIES:
         yield _hunt(strategy, *((1, 10) if quick else (3, 5_000)))

@@ -23,6 +23,20 @@ import atexit, logging
 atexit.register(print, "noise")
 logging.getLogger().addHandler(logging.StreamHandler())
 """
+RACY_COUNTER = """
+import threading
+n = 0
+def add():
+    global n
+    before = n
+    n = before + 1
+def main():
+    other = threading.Thread(target=add)
+    other.start()
+    add()
+    other.join()
+    assert n == 2
+"""
 SLOW = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 
@@ -171,12 +185,24 @@ def test_a_file_and_its_neighbours_start_afresh_and_what_they_print_stays_out(tm
     assert "noise" in again.stderr
 
 
-def test_lines_of_the_file_and_a_spent_budget():
-    target = f"{CLASSICS.with_name('test_lines.py')}:two_lines"
-    done = command("explore", target, "--lines", target.rpartition(":")[0], "--json")
-    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (1, "failure")
-    done = command("explore", f"{CLASSICS}:philosophers_corrected", "--max-schedules", "5")
-    assert (done.returncode, done.stdout.split(":")[0]) == (3, "inconclusive")
+def test_races_or_lines_of_a_file_and_a_spent_budget(in_process, tmp_path, monkeypatch):
+    monkeypatch.setattr("repro._cli.explore.silence_at_exit", lambda: None)
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    file = tmp_path / "racy_counter.py"
+    file.write_text(RACY_COUNTER)
+
+    def explore(options):
+        done = in_process(f"explore {shlex.quote(str(file))}:main --json {options}")
+        found = json.loads(done.stdout)
+        return done.returncode, found["verdict"], (found["schedule"] or "")[:2]
+
+    try:
+        assert explore("") == (1, "failure", "v2")
+        assert explore("--no-races") == (0, "exhausted", "")
+        assert explore(f"--no-races --lines {shlex.quote(str(file))}") == (1, "failure", "v1")
+        assert explore("--no-races --max-schedules 1") == (3, "inconclusive", "")
+    finally:
+        sys.modules.pop("racy_counter", None)
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from repro.explorer._runtime.files import (
 from repro.explorer._runtime.log import op_of, thread_of, unpack
 from repro.explorer._runtime.native_threads import NativeThread, NativeThreads
 from repro.explorer._runtime.operations import Op, Resource
+from repro.explorer._runtime.outcomes import Event, Outcome
 from repro.explorer._runtime.schedule import Schedule
 from repro.explorer._runtime.scheduler import (
     CONTROLLED,
@@ -22,9 +23,7 @@ from repro.explorer._runtime.scheduler import (
     POLL,
     SLICE,
     ControlledThread,
-    Event,
     Option,
-    Outcome,
     Run,
     skip_rest,
 )

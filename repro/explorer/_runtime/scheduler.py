@@ -13,11 +13,12 @@ from _queue import Empty, SimpleQueue
 from array import array
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from types import FrameType
-from typing import Any, Literal, NamedTuple, NoReturn, Protocol
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from repro.explorer._runtime.log import pack, unpack
 from repro.explorer._runtime.native_threads import NativeThreads
 from repro.explorer._runtime.operations import Op, Resource
+from repro.explorer._runtime.outcomes import Event, Outcome
 from repro.explorer._runtime.unwind import Abort, refuse
 
 MAX_STEPS = 200_000
@@ -32,23 +33,6 @@ MAX_SLICES = 50
 
 # In `Run.watched` once a thread has waited with a deadline.
 CLOCK = "the clock"
-
-# What may happen to the running thread apart from a switch: the garbage collector runs on it, or
-# it is held up while the clock moves on.
-Event = Literal["collect", "delay"]
-
-Outcome = Literal[
-    "finished",
-    "deadlock",
-    "failure",
-    "paused",  # the chooser asked to stop
-    "misfit",  # the plan names a thread that cannot run, or the run strayed from an earlier one
-    "endless",  # over MAX_STEPS
-    "spinning",  # running, but taking no step
-    "blocked",  # waiting for something that is not controlled
-    "foreign",  # a thread that is not controlled used a controlled object
-    "stopped",  # out of time, or interrupted
-]
 
 
 class ControlledThread(Resource):
@@ -145,7 +129,9 @@ def skip_rest() -> None:
 
 
 class Run:
-    """The default is to go on with the same thread, else with the oldest that can run.
+    """One execution of the program, which decides at each step which thread takes it.
+
+    The default is to go on with the same thread, else with the oldest that can run.
 
     `plan` maps a step's number to the thread that takes it instead. After the plan, `chooser` is
     asked wherever a switch can matter. `expect` is how its `log` must begin.
@@ -172,9 +158,8 @@ class Run:
         self.points: frozenset[int] = frozenset()  # tags of the accesses that are steps
         self.before_access: Callable[[ControlledThread], object] | None = None  # at each of those
         self.hashing = hashing
-        self.before_step: Callable[[ControlledThread, ControlledThread], None] | None = (
-            None  # chosen, default
-        )
+        # Called with the chosen thread and the default one.
+        self.before_step: Callable[[ControlledThread, ControlledThread], None] | None = None
         self.observer: Observer | None = None
         self.tracer: Callable[[], None] | None = None  # called on each new thread
         self.profiler: Callable[[FrameType, str, object], None] | None = None  # set on each
@@ -183,9 +168,8 @@ class Run:
         self.watched: set[Hashable] = set()
         # Shared data is touched only under locks, so fewer steps need to be branches.
         self.race_free = False
-        self.own_idents = {
-            _thread.get_ident()
-        }  # may use controlled objects without being controlled
+        # These may use controlled objects without being controlled.
+        self.own_idents = {_thread.get_ident()}
 
         self.native_threads: NativeThreads
         self.threads: list[ControlledThread] = []
@@ -216,9 +200,7 @@ class Run:
         self.stop: Outcome | None = None  # a request from outside, honoured at the next step
         self.outcome: Outcome | None = None
         self.error: BaseException | None = None
-        self.stalled: ControlledThread | None = (
-            None  # the thread that was still running when the run ended
-        )
+        self.stalled: ControlledThread | None = None  # still running when the run ended
         self.place = ""  # where the running thread stood, if the run got out of control
         self.blocked_at_end: list[int] = []  # and which threads were waiting then
         self.ended: SimpleQueue[None] = SimpleQueue()

@@ -50,6 +50,7 @@ class Search(Progress):
         super().__init__(settings)
         self._progress = progress
         self.began = real_time()
+        self._has_sampled = False
         self._first: Run | None = None  # of the default schedule
         session.should_stop = self._out_of_time
         # With `prune` the caller has given their word that nothing races.
@@ -150,7 +151,8 @@ class Search(Progress):
         self.outdated = False
         for run in systematic:
             yield run
-            if self.schedules == SCOUT_AFTER:
+            if self.schedules >= SCOUT_AFTER and not (self._has_sampled or self.outdated):
+                self._has_sampled = True
                 bound = self.settings.preemptions
                 ahead = pileup_runs(self.settings.seed, early_timeouts=False, bound=bound)
                 yield from itertools.islice(ahead, SCOUT_RUNS)
