@@ -18,6 +18,7 @@ from repro.explorer._runtime.operations import Op, Resource
 from repro.explorer._runtime.outcomes import Event, Outcome
 from repro.explorer._runtime.schedule import Schedule
 from repro.explorer._runtime.scheduler import (
+    CLOCK,
     CONTROLLED,
     MAX_STEPS,
     POLL,
@@ -30,6 +31,7 @@ from repro.explorer._runtime.scheduler import (
 from repro.explorer._runtime.unwind import Abort, ignoring_abort, interrupt
 
 __all__ = [
+    "CLOCK",
     "CONTROLLED",
     "MAX_STEPS",
     "PACKAGE",

@@ -7,6 +7,7 @@ An object is the library's if a library's globals lead to it without passing thr
 code or an instance of the user's class. Every other object is the user's.
 """
 
+import contextvars
 import functools
 import gc
 import logging
@@ -33,6 +34,7 @@ from repro.explorer._state.saved import (
     SavedDict,
     SavedEnvironment,
     SavedGlobal,
+    SavedNames,
     SavedQueue,
     SavedSlots,
     cache_table,
@@ -44,11 +46,13 @@ _ATOMS |= {types.GetSetDescriptorType, types.MemberDescriptorType, types.Wrapper
 # Immutable, and written in C: what the garbage collector sees in one is all that it holds.
 _TRANSPARENT = (
     *(tuple, frozenset, types.MethodType, types.BuiltinMethodType, functools.partial),
-    *(property, staticmethod, classmethod),
+    *(property, staticmethod, classmethod, contextvars.ContextVar),
 )
-_NOT_ENTERED = (threading.Thread, _local, weakref.finalize, logging.FileHandler)
+_NOT_ENTERED = (_local, weakref.finalize, logging.FileHandler)
 # A caller gives these to a library to gather what it puts out, as `catch_warnings` does.
 _OUTPUTS = (logging.Handler, types.BuiltinMethodType)
+# A function that mentions one of these may use a global that it does not name.
+_ALL_GLOBALS = ("globals", "modules", "eval", "exec", "__globals__")
 _CACHE = type(functools.cache(int))
 _CELL = (vars(types.CellType)["cell_contents"],)
 _DEFAULTS = (vars(types.FunctionType)["__defaults__"],)
@@ -198,6 +202,10 @@ class Reachable:
             self._save(space, owner is StateOwner.LIBRARY, SavedDict)
         if owner is StateOwner.LIBRARY:
             self._follow_modules([space["__name__"].partition(".")[0]])
+        elif owner is StateOwner.INSTANCES_ONLY:  # Other code may keep something of its own there.
+            self._save(space, True, SavedNames)
+            public = [value for name, value in list(space.items()) if not name.startswith("_")]
+            self._follow((value for value in public if container_kind(type(value))), space, True)
 
     def _follow_modules(self, names: Iterable[str]) -> None:
         if not self._data_only:
@@ -250,6 +258,8 @@ class Reachable:
             return
         names = names_in(code)
         self._follow_modules(sys.modules.keys() & names)  # It may import them when it is called.
+        if not names.isdisjoint(_ALL_GLOBALS):
+            self._visit_globals(space, sys.modules.get(space.get("__name__", "")))
         for name in sorted(names):
             if (id(space), name) not in self._named_globals and matters(name, space.get(name)):
                 self._named_globals.add((id(space), name))
@@ -270,7 +280,8 @@ class Reachable:
     def _visit_instance(self, value: Any, of_library: bool) -> None:
         kind = type(value)
         layout = self._layouts.get(id(kind)) or self._learn_layout(kind)
-        if layout.owner is StateOwner.OPAQUE:
+        is_started = issubclass(kind, threading.Thread) and vars(value).get("_ident") is not None
+        if layout.owner is StateOwner.OPAQUE or is_started:
             return
         if layout.owner is StateOwner.USER or issubclass(kind, _OUTPUTS):
             self._enter(value, StateOwner.USER)
@@ -282,6 +293,8 @@ class Reachable:
             self._save(value, of_library, *makers)
         if layout.has_dict:
             self._follow([object.__getattribute__(value, "__dict__")], value, of_library)
+        if kind is contextvars.ContextVar:
+            self._follow([value.get(None)], value, of_library)
         if layout.transparent:
             self._follow(gc.get_referents(value), value, of_library)
 

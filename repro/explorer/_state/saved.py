@@ -167,6 +167,20 @@ class _SavedList(Saved):
         self.contents = *removed_earlier, *(item for item in after if id(item) not in earlier)
 
 
+class SavedNames(_SavedList):
+    """The names in a module's globals. Restoring removes those that were added, and no more."""
+
+    __slots__ = ()
+    _base = dict
+
+    def has_changed(self) -> bool:
+        return super().has_changed() and bool(self.target.keys() - self.contents)
+
+    def write(self, contents: Contents) -> None:
+        for name in self.target.keys() - contents:
+            del self.target[name]
+
+
 class _SavedDeque(_SavedList):
     __slots__ = ()
     _base = deque

@@ -1,6 +1,7 @@
 """All that a session takes over from the process, and resets between runs."""
 
 import _thread
+import builtins
 import os
 import sys
 import weakref
@@ -86,7 +87,7 @@ class Control:
         self._adoptions = undo.enter_context(ExitStack())
         program = self._program
         roots = program.roots() if isinstance(program, ManagedProgram) else [program]
-        self._snapshot.add([*roots, os.environ])
+        self._snapshot.add([*roots, os.environ, builtins])
         undo.callback(lambda: self._snapshot.close(self._found_bug))
 
     def _take_over(self, reachable: Reachable, found: list[object], copies: list[Saved]) -> None:

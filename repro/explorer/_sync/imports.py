@@ -9,6 +9,7 @@ Its import is ordinary code with steps, and is undone after the run so that ever
 
 import _imp
 import importlib
+import inspect
 import sys
 from _thread import get_ident
 from collections.abc import Callable
@@ -49,11 +50,14 @@ class Imports:
         self._locks: dict[str, _ImportLock] = {}  # by module; "" is the interpreter's own
         self._importing_once: set[ControlledThread] = set()
         self._to_undo: list[str] = []  # the modules that this run imported with steps
+        self._loaded_before: set[str] = set()  # the session
+        self._kept: set[str] = set()  # the names in `sys.modules` that a run's end leaves there
         self._error: Exception | None = None
         self.unexplored: str | None = None  # a module imported once while other threads lived
 
     def install(self, patches: Patches) -> None:
-        self._loaded_before = set(sys.modules)
+        self._loaded_before.update(sys.modules)
+        self._kept.update(sys.modules)
         module_lock = _importer._ModuleLock
         for owner, acquire, release, name_of in (
             (module_lock, "acquire", "release", lambda lock: lock.name),
@@ -123,6 +127,7 @@ class Imports:
             return module
         finally:
             self._guarded(lambda: self._snapshot.keep_import(before))
+            self._kept |= sys.modules.keys() - (before.modules if before else set())
             self._importing_once.remove(me)
 
     def _guarded(self, work: Callable[[], object]) -> Any:
@@ -165,5 +170,11 @@ class Imports:
             space = getattr(sys.modules.get(parent), "__dict__", {})
             if module is not None and space.get(child) is module:
                 del space[child]
+        if len(sys.modules) != len(self._kept):
+            for name in sys.modules.keys() - self._kept:
+                # Without a spec no import made it, so the program put it there by hand.
+                if inspect.getattr_static(sys.modules[name], "__spec__", None) is None:
+                    del sys.modules[name]
+            self._kept = set(sys.modules)
         if self._error is not None:
             raise self._error

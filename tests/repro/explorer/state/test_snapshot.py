@@ -27,9 +27,19 @@ CACHES = {
     " return (lambda: v), store\nload, store = make()",
     "ordered": "import collections\nd = collections.OrderedDict(a=1)\nload = lambda: d.get(0)\n"
     "def store(new): d[0] = new; d.move_to_end('a')",
+    "globals": "load = lambda: globals().get('X')\ndef store(new): globals()['X'] = new",
+    "builtins": "import builtins\nload = lambda: getattr(builtins, 'X_', None)\n"
+    "def store(new): builtins.X_ = new",
+    "modules": "import sys\nload = lambda: sys.modules.get('x_')\n"
+    "def store(new): sys.modules['x_'] = new",
+    "context": "import contextvars\nv = contextvars.ContextVar('v', default={})\n"
+    "load = lambda: v.get().get(0)\ndef store(new): v.get()[0] = new",
+    "thread": "import threading\nt = threading.Thread()\nload = lambda: getattr(t, 'v', None)\n"
+    "def store(new): t.v = new",
     "lru_cache": "import functools\nbox = functools.lru_cache(8)(lambda: [None])\n"
     "load = lambda: box()[0]\ndef store(new): box()[0] = new",
 }
+QUICK = ("class", "slot", "lru_cache")
 
 
 def first_use(library):
@@ -52,9 +62,12 @@ def first_use(library):
 @pytest.mark.parametrize(
     ("kind", "installed"),
     [
-        *(pytest.param(kind, True, marks=pytest.mark.slow) for kind in ("ordered", "cell", "dict")),
-        *((kind, True) for kind in ("class", "slot", "default", "lru_cache")),
+        *(
+            pytest.param(kind, True, marks=() if kind in QUICK else pytest.mark.slow)
+            for kind in CACHES
+        ),
         ("global", False),
+        ("globals", False),
     ],
 )
 def test_a_race_on_first_use_is_found_and_replays(write_module, kind, installed):

@@ -139,3 +139,18 @@ def test_a_clock_that_is_a_class_attribute_takes_no_argument():
         now = time.monotonic
 
     assert outcomes(lambda: sleep(5) or round(Timer().now() - monotonic())) == {0}
+
+
+def test_times_that_are_read_outside_the_lock_can_be_stored_out_of_order():
+    def program():
+        lock, times = threading.Lock(), []
+
+        def note():
+            now = time.monotonic_ns()
+            with lock:
+                times.append(now)
+
+        together(note, note)
+        assert times == sorted(times)
+
+    assert repro.explore(program).verdict == "failure"

@@ -141,3 +141,12 @@ def test_a_librarys_exit_hook_belongs_to_the_run_that_set_the_library_up(write_m
     source = "import atexit, threading\ndef start(): atexit.register(threading.Event().wait)"
     library = write_module("exiting_library", source, installed=True)()
     assert repro.explore(library.start).verdict == "deadlock"
+
+
+def test_two_threads_can_both_find_that_a_logger_has_no_handler():
+    def program():
+        log = logging.Logger("explored")
+        together(*[lambda: log.handlers or log.addHandler(logging.NullHandler())] * 2)
+        assert len(log.handlers) == 1
+
+    assert repro.explore(program).verdict == "failure"
