@@ -18,11 +18,11 @@ from repro.explorer._runtime.operations import Op, Resource
 from repro.explorer._runtime.outcomes import Event, Outcome
 from repro.explorer._runtime.schedule import Schedule
 from repro.explorer._runtime.scheduler import (
-    CLOCK,
     CONTROLLED,
     MAX_STEPS,
     POLL,
     SLICE,
+    UNWATCHED_STATE,
     ControlledThread,
     Option,
     Run,
@@ -31,12 +31,12 @@ from repro.explorer._runtime.scheduler import (
 from repro.explorer._runtime.unwind import Abort, ignoring_abort, interrupt
 
 __all__ = [
-    "CLOCK",
     "CONTROLLED",
     "MAX_STEPS",
     "PACKAGE",
     "POLL",
     "SLICE",
+    "UNWATCHED_STATE",
     "Abort",
     "Affinity",
     "ControlledThread",

@@ -31,8 +31,9 @@ POLL = SLICE // 4
 # seconds, or this many.
 MAX_SLICES = 50
 
-# In `Run.watched` once a thread has waited with a deadline.
-CLOCK = "the clock"
+# In `Run.watched` once threads are known to share something that they read without a step and
+# without a race being found: the clock, `sys.modules` or a logger's handlers.
+UNWATCHED_STATE = "state that is not watched"
 
 
 class ControlledThread(Resource):
@@ -235,7 +236,7 @@ class Run:
             me.deadline = self.now + timeout * (1 + 1e-12) + 1e-6
             me.overdue_at = self.effort + SLICE * max(len(self.live), min(timeout, MAX_SLICES))
             self.timed = True
-            self.watched.add(CLOCK)
+            self.watched.add(UNWATCHED_STATE)
             if me.on_timed_wait is not None:
                 me.on_timed_wait(timeout)
         # On 3.11 tracing slows down all of a thread's code, and nothing here needs it.
@@ -284,8 +285,8 @@ class Run:
         self.polls += 1
 
     def trusts_locks(self) -> bool:
-        """Whether a step that nobody else can see needs no switch. The clock is seen by all."""
-        return self.race_free and CLOCK not in self.watched
+        """Whether a step that nobody else can see needs no switch."""
+        return self.race_free and UNWATCHED_STATE not in self.watched
 
     @property
     def effort(self) -> int:

@@ -23,13 +23,20 @@ from repro.explorer._runtime import (
     stack_of,
 )
 from repro.explorer._state import ManagedProgram
-from repro.explorer._sync import Control, threads
+from repro.explorer._sync import (
+    Control,
+    attempt,
+    finish_run,
+    launch,
+    mark_finished,
+    wait_until_others_block,
+)
 
-# A thread that takes no step for this long is outside our control. Counted in looks, not read off
-# a clock, so that a suspended or starved process is not mistaken for it.
+# A thread that takes no step for this long is outside our control. It is counted in checks and not
+# read off a clock, so that a suspended or starved process is not mistaken for it.
 STALL_SECONDS = 5.0
 _IMPORT_SECONDS = 60.0  # the same for an import, which in a large package takes long
-_LOOK_SECONDS = 0.1
+_CHECK_SECONDS = 0.1
 _UNWIND_SECONDS = 2.0
 
 _one_at_a_time = _thread.allocate_lock()
@@ -40,7 +47,9 @@ def _is_in_debugger(thread: ControlledThread) -> bool:
 
 
 class Session:
-    """`with Session(program) as session:` then `execute` or `record`, on the same thread.
+    """Runs one program again and again, each time on the schedule that it is given.
+
+    Use `with Session(program) as session:`, and then `execute` or `record` on the same thread.
 
     `around()` is entered before the program and left after it, inside each run. Lines, or with
     `instructions` the instructions, of the modules that `tags` names are steps. Files whose paths
@@ -120,7 +129,7 @@ class Session:
         self.monitor.attach(run)
         thread = threading.Thread(name="main", daemon=False)
         context = contextvars.copy_context()
-        main = run.current = threads.launch(run, thread, lambda: context.run(self._main, main))
+        main = run.current = launch(run, thread, lambda: context.run(self._main, main))
         try:
             main.wakeup.put(None)
             self._watch(run)
@@ -150,16 +159,17 @@ class Session:
         return recorder.trace(str(self.schedule(run)))
 
     def _main(self, me: ControlledThread) -> None:
+        """The run's first thread: the program, and then what the interpreter does at exit."""
         with self._around():
             try:
-                threads.attempt(me, self._call)
+                attempt(me, self._call)
             finally:
                 if isinstance(self.program, ManagedProgram):
-                    threads.attempt(me, self.program.tear_down)
-            threads.settle(me)
+                    attempt(me, self.program.tear_down)
+            wait_until_others_block(me)
             while me.run.exit_hooks:
                 me.run.exit_hooks.pop()()
-        threads.finish(me)
+        finish_run(me)
 
     def _call(self) -> None:
         if isinstance(returned := self.program(), CoroutineType):
@@ -167,18 +177,19 @@ class Session:
             raise TypeError("the program returned a coroutine, which nothing would run")
 
     def _watch(self, run: Run) -> None:
-        steps, looks, cpu = -1, 0, 0.0
-        while not run.wait_for_end(_LOOK_SECONDS):
+        """Wait for the run to end, or end it if its running thread has stopped taking steps."""
+        steps, checks, cpu = -1, 0, 0.0
+        while not run.wait_for_end(_CHECK_SECONDS):
             if run.stop is None and self.should_stop():
                 run.stop = "stopped"
             if run.steps != steps:
-                steps, looks, cpu = run.steps, 0, time.process_time()
+                steps, checks, cpu = run.steps, 0, time.process_time()
                 continue
-            looks += 1
-            waited = looks * _LOOK_SECONDS
+            checks += 1
+            waited = checks * _CHECK_SECONDS
             patience = _IMPORT_SECONDS if self.control.is_importing() else STALL_SECONDS
             if waited >= 1 and _is_in_debugger(run.current):
-                looks = 0
+                checks = 0
             elif waited >= (min(1.0, patience) if run.stop else patience):
                 busy = time.process_time() - cpu > waited / 50
                 run.stalled = run.current
@@ -191,26 +202,26 @@ class Session:
         order = [thread for thread in reversed(run.threads) if thread is not stalled]
         if stalled is not None:
             interrupt(stalled.ident)
-            if stalled.native.wait_until_idle(_LOOK_SECONDS):
-                self._dismiss(stalled, gone=True)
+            if stalled.native.wait_until_idle(_CHECK_SECONDS):
+                self._forget(stalled, has_left=True)
             else:
                 order.append(stalled)  # It may wait for a real lock that one of the others holds.
         for thread in order:
             if not thread.left:
                 thread.wakeup.put(None)
-            gone = self._gone(thread)
-            if not gone and thread is not stalled:
+            has_left = self._has_left(thread)
+            if not has_left and thread is not stalled:
                 interrupt(thread.ident)
-                gone = self._gone(thread)
-            self._dismiss(thread, gone)
+                has_left = self._has_left(thread)
+            self._forget(thread, has_left)
         self.control.after_run(run)
         if stalled is not None:
             self._native_threads.retire()
         self._native_threads.after_run()
 
-    def _dismiss(self, thread: ControlledThread, gone: bool) -> None:
-        threads.dismiss(thread)
-        if gone:
+    def _forget(self, thread: ControlledThread, has_left: bool) -> None:
+        mark_finished(thread)
+        if has_left:
             del CONTROLLED[thread.ident]
             self._native_threads.idle.append(thread.native)
         else:
@@ -218,6 +229,6 @@ class Session:
             thread.abandoned = True
 
     @staticmethod
-    def _gone(thread: ControlledThread) -> bool:
-        looks = round(_UNWIND_SECONDS / _LOOK_SECONDS)
-        return any(thread.native.wait_until_idle(_LOOK_SECONDS) for _ in range(looks))
+    def _has_left(thread: ControlledThread) -> bool:
+        checks = round(_UNWIND_SECONDS / _CHECK_SECONDS)
+        return any(thread.native.wait_until_idle(_CHECK_SECONDS) for _ in range(checks))

@@ -71,6 +71,12 @@ class _Layout(NamedTuple):
     transparent: bool
 
 
+def _is_a_modules_globals(space: dict[Any, Any]) -> bool:
+    name = space.get("__name__")
+    module = sys.modules.get(name) if type(name) is str else None
+    return issubclass(type(module), types.ModuleType) and namespace(module) is space
+
+
 class Reachable:
     """The objects found so far. `add` extends the search from more roots.
 
@@ -163,7 +169,9 @@ class Reachable:
 
     def _visit(self, value: Any, of_library: bool) -> None:
         kind = type(value)
-        if kind is dict:
+        if kind is dict and _is_a_modules_globals(value):
+            self._visit_globals(value, sys.modules[value["__name__"]])
+        elif kind is dict:
             self._save(value, of_library, SavedDict)
         elif kind is types.FunctionType:
             self._visit_function(value)

@@ -1,11 +1,17 @@
 """The controlled primitives, and putting them in the place of the real ones."""
 
-from repro.explorer._sync import threads
 from repro.explorer._sync.clock import REAL_CLOCK, real_time
 from repro.explorer._sync.control import Control
 from repro.explorer._sync.locks import Lock, RLock
 from repro.explorer._sync.queues import SimpleQueue, contents
-from repro.explorer._sync.threads import awaited_at_exit
+from repro.explorer._sync.threads import (
+    attempt,
+    awaited_at_exit,
+    finish_run,
+    launch,
+    mark_finished,
+    wait_until_others_block,
+)
 from repro.explorer._sync.uncontrolled import other_threads, uncontrolled_thread_shares
 
 __all__ = [
@@ -14,10 +20,14 @@ __all__ = [
     "Lock",
     "RLock",
     "SimpleQueue",
+    "attempt",
     "awaited_at_exit",
     "contents",
+    "finish_run",
+    "launch",
+    "mark_finished",
     "other_threads",
     "real_time",
-    "threads",
     "uncontrolled_thread_shares",
+    "wait_until_others_block",
 ]

@@ -98,12 +98,13 @@ def adopt_in_copies(
     were found with them. True if one of those is a lock that had to be left real."""
     real = {id(each): each for each in found if substitutes.applies_to(each)}
     new = {key: substitutes.get(reachable.name_of(each), each) for key, each in real.items()}
-    old = {id(new[key]): each for key, each in real.items()}
     left_real = False
     for saved in copies:
         if real.keys().isdisjoint(map(id, saved.contents)):
             continue
         if saved.is_writable():
+            # Only what this one held: two real functions may have the same substitute.
+            old = {id(new[id(each)]): each for each in saved.contents if id(each) in real}
             _exchange(saved, new)
             undo.callback(_exchange, saved, old)
         else:

@@ -12,7 +12,7 @@ from _thread import get_ident
 from collections.abc import Callable
 from typing import Any
 
-from repro.explorer._runtime import CLOCK, CONTROLLED, ControlledThread, Op, is_standard
+from repro.explorer._runtime import CONTROLLED, UNWATCHED_STATE, ControlledThread, Op, is_standard
 
 # Captured in a dict, where the search for aliases does not look.
 REAL_CLOCK: dict[str, Any] = {
@@ -62,7 +62,7 @@ def _offer_delay(me: ControlledThread, place: tuple[str, int]) -> None:
             run.watched.add((place, next(delay for delay in _DELAYS if delay > timeout)))
 
     me.on_timed_wait = note_wait
-    run.watched.add(CLOCK)  # A read is no step, yet it matters whether it comes before a delay.
+    run.watched.add(UNWATCHED_STATE)  # It matters whether a read comes before a delay.
     for delay in _DELAYS:
         if run.offer(me, "delay", delay == _DELAYS[0] or (place, delay) in run.watched):
             run.now += delay

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import Any, cast
 
-from repro.explorer._runtime import CONTROLLED, ControlledThread, Op
+from repro.explorer._runtime import CONTROLLED, UNWATCHED_STATE, ControlledThread, Op
 from repro.explorer._state import Owners, Snapshot, StateOwner
 from repro.explorer._sync.locks import RLock
 from repro.explorer._sync.patches import Patches, atomically
@@ -148,6 +148,7 @@ class Imports:
         self, me: ControlledThread, real: Callable[[ModuleSpec], object], spec: ModuleSpec
     ) -> object:
         self._to_undo.append(spec.name)
+        me.run.watched.add(UNWATCHED_STATE)
         atomic, me.atomic = me.atomic, 0
         try:
             # Another thread sees these moments in `sys.modules`, where it takes no step.

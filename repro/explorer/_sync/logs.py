@@ -8,7 +8,14 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from repro.explorer._runtime import CONTROLLED, ControlledThread, Op, Run, program_frames
+from repro.explorer._runtime import (
+    CONTROLLED,
+    UNWATCHED_STATE,
+    ControlledThread,
+    Op,
+    Run,
+    program_frames,
+)
 from repro.explorer._sync.locks import RLock
 from repro.explorer._sync.patches import Patches, atomically
 
@@ -91,6 +98,7 @@ def _after_a_step(change: Callable[..., None]) -> Callable[..., None]:
 
     def call(*args: object, **kwargs: object) -> None:
         if (me := CONTROLLED.get(get_ident())) is not None and len(me.run.live) > 1:
+            me.run.watched.add(UNWATCHED_STATE)
             me.run.step(me, Op.EXTERNAL, me)
         atomically(change)(*args, **kwargs)
 

@@ -33,7 +33,7 @@ _STARTED.set()
 def launch(run: Run, thread_object: Any, body: Callable[[], object]) -> ControlledThread:
     """Make a thread that will run `body` when it is first chosen."""
     thread = ControlledThread(run, thread_object, body)
-    thread.native.job = partial(_live, thread)
+    thread.native.job = partial(_run_thread, thread)
     thread_object._ident = thread.ident
     thread_object._started = _STARTED
     if sys.version_info >= (3, 13):
@@ -48,7 +48,8 @@ def launch(run: Run, thread_object: Any, body: Callable[[], object]) -> Controll
     return thread
 
 
-def _live(me: ControlledThread) -> None:
+def _run_thread(me: ControlledThread) -> None:
+    """All that a controlled thread does, on its native thread."""
     run = me.run
     if run.outcome is not None:
         return
@@ -79,7 +80,7 @@ def _live(me: ControlledThread) -> None:
             raise Abort  # which ends its native thread
 
 
-def dismiss(thread: ControlledThread) -> None:
+def mark_finished(thread: ControlledThread) -> None:
     """Leave its `Thread` as one that has finished, also to the real methods."""
     _internals._active.pop(thread.ident, None)
     # These would keep the run alive, and its threads hash like those of every other run.
@@ -136,7 +137,8 @@ def start(self: Any) -> None:
     return run.step(me, Op.START, child, None, None, not run.trusts_locks())
 
 
-def _both(thread: Any) -> tuple[ControlledThread, ControlledThread] | None:
+def _caller_and(thread: Any) -> tuple[ControlledThread, ControlledThread] | None:
+    """The calling thread and `thread`, if one run controls both."""
     me = CONTROLLED.get(get_ident())
     other = getattr(thread, "_explored_as", None)
     return (me, other) if me is not None and other is not None and other.run is me.run else None
@@ -150,7 +152,7 @@ def _is_unstarted(thread: ControlledThread) -> bool:
 
 
 def join(self: threading.Thread, timeout: float | None = None) -> None:
-    pair = _both(self)
+    pair = _caller_and(self)
     if pair is None:
         return REAL["join"](self, timeout)  # type: ignore[no-any-return]
     me, other = pair
@@ -164,7 +166,7 @@ def join(self: threading.Thread, timeout: float | None = None) -> None:
 
 
 def is_alive(self: threading.Thread) -> bool:
-    pair = _both(self)
+    pair = _caller_and(self)
     if pair is None:
         thread = getattr(self, "_explored_as", None)
         return bool(REAL["is_alive"](self)) if thread is None else not thread.done
@@ -216,16 +218,16 @@ FUNCTIONS: dict[str, Callable[..., object]] = {
 }
 
 
-def settle(me: ControlledThread) -> None:
+def wait_until_others_block(me: ControlledThread) -> None:
     """Wait until every other thread that is not a daemon has finished or waits for something."""
     run = me.run
 
-    def settled() -> bool:
+    def all_block() -> bool:
         others = (a for a in run.live if a is not me and not a.daemon)
         return not any(a.op is Op.SLEEP or a.runnable() for a in others)
 
     if not all(thread is me or thread.daemon for thread in run.live):
-        run.step(me, Op.SETTLE, me, settled)
+        run.step(me, Op.SETTLE, me, all_block)
 
 
 def awaited_at_exit(me: ControlledThread) -> list[ControlledThread]:
@@ -240,7 +242,7 @@ def awaited_at_exit(me: ControlledThread) -> list[ControlledThread]:
     ]
 
 
-def finish(me: ControlledThread) -> None:
+def finish_run(me: ControlledThread) -> None:
     """Wait for the threads that the interpreter would wait for, and end the run."""
     run = me.run
     if len(run.live) > 1:
