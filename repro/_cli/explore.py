@@ -247,5 +247,15 @@ def _document(result: Result, command: str | None) -> dict[str, object]:
             for wait in (hang.waits if hang else ())
             if not wait.idle
         ],
+        "races": [
+            {
+                "variable": race.variable,
+                "accesses": [
+                    {"thread": threads[each.thread].name, "access": each.verb, "at": each.shown}
+                    for each in race.accesses
+                ],
+            }
+            for race in result._remarks.races
+        ],
         "replay": command,
     }

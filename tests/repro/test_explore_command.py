@@ -194,6 +194,7 @@ def test_races_or_lines_of_a_file_and_a_spent_budget(in_process, tmp_path, monke
     def explore(options):
         done = in_process(f"explore {shlex.quote(str(file))}:main --json {options}")
         found = json.loads(done.stdout)
+        assert [race["variable"] for race in found["races"]] == ([] if options else ["n"])
         return done.returncode, found["verdict"], (found["schedule"] or "")[:2]
 
     try:

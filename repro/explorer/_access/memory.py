@@ -276,7 +276,7 @@ class Memory:
             elif kind is not types.GeneratorType:
                 footprint += self.inspect((value,))
             if is_object or issubclass(kind, (*CONTAINERS, tuple)):
-                for part in gc.get_referents(value):
+                for part in gc.get_referents(value)[:MAX_NESTED]:
                     if type(part) not in ATOMS and id(part) not in seen and len(seen) < MAX_NESTED:
                         seen.add(id(part))
                         pending.append(part)

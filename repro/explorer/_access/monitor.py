@@ -123,8 +123,8 @@ class Monitor:
         known.decoded = True
         try:
             sites = sites_of(code, code.co_filename)
-        except UnreadableCode as error:
-            self.findings.error = error
+        except Exception as error:
+            self._blame_self(error)
             return
         if self._scope.is_runner(code):
             known.site_at = call_sites(sites)
@@ -189,9 +189,9 @@ class Monitor:
 
     def _blame_self(self, error: Exception) -> None:
         """An error in here must not look like the program's, unless its stack is nearly full."""
-        if isinstance(error, RecursionError):
-            raise error
         self.findings.error = error.with_traceback(None)
+        if isinstance(error, RecursionError):
+            raise RecursionError(*error.args)
 
     def _restart(self) -> None:
         """Decide anew what is to be done in each code object."""
@@ -235,7 +235,9 @@ class Monitor:
                 line_step()
 
         def on_instruction(code: CodeType, offset: int) -> object:
-            known = self._codes[id(code)]
+            known = self._codes.get(id(code))
+            if known is None:  # Some other thread was here as the code was forgotten.
+                return None
             if offset in known.step_offsets:
                 line_step()
             if (site := known.site_at.get(offset)) is not None:
