@@ -136,6 +136,7 @@ ACCEPTORS: frozenset[Call] = frozenset(
         ("waitress.wasyncore", "poll"),
         ("gunicorn.workers.sync", "wait"),
         ("gunicorn.workers.gthread", "run"),
+        ("gunicorn.workers.gthread", "wait_for_and_dispatch_events"),
     ]
 )
 IO_MODULES = ("selectors", "socket", "ssl", "multiprocessing.connection", "asyncio.windows_events")

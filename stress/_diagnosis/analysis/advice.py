@@ -142,7 +142,9 @@ def _summary(hang: Hang, analysis: Analysis) -> str:
         case "pipe-full":
             writer = next(s for s in culprits if s.awaits == "write")
             why = "whose reader waits for it" if hang.is_cycle else "that no thread will read"
-            return f"{writer.name} is blocked on a full pipe {why}"
+            pid = analysis.process_of[writer].dump.pid
+            place = f" of process {pid}" if writer.thread.frames else ""
+            return f"{writer.name}{place} is blocked on a full pipe {why}"
         case "dead-worker":
             return f"{who} {wait} for a result from a process pool whose workers are all idle"
         case "wait-cycle":
@@ -228,7 +230,7 @@ def _starvation_cure(pool: Membership, culprits: Sequence[ThreadStatus]) -> str:
     is_indirect = any(s.member and (s.via or s.awaits not in ("future", "lock")) for s in culprits)
     if pool.family == "executor" and (is_indirect or pool.label == "asyncio"):
         return _RESCUE_CURE
-    return STARVATION_CURES[pool.family]
+    return STARVATION_CURES.get(pool.family, _RESCUE_CURE)
 
 
 def _alternatives(hang: Hang, analysis: Analysis) -> Iterable[str]:

@@ -8,6 +8,7 @@ decides which threads are stuck. The known ones alone then say which of those ar
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from repro._support import WaitGraph
 from stress._diagnosis.analysis.processes import AnyOf, DumpedProcess, Node, subject_of
@@ -86,12 +87,20 @@ class Analysis:
 
     def waiting_for(self, culprits: Iterable[ThreadStatus]) -> set[ThreadStatus]:
         """`culprits`, and the stuck threads that are known to wait for them, directly or not."""
-        graph: WaitGraph[Node] = WaitGraph()
+        return set(_threads(self._waiters.reachable(culprits)))
+
+    @cached_property
+    def _waiters(self) -> WaitGraph[Node]:
+        """The known edges among the stuck threads, reversed."""
         known = _graph({s: self.waits[s] for s in self.stuck}, known_only=True)
+        waiters = defaultdict(list)
         for node in known.reachable(self.stuck):
             for provider in known.providers(node):
-                graph.wait_for_any(provider, (*graph.providers(provider), node))
-        return set(_threads(graph.reachable(culprits)))
+                waiters[provider].append(node)
+        graph: WaitGraph[Node] = WaitGraph()
+        for provider, nodes in waiters.items():
+            graph.wait_for_any(provider, nodes)
+        return graph
 
     def _search(
         self, stuck: frozenset[ThreadStatus], *, proved: bool = False, may_end: bool = False
@@ -119,7 +128,8 @@ class Analysis:
         groups = defaultdict(list)
         for s in ends:
             kind_of_end = self._kind_of_end(s)
-            if kind_of_end and behind_cycles.isdisjoint(everything.reachable([s]) - {s}):
+            explained = behind_cycles and behind_cycles & everything.reachable([s]) - {s}
+            if kind_of_end and not explained:
                 groups[kind_of_end, s.awaits, s.via, subject_of(s)].append(s)
         self.hangs += (Hang(key[0], group, may_end=may_end) for key, group in groups.items())
 
@@ -198,7 +208,7 @@ class Analysis:
     def _blocked(self, process: DumpedProcess) -> Hang | None:
         """All of a process waits, or its main thread for what cannot come, and we see no reason."""
         dump, main = process.dump, process.main
-        if dump.standstill:
+        if dump.standstill and process.statuses:
             return Hang("blocked", process.statuses)
         if dump.incomplete:  # such as the traceback of a program that was stopped with Ctrl-C
             waits = [s.state is State.WAITING and not s.timed for s in process.active]

@@ -59,12 +59,20 @@ class DumpedProcess:
         """A thread's frames in the user's own code, innermost first."""
         return (native.program_frames if self.dump.source == "gdb" else user_frames)(s.thread)
 
-    def group(
-        self, key: Hashable, members: Callable[[], Iterable[Node]], pool: Membership | None = None
-    ) -> AnyOf:
+    def group(self, key: Hashable, members: Callable[[], Iterable[Node]]) -> AnyOf:
         """The group that `key` names, made at first use."""
         if key not in self._groups:
-            self._groups[key] = AnyOf(tuple(members()), pool)
+            self._groups[key] = AnyOf(tuple(members()))
+        return self._groups[key]
+
+    def queue_of(self, workers: Sequence[ThreadStatus]) -> AnyOf:
+        """The node for the tasks that are queued for these workers."""
+        if (key := tuple(workers)) not in self._groups:
+            # A task may rename its thread, so prefer a label that came from a thread's name.
+            members = [worker.member for worker in workers if worker.member]
+            members.sort(key=lambda member: member.label.startswith("a "))
+            pool = members[0] if members else Membership("executor", None, "a pool")
+            self._groups[key] = AnyOf(key, pool)
         return self._groups[key]
 
     def could_call(self, reach: Reach, *methods: str) -> AnyOf:
@@ -72,7 +80,7 @@ class DumpedProcess:
 
         def members() -> Iterable[Node]:
             for s in self.active:
-                if reach is not Reach.NEW_WORK and (s.accepts or s.awaits == "get"):
+                if reach is not Reach.NEW_WORK and _awaits_work(s):
                     continue
                 ahead = {call.rpartition(".")[2] for call in self.calls_ahead[s]}
                 if reach is Reach.IN_HAND and _is_between_rounds(s):
@@ -147,6 +155,12 @@ class DumpedProcess:
         return [s for s in self.active if s.member and not is_idle_consumer(s)]
 
     @cached_property
+    def task_of(self) -> dict[ThreadStatus, str | None]:
+        """The name of the user's outermost function on each thread's stack."""
+        stacks = ((s, filter(is_users, reversed(s.thread.frames))) for s in self.statuses)
+        return {s: next((where(frame)[1] for frame in frames), None) for s, frames in stacks}
+
+    @cached_property
     def by_address(self) -> dict[int | None, ThreadStatus]:
         """The threads by the addresses of their `Thread` objects."""
         bottoms = ((s, frame) for s in self.statuses for frame in s.thread.frames[-1:])
@@ -205,6 +219,12 @@ def is_shared(s: ThreadStatus) -> bool:
     """Whether the thread waits on one of multiprocessing's primitives."""
     tops = (where(frame)[0] for frame in s.thread.frames[:1])
     return s.thread.shared or "multiprocessing.synchronize" in tops
+
+
+def _awaits_work(s: ThreadStatus) -> bool:
+    """Whether the thread has nothing in hand: it listens, consumes, or idles in a package."""
+    in_package = not any(map(is_users, s.thread.frames)) and not s.timed
+    return s.accepts or s.awaits == "get" or (s.awaits == "condition" and in_package)
 
 
 def _is_between_rounds(s: ThreadStatus) -> bool:

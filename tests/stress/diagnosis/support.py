@@ -106,7 +106,7 @@ def skip_without_ptrace(process):
     try:
         pyspy.dump(process.pid, pause=False)
     except pyspy.Unreadable as error:
-        if "may not attach" in str(error) or sys.version_info >= (3, 15):
+        if "may not attach" in str(error):
             pytest.skip(str(error))
 
 

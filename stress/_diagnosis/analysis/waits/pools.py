@@ -4,7 +4,7 @@ The probe sees where a task sits. Otherwise the waiter's source may show to whic
 work. Failing both, a worker is taken to wait for its own pool, unless another thread could serve.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from stress._diagnosis import libraries
 from stress._diagnosis.analysis.processes import (
@@ -17,9 +17,9 @@ from stress._diagnosis.analysis.processes import (
     is_idle_consumer,
 )
 from stress._diagnosis.analysis.waits.providers import Providers
-from stress._diagnosis.frames import is_users, qualified, where
+from stress._diagnosis.frames import qualified, where
 from stress._diagnosis.model import ObservedPool, Place
-from stress._diagnosis.status import Membership, State, ThreadStatus
+from stress._diagnosis.status import State, ThreadStatus
 
 # The waits in taskgroup's and LLVM's pools, with the families of workers that can end them.
 OWN_WAITS = {"latch": ("port", "llvm"), "items": ("taskgroup",), "task": ("own-executor",)}
@@ -105,7 +105,7 @@ def own_work(s: ThreadStatus, process: DumpedProcess) -> Providers:
 
 def nameless_tasks(process: DumpedProcess) -> AnyOf:
     """The workers whose frames do not show their tasks. Two pools may go by one name."""
-    workers = (w for w in process.busy_workers if _task_of(w) in (None, "<lambda>"))
+    workers = (w for w in process.busy_workers if process.task_of[w] in (None, "<lambda>"))
     return process.group("nameless", lambda: workers)
 
 
@@ -129,7 +129,7 @@ def own_pool(s: ThreadStatus, process: DumpedProcess) -> AnyOf | None:
     # Only our executor has threads that idle although all of its slots are taken.
     elif len(busy) < len(workers) and not (is_ours and feeds_own_pool(s, process)):
         return None
-    return process.group((member.family, member.key, len(busy)), lambda: busy, _best_named(busy))
+    return process.queue_of(busy)
 
 
 def feeds_own_pool(s: ThreadStatus, process: DumpedProcess) -> bool:
@@ -159,14 +159,14 @@ def _observed_queue(pool: ObservedPool | None, process: DumpedProcess) -> AnyOf 
     workers = [process.by_id[ident] for ident in pool.workers if ident in process.by_id]
     if len(workers) < len(pool.workers):  # one is starting
         return None
-    return process.group(pool.id, lambda: workers, _best_named(workers))
+    return process.queue_of(workers)
 
 
 def _runners(s: ThreadStatus, process: DumpedProcess, submitted: dict[str, set[str]]) -> list[Node]:
     """The other workers that run a function which `s` submitted."""
-    functions = set[str]().union(*submitted.values()) - {_task_of(s)}
+    functions = set[str]().union(*submitted.values()) - {process.task_of[s]}
     workers = process.busy_workers if functions else []
-    return [worker for worker in workers if _task_of(worker) in functions]
+    return [worker for worker in workers if process.task_of[worker] in functions]
 
 
 def _likelier_sources(s: ThreadStatus, process: DumpedProcess) -> AnyOf:
@@ -214,18 +214,6 @@ def _submitted(s: ThreadStatus) -> dict[str, set[str]]:
         pool, _, function = each.partition(":")
         found.setdefault(pool, set()).update(filter(None, [function]))
     return found
-
-
-def _task_of(s: ThreadStatus) -> str | None:
-    """The name of the user's outermost function on a worker's stack."""
-    return next((where(f)[1] for f in reversed(s.thread.frames) if is_users(f)), None)
-
-
-def _best_named(workers: Sequence[ThreadStatus]) -> Membership:
-    """A task may rename its thread, so prefer a label that came from a thread's name."""
-    members = (worker.member for worker in workers if worker.member)
-    unnamed = Membership("executor", None, "a pool")
-    return min(members, key=lambda member: member.label.startswith("a "), default=unnamed)
 
 
 def _is_busy_worker_process(s: ThreadStatus) -> bool:
