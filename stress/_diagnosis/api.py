@@ -11,8 +11,9 @@ from stress._diagnosis.report import Diagnosis
 def diagnose(target: int | str | os.PathLike[str] | None = None) -> Diagnosis:
     """Find the threads that are stuck, and name the cause.
 
-    It changes nothing in the program and takes none of its locks. A live process is watched for a
+    It takes none of the program's locks and runs none of its code. A live process is watched for a
     tenth of a second, together with its descendants, so the call blocks for at least that long.
+    Like a debugger's, a look at this process can keep a waiting function's variables alive longer.
 
     Args:
         target: None for this process, which needs no right to trace; the pid of another Python

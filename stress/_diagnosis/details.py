@@ -73,6 +73,14 @@ class DetailedDiagnosis(Diagnosis):
         return bool(active) and self._analysis.stuck.issuperset(active)
 
     @property
+    def lacks_stacks(self) -> bool:
+        """Whether the stacks of the first process's descendants could explain more."""
+        own, *below = self._analysis.processes
+        on_children = {"process", *(manager.manages for manager in own.managers)}
+        waits = any(s.awaits in on_children for s in own.active)
+        return bool(below) and bool(self.findings or (waits and not any(p.at_work for p in below)))
+
+    @property
     def culprits(self) -> list[frozenset[tuple[int | None, int]]]:
         """For each of `findings`, its threads as (pid, thread id)."""
         return [self._ids(hang.culprits) for hang in self._analysis.hangs]

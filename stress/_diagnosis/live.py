@@ -16,7 +16,7 @@ from stress._diagnosis.evidence import from_probe
 from stress._diagnosis.model import Dump, DumpFrame
 from stress._diagnosis.source import with_source
 from stress._diagnosis.system import SystemView, is_stopped, script_of, tree_of
-from stress._probe import DIRECTORY_VARIABLE, ask, take
+from stress._probe import DIRECTORY_VARIABLE, activity, ask, blocked_on, take, tasks
 
 Directory = str | os.PathLike[str]
 
@@ -72,7 +72,7 @@ def dump_tree(pid: int) -> list[Dump]:
     return dumps
 
 
-def dump_self(caller: FrameType | None) -> list[Dump]:
+def dump_self(caller: FrameType | None, *, py_spy: bool = True) -> list[Dump]:
     """Read this process and its descendants. `caller` is the frame that asks, if it counts.
 
     It starts no thread, since a Python that is exiting allows none.
@@ -80,7 +80,10 @@ def dump_self(caller: FrameType | None) -> list[Dump]:
     own, *descendants = pids = tree_of(os.getpid())
     look = _Look(pids)
     look.probed[own] = from_probe(take(caller, interrupted=False))
-    return look.finish(descendants, map, _STILL_SECONDS)
+    # py-spy is a child of ours, which a thread that waits for any child would get for its own.
+    calls = ((activity(own, task), blocked_on(own, task)) for task in tasks(own))
+    py_spy = py_spy and bool(descendants) and ("child", {}) not in calls
+    return look.finish(descendants if py_spy else [], map, _STILL_SECONDS, may_pause=False)
 
 
 class _Look:
@@ -98,33 +101,37 @@ class _Look:
         self._notes[pid].append(text)
 
     def finish(
-        self, to_spy: Sequence[int], each: Callable[..., Iterable[bool]], seconds: float
+        self,
+        to_spy: Sequence[int],
+        each: Callable[..., Iterable[str | None]],
+        seconds: float,
+        *,
+        may_pause: bool = True,
     ) -> list[Dump]:
         """Read `to_spy` with py-spy, through the map `each`, and watch all for `seconds`."""
         for pid in filter(is_stopped, self._pids):
             self.note(pid, f"Process {pid} is stopped, by a signal or a debugger: resume it.")
-        failed = [
-            pid for pid, done in zip(to_spy, each(self._spy, to_spy), strict=True) if not done
-        ]
+        errors = dict(zip(to_spy, each(self._spy, to_spy), strict=True))
         time.sleep(max(0, self._began + seconds - time.monotonic()))
         self._system.finish()
         # Only now, since a pause wakes every thread. A stopped process cannot be paused again.
-        list(each(lambda pid: is_stopped(pid) or self._spy(pid, pause=True), failed))
+        again = [pid for pid in errors if errors[pid] and may_pause and not is_stopped(pid)]
+        errors.update(zip(again, each(lambda pid: self._spy(pid, pause=True), again), strict=True))
+        for pid, error in errors.items():
+            if error:
+                self.note(pid, error)
         dumps = list(filter(None, map(self._dump, self._pids)))
         return dumps or [Dump("system", (), notes=("The process had ended.",))]
 
-    def _spy(self, pid: int, pause: bool = False) -> bool:
-        """False if it is worth another try."""
+    def _spy(self, pid: int, pause: bool = False) -> str | None:
+        """Why py-spy failed, if it did. A process that is not Python is no failure."""
         try:
             self._spied[pid] = pyspy.dump(pid, pause=pause)
-        except pyspy.NotPython as error:
-            if pid in self.probed or self._notes[pid]:
-                self.note(pid, str(error))
+        except pyspy.NotPython:
+            pass
         except pyspy.Unreadable as error:
-            if pause:
-                self.note(pid, str(error))
-            return False
-        return True
+            return str(error)
+        return None
 
     def _dump(self, pid: int) -> Dump | None:
         probed, spied = self.probed.get(pid), self._spied.get(pid)

@@ -26,6 +26,7 @@ class LockUse:
     certain: bool = True  # false if the frame may stand before or after it on the same line
     timed: bool = False
     paired: bool = True  # the function that takes it also releases it
+    entered: bool = True  # it is asked for by a `with`, and not by a call of `acquire`
 
 
 @dataclass(frozen=True)

@@ -103,8 +103,11 @@ class Watchdog:
         return min((s.since + self._after for s in self._suspects if not s.reported), default=None)
 
     def _look(self) -> int:
-        """Diagnose, and report what is due. Returns how many other processes were read."""
-        found, now = DetailedDiagnosis(dump_self(None)), time.monotonic()
+        """Diagnose, and report what is due. Returns how many processes py-spy read."""
+        found = DetailedDiagnosis(dump_self(None, py_spy=False))
+        if needs_py_spy := found.lacks_stacks:
+            found = DetailedDiagnosis(dump_self(None))
+        now = time.monotonic()
         turns = {
             (dump.pid, thread.id): _probe.turns(dump.pid or 0, thread.native_id)
             for dump in found.dumps
@@ -139,7 +142,7 @@ class Watchdog:
                 _log(found)
             else:
                 self._on_hang(hang)
-        return len(found.dumps) - 1
+        return (len(found.dumps) - 1) * needs_py_spy
 
 
 def watch(after: float = 30, on_hang: Callable[[Diagnosis], object] | None = None) -> Watchdog:

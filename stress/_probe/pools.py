@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 import sys
 
-from .variables import variables_of, where
+from .variables import where
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ class ThreadPools:
                 self._put(id(item.future), {"pool": id(queue)})
         frame = find(stack, "concurrent.futures.thread", "run")
         if frame is not None:
-            self._put(id(variables_of(frame)["self"].future), {"thread": ident})
+            self._put(id(frame.f_locals["self"].future), {"thread": ident})
 
     def _read_thread_pool(self, ident: int, queue: Any, stack: list[FrameType]) -> None:
         if self._join(ident, queue):
@@ -107,7 +107,7 @@ class ThreadPools:
                 self._put((id(queue), job), {"pool": id(queue)}, index)
         frame = find(stack, "multiprocessing.pool", "worker")
         if frame is not None and frame is not stack[0]:
-            variables = variables_of(frame)
+            variables = frame.f_locals
             if variables.get("task") is not None:
                 self._put((id(queue), variables["job"]), {"thread": ident}, variables["i"])
 
@@ -119,7 +119,7 @@ class ThreadPools:
                 self._put(id(task.latch), {"pool": id(executor)})
         for frame in stack:  # a worker that helps while it waits is inside several tasks
             if where(frame) == ("taskgroup.llvm._executor", "run"):
-                self._put(id(variables_of(frame)["self"].latch), {"thread": ident})
+                self._put(id(frame.f_locals["self"].latch), {"thread": ident})
 
     def _read_anyio(self, ident: int, loop: Any) -> None:
         """anyio's threads are not limited, but its tasks queue for a token of the limiter."""

@@ -50,40 +50,51 @@ def take(own_frame: FrameType | None = None, *, interrupted: bool = True) -> dic
         """Without the GIL, reading a frame as its thread leaves it can crash the interpreter."""
         return _has_gil() or ident == me or kernel.activity("self", tasks.get(ident)) != "cpu"
 
-    def positions() -> dict[int, tuple[FrameType | None, int, str | None]]:
-        found: dict[int, tuple[FrameType | None, int, str | None]] = {}
-        for ident, top in sys._current_frames().items():
-            if not readable(ident):
-                found[ident] = None, 0, None
-            elif ident != me and not _is_probe(top):
-                found[ident] = top, top.f_lasti, kernel.turns("self", tasks.get(ident))
-        return {**found, me: (own_frame, 0, None)} if own_frame else found
+    def tops() -> dict[int, FrameType | None]:
+        found = {
+            ident: top if readable(ident) else None
+            for ident, top in sys._current_frames().items()
+            if ident != me
+        }
+        found = {ident: top for ident, top in found.items() if not (top and _is_probe(top))}
+        return {**found, me: own_frame} if own_frame else found
 
-    before = positions()
+    def positions(frames: dict[int, FrameType | None]) -> dict[int, object]:
+        """Values that change when a thread runs."""
+        found: dict[int, object] = {me: None}
+        for ident, top in frames.items():
+            if top and ident != me and readable(ident):
+                # Holding a frame keeps its variables alive, so do so only if the kernel is silent.
+                turns = kernel.turns("self", tasks.get(ident))
+                found[ident] = top.f_lasti, top if turns is None else (id(top), turns)
+        return found
+
+    before = positions(tops())
     sleep(_SETTLE_SECONDS)
-    settled = positions()
-    stacks, frames = {}, {}
-    for ident, (top, _, _) in settled.items():
-        stacks[ident] = _stack(top) if readable(ident) else []
-        frames[ident] = list(map(_describe, stacks[ident]))
-    activity = {ident: kernel.activity("self", tasks.get(ident)) for ident in stacks if ident != me}
-    # Only these have their variables read.
-    still = {
-        ident: stack
-        for ident, stack in stacks.items()
-        if stack and before.get(ident) == settled[ident] and activity.get(ident) != "cpu"
-    }
+    current = tops()
+    settled = positions(current)
+    frames, activity = {}, {}
+    still = {}  # Only these threads have their variables read, and their frames kept.
+    for ident in list(current):
+        stack = _stack(current.pop(ident)) if readable(ident) else []
+        frames[ident] = list(map(_describe, stack))
+        activity[ident] = None if ident == me else kernel.activity("self", tasks.get(ident))
+        stood = ident in settled and before.get(ident, ()) == settled[ident]
+        if stack and stood and activity[ident] != "cpu":
+            still[ident] = stack
+        del stack
+    del current
     _, first = _look(still)
     pools, second = _look(still)
     _add_variables(still, frames, activity)
-    expected = _expected(stacks)
-    after = positions()
+    expected = _expected(still)
+    after = positions(tops())
     threads.update(_threads())
 
     described = []
-    for ident in stacks:
+    for ident in frames:
         thread = threads.get(ident)
-        moved = ident not in still or after.get(ident) != settled[ident]
+        moved = ident not in still or after.get(ident, ()) != settled[ident]
         steady = not moved and first[ident] == second[ident]
         described.append(
             {
@@ -101,7 +112,7 @@ def take(own_frame: FrameType | None = None, *, interrupted: bool = True) -> dic
                 "observer": ident == me and not interrupted,
             }
         )
-    others = set(kernel.tasks("self")) - {tasks.get(ident) for ident in stacks} - {_native_id()}
+    others = set(kernel.tasks("self")) - {tasks.get(ident) for ident in frames} - {_native_id()}
     native = [
         kernel.activity("self", t) for t in others if kernel.task_name("self", t) != THREAD_NAME
     ]

@@ -6,7 +6,6 @@ holds is for the diagnosis to read from the source: here each goes by the expres
 
 from __future__ import annotations
 
-import sys
 from _thread import LockType, RLock  # type: ignore[attr-defined,unused-ignore]
 
 TYPE_CHECKING = False
@@ -25,25 +24,13 @@ def where(frame: FrameType) -> tuple[object, str]:
     return frame.f_globals.get("__name__"), frame.f_code.co_name
 
 
-def variables_of(frame: FrameType) -> dict[str, Any]:
-    """A copy of a frame's variables."""
-    code, live = frame.f_code, frame.f_locals
-    found = dict(live)
-    # Before 3.13 the frame keeps what `f_locals` copied, and so would keep those objects alive.
-    is_cache = sys.version_info < (3, 13) and code.co_flags & _OPTIMIZED and frame.f_trace is None
-    if is_cache and {"locals", "vars", "exec", "eval"}.isdisjoint(code.co_names):
-        for name in code.co_varnames + code.co_cellvars + code.co_freevars:
-            live.pop(name, None)
-    return found
-
-
 def subjects(frame: FrameType) -> list[dict[str, Any]]:
     """The queue, semaphore or module on which one of the standard library's frames works."""
     module, function = where(frame)
     if module == "queue" or (module, function) == ("threading", "acquire"):
-        return [_describe("self", variables_of(frame).get("self"))]
+        return [_describe("self", frame.f_locals.get("self"))]
     if function in ("_find_and_load", "_lock_unlock_module") and "importlib" in str(module):
-        return [{"name": "name", "value": str(variables_of(frame).get("name"))}]
+        return [{"name": "name", "value": str(frame.f_locals.get("name"))}]
     return []
 
 
@@ -53,7 +40,7 @@ def locks(frame: FrameType) -> list[dict[str, Any]]:
     may_lock = "acquire" in code.co_names or "__enter__" in code.co_names
     if not (may_lock or getattr(code, "co_exceptiontable", True)):  # it has no `with` either
         return []
-    local = variables_of(frame) if code.co_flags & _OPTIMIZED else {}
+    local = dict(frame.f_locals) if code.co_flags & _OPTIMIZED else {}
     namespace = frame.f_globals
     roots = {name: namespace.get(name) for name in code.co_names if name in namespace}
     roots.update(local)

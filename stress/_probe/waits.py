@@ -7,7 +7,7 @@ certain when something that we cannot see may end it.
 from __future__ import annotations
 
 from .pools import ThreadPools
-from .variables import variables_of, where
+from .variables import where
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,30 +28,30 @@ def _wait(needs: str, places: list[dict[str, int]], timed: bool, certain: bool =
 
 def wait_of(stack: list[FrameType], pools: ThreadPools) -> Described | None:
     if where(stack[0]) == ("taskgroup.llvm._latch", "sync"):
-        latch = variables_of(stack[0])["self"]
-        if variables_of(stack[0]).get("reached_zero") not in list(latch._sleepers):
+        latch = stack[0].f_locals["self"]
+        if stack[0].f_locals.get("reached_zero") not in list(latch._sleepers):
             return None
         return _wait("all", [place for _, place in pools.places(id(latch))], timed=False)
 
     if where(stack[0]) == ("selectors", "select"):
-        return _wait("any", [], variables_of(stack[0])["timeout"] not in (None, -1))
+        return _wait("any", [], stack[0].f_locals["timeout"] not in (None, -1))
 
     depth = 0
     while depth < len(stack) and where(stack[depth])[0] == "threading":
         if where(stack[depth])[1] == "join":
-            variables = variables_of(stack[depth])
+            variables = stack[depth].f_locals
             timed = variables["timeout"] is not None
             return _wait("all", [{"thread": variables["self"].ident}], timed)
         depth += 1
     if where(stack[0]) != ("threading", "wait"):
         return None
 
-    timed = variables_of(stack[0])["timeout"] is not None
+    timed = stack[0].f_locals["timeout"] is not None
     module, function = where(stack[depth]) if depth < len(stack) else (None, "")
     if module == _FUTURES:
-        return _futures_wait(function, variables_of(stack[depth]), pools, timed)
+        return _futures_wait(function, stack[depth].f_locals, pools, timed)
     if module == _THREAD_POOL and function in ("wait", "next"):
-        return _thread_pool_wait(variables_of(stack[depth])["self"], pools, timed)
+        return _thread_pool_wait(stack[depth].f_locals["self"], pools, timed)
     return _wait("any", [], timed)
 
 

@@ -21,8 +21,10 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# Methods that end another thread's wait.
-_WAKING = _words("put get set notify notify_all release task_done set_result set_exception abort")
+# Methods that end another thread's wait; and `acquire`, which shows whose a `release` is.
+_WAKING = _words(
+    "put get set notify notify_all acquire release task_done set_result set_exception abort"
+)
 # Calls that end nobody's wait. A thread that makes only these is a mere heartbeat.
 _HARMLESS = _words(
     "sleep time monotonic perf_counter now strftime pause wait is_set is_alive qsize empty locked"
@@ -115,7 +117,7 @@ def _effects(code: Iterable[ast.AST], file: SourceFile, followed: set[str]) -> s
         if isinstance(node, ast.Attribute) and node.attr.removesuffix("_nowait") in _WAKING:
             found.add(f"{last_name(node.value)}.{node.attr.removesuffix('_nowait')}")
         elif isinstance(node, ast.withitem):
-            found.add(f"{last_name(node.context_expr)}.release")
+            found.update(f"{last_name(node.context_expr)}.{m}" for m in ("acquire", "release"))
         elif isinstance(node, ast.For | ast.comprehension) and last_name(node.iter) != "range":
             found.add(ANY_CALL)  # the iterator may be a generator, or read a pipe
         elif isinstance(node, ast.Call):

@@ -23,7 +23,10 @@ _LOCK_FUNCTION = re.compile(r"_?(acquire|release)_?(\w+)")  # as logging's `_acq
 
 def locks_of(frame: DumpFrame, at: Position, callee: str | None) -> DumpFrame:
     """The frame with its `holds` and `wants`. `callee` names the function that it has called."""
-    holds = [replace(_use(lock, line, frame, at), paired=p) for lock, line, p in _held(at)]
+    holds = []
+    for lock, line, paired in _held(at):
+        use = replace(_use(lock, line, frame, at), paired=paired)
+        holds.append(replace(use, key="", certain=False) if _is_rebound(lock, line, at) else use)
     wants = []
     statement = at.statement
     if isinstance(statement, ast.With):
@@ -36,11 +39,11 @@ def locks_of(frame: DumpFrame, at: Position, callee: str | None) -> DumpFrame:
             holds += [replace(item, certain=False) for item in items[:-1]]
             wants += [item for item in items if entering or item.name.endswith(")")]
     for call in at.calls:
-        action, lock = _action(call)
-        if action == "acquire" and lock and _blocks(call):
-            use = _use(lock, at.line, frame, at)
+        action, wanted = _action(call)
+        if action == "acquire" and wanted and _blocks(call):
+            use = _use(wanted, at.line, frame, at)
             paired = use.name in _released(at.scope, at.line, None)
-            wants.append(replace(use, timed=_has_timeout(call), paired=paired))
+            wants.append(replace(use, timed=_has_timeout(call), paired=paired, entered=False))
     # The frame may stand in any call on its line.
     other_calls = any(_action(call)[0] != "acquire" for call in at.calls)
     if len(wants) > 1 or other_calls:
@@ -57,13 +60,26 @@ def _held(at: Position) -> Iterator[tuple[ast.expr, int, bool]]:
         if isinstance(parent, ast.With) and parent is not at.statement:
             for item in parent.items:
                 for lock in (item.context_expr, *_inner_locks(item.context_expr, at)):
-                    yield lock, parent.lineno, True
+                    if ast.unparse(lock) not in _released(at.scope, parent.lineno, at):
+                        yield lock, parent.lineno, True
         taken = [found for earlier in _before(node, parent) for found in _acquired(earlier)]
         if isinstance(parent, ast.If) and node in parent.body:
             taken += _acquired_by(parent.test)
         for lock, line in taken:
             if (name := ast.unparse(lock)) not in _released(at.scope, line, at):
                 yield lock, line, name in _released(at.scope, line, None)
+
+
+def _is_rebound(lock: ast.expr, since: int, at: Position) -> bool:
+    """Whether a variable in the expression has changed since the lock was taken."""
+    names = {node.id for node in ast.walk(lock) if isinstance(node, ast.Name)}
+    return any(
+        isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id in names
+        for statement in statements(at.scope)
+        if since < getattr(statement, "lineno", 0) < at.line
+        for part in expressions(statement)
+        for node in ast.walk(part)
+    )
 
 
 def _before(node: ast.AST, parent: ast.AST) -> list[ast.AST]:

@@ -107,23 +107,21 @@ def test_diagnose_spares_what_the_caller_holds_and_what_is_expected(tmp_path):
 
 @needs_proc
 @pytest.mark.slow
-def test_a_diagnosis_keeps_none_of_the_programs_objects_alive(tmp_path):
+def test_a_wait_for_any_child_never_gets_py_spy(tmp_path):
     source = """
-        import weakref
-        lock, go, dropped = threading.Lock(), threading.Event(), threading.Event()
-        def work():
-            item = threading.Event()
-            weakref.finalize(item, print, "freed")
-            with lock:
-                del item
-                print("dropped")
-            dropped.set()
-        with lock:
-            start(work)
-            at_rest()
-        dropped.wait()
+        from stress._probe import activity, tasks
+        reader, writer = os.pipe()
+        if not (child := os.fork()):
+            os._exit(len(os.read(reader, 1)))
+        reaped = queue.SimpleQueue()
+        start(lambda: reaped.put(os.wait()[0]))
+        while "child" not in [activity("self", task) for task in tasks("self")]:
+            pass
+        stress.diagnose()
+        os.write(writer, b"x")
+        print(reaped.get() == child)
     """
-    assert run(tmp_path, source).stdout.split() == ["freed", "dropped"]
+    assert run(tmp_path, source).stdout == "True\n"
 
 
 @needs_proc

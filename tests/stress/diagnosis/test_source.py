@@ -35,6 +35,7 @@ def frame_in(tmp_path):
         ("if a.acquire(False):\n g()  # here", ["a"], []),
         ("if a.acquire(False):\n pass\nelse:\n g()  # here", [], []),
         ("if not a.acquire(timeout=1):\n return\ng()  # here", ["a"], []),
+        ("with a:\n a.release()\n g()  # here", [], []),
         ("if x:\n a.acquire()\ng()  # here", [], []),
         ("with a:\n def f():\n  g()  # here", [], []),
         ("p = '\\d'\nwith a, b:  # here\n pass", ["a"], ["a", "b"]),
@@ -50,6 +51,12 @@ def test_a_lock_goes_by_its_address_or_its_module(frame_in):
     body = "with self.a, lock, shared:\n g()  # here"
     frame = frame_in(body, Local("self", 0x10, "Store"))
     assert [use.key for use in frame.holds] == ["0x10.a", "", "app.shared"]
+
+
+def test_a_held_lock_is_unknown_once_its_variable_has_changed(frame_in):
+    body = "with self.lock:\n self = self.next\n with self.lock:  # here\n  pass"
+    frame = frame_in(body, Local("self", 0x10, "Node"))
+    assert [(use.key, use.certain) for use in frame.holds] == [("", False)]
 
 
 def test_a_missing_line_is_that_of_the_innermost_lock(frame_in):

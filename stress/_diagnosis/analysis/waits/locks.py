@@ -1,7 +1,13 @@
 """Waits for what some thread has taken: locks, import locks, permits and connections."""
 
 from stress._diagnosis.analysis.holders import Match
-from stress._diagnosis.analysis.processes import OUTSIDE, DumpedProcess, Reach, is_shared
+from stress._diagnosis.analysis.processes import (
+    OUTSIDE,
+    DumpedProcess,
+    Reach,
+    is_shared,
+    subject_of,
+)
 from stress._diagnosis.analysis.waits.providers import Providers
 from stress._diagnosis.status import State, ThreadStatus
 
@@ -24,13 +30,26 @@ def taken(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
         return None if s.timed else Providers(holders, process.wakers(s, "release"), match=match)
     # multiprocessing's semaphore waits like a lock, but its visible holders may not be all.
     if match.exact and s.awaits == "lock" and not any("Sem" in (u.type or "") for u in uses):
-        return Providers(holders, seen=True, match=match)
+        # Any thread may release a plain Lock. To ask twice in one function is to wait for that.
+        top = s.thread.frames[0]
+        asks_twice = any(holding.lock.frame is top for holding in match.holdings)
+        if asks_twice and top.code and not all(use.entered for use in top.wants):
+            return Providers(holders, process.wakers(s, "release"), match=match)
+        return Providers(holders, _releasers(s, process), seen=True, match=match)
     # From a dump that does not show the thread blocked, a missing holder proves nothing.
     if not holders and s.awaits == "lock" and s.thread.activity in (None, "asleep"):
         return Providers((), process.wakers(s, "release"), match=match)
     reach = Reach.UNDER_WAY if s.awaits == "connection" else Reach.IN_HAND
     possible = [process.anyone(s, reach, "release", *["put"] * (s.awaits == "connection"))]
     return Providers(holders, possible, owed=True, match=match)
+
+
+def _releasers(s: ThreadStatus, process: DumpedProcess) -> list[ThreadStatus]:
+    """The threads whose code releases a lock of this name without taking it."""
+    name = subject_of(s)
+    takers = set(process.callers_of(name, "acquire"))
+    others = (t for t in process.callers_of(name, "release") if t not in takers)
+    return [t for t in others if all(lock.use.name.rpartition(".")[2] != name for lock in t.holds)]
 
 
 def _owned(s: ThreadStatus, process: DumpedProcess, match: Match) -> Providers:
