@@ -1,5 +1,6 @@
 """What a `with` block makes current for the code inside it."""
 
+import gc
 import sys
 from contextvars import ContextVar, Token
 from types import FrameType
@@ -8,7 +9,8 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 _GENERATOR_FLAGS = 0x20 | 0x200  # inspect.CO_GENERATOR, inspect.CO_ASYNC_GENERATOR
-_ENTERING = {"__enter__", "__aenter__", "enter_context", "enter_async_context"}
+_SET_UP_BY = ("contextlib", "_pytest", "pytest_", "pluggy", "anyio", "behave")  # modules
+_MOST_FRAMES = 16  # between a `with` statement and the `__enter__` that it leads to
 
 # A token can be reset only in the `contextvars.Context` that made it. That tells the thread or
 # asyncio task that entered a block from those that were given a copy of its variables.
@@ -29,7 +31,8 @@ class Block(Generic[T]):
     def is_suspended(self) -> bool:
         """Whether the caller is the consumer of a generator that has yielded inside this block."""
         generator, token = self.generator, self.token
-        if token is None:
+        # The collector tracks a frame only once it has ended, and this block has then outlived it.
+        if token is None or gc.is_tracked(generator):
             return False
         frame: FrameType | None = sys._getframe()
         while frame is not None:
@@ -57,7 +60,6 @@ class Blocks(Generic[T]):
         self.innermost_first = self._open.get
 
     def enter(self, value: T, work: object) -> Block[T]:
-        """Open a block. Call this directly from `__enter__`, or from a context manager's body."""
         block = Block(value, work, _generator_around(sys._getframe(1)))
         blocks = [block, *(each for each in self._open.get() or () if each.value is not None)]
         # When a suspended generator resumes, it runs inside this block, so its own stay nearer.
@@ -89,19 +91,21 @@ class Blocks(Generic[T]):
 
 
 def _generator_around(frame: FrameType | None) -> FrameType | None:
-    """The generator whose `with` statement has led to `frame`, if that is in one.
+    """The nearest generator that has called `frame`, which may yield while the block is open.
 
-    A generator behind `contextmanager` or a test's fixture does not count, since it yields in order
-    that other code may run inside its block.
+    One behind `contextmanager` or a test's fixture does not count, since it yields in order that
+    other code may run inside its block.
     """
     generator = None
-    while frame is not None:
-        code = frame.f_code
-        if code.co_name in _ENTERING:
+    for _ in range(_MOST_FRAMES):
+        if frame is None:
+            break
+        if frame.f_code.co_flags & _GENERATOR_FLAGS:
+            if generator is None and frame.f_code.co_name != "<genexpr>":  # that has no `with`
+                generator = frame
+        elif generator is not None:
+            if not str(frame.f_globals.get("__name__")).startswith(_SET_UP_BY):
+                break
             generator = None
-        elif code.co_flags & _GENERATOR_FLAGS:
-            generator = generator or frame
-        else:
-            return None if "fixture" in code.co_qualname else generator
         frame = frame.f_back
     return generator

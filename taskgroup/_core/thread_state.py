@@ -26,6 +26,10 @@ class ScopeFrame:
     def index(self) -> int:
         return self.base + (self.offset if self.done is None else len(self.done))
 
+    @property
+    def deadlines(self) -> Deadlines:
+        return self.scope.deadlines  # type: ignore[no-any-return]
+
 
 class ThreadState:
     """What the library knows of one thread. Only that thread uses it."""
@@ -46,11 +50,11 @@ class ThreadState:
     def deadlines(self) -> Deadlines:
         """Every deadline that applies to the code that this thread is running."""
         frame, sink = self.frame, self.sink()
-        found = timed_blocks.nearest(frame) or ()
+        found = timed_blocks.nearest(frame or self) or ()
         if frame is not None:
             found += frame.scope.deadlines
         if sink is not None:
-            found += sink.scope.deadlines
+            found += sink.deadlines
         return tuple(dict.fromkeys(found))
 
 
@@ -72,8 +76,7 @@ def this_thread() -> ThreadState:
 
 def _after_fork() -> None:
     # The child of an item, such as a multiprocessing worker, is no part of the parent's loop.
-    state = this_thread()
-    state.frame = state.redirect = None
+    local.state = ThreadState()
 
 
 if hasattr(os, "register_at_fork"):

@@ -5,7 +5,7 @@ every task around that one. A waiter records its wait first and searches second,
 join a cycle sees all of it. That needs no lock, and so works across contexts.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -24,6 +24,9 @@ class Waiter(Protocol):
 
     def _awaits(self) -> "dict[object, Waiter]":
         """The tasks that this one is waiting for, under a key for each wait."""
+
+    def _held_back_by(self) -> "Sequence[Waiter]":
+        """If it cannot start for a limit whose every place is with a waiting task, those tasks."""
 
     def _newly_awaited(self) -> None:
         """Called when a new wait has come to depend on this task, directly or through others."""
@@ -59,17 +62,18 @@ def waiting(waiter: Waiter, target: Waiter) -> Iterator[None]:
 
 
 def waits_for(waiter: Waiter, target: Waiter) -> bool:
-    """Whether `waiter` cannot finish before `target`, by the waits that are recorded."""
-    return target in _reachable(waiter)
+    """Whether `waiter` is waiting for `target`, or for a place that a task which does holds."""
+    return target in _reachable(waiter, through_limits=True)
 
 
-def _reachable(start: Waiter) -> dict[Waiter, Waiter | None]:
+def _reachable(start: Waiter, *, through_limits: bool = False) -> dict[Waiter, Waiter | None]:
     """The unfinished tasks that a chain of waits leads to, each with the one before it."""
     came_from: dict[Waiter, Waiter | None] = {} if start._done else {start: None}
     frontier = list(came_from)
     while frontier:
         task = frontier.pop()
-        for awaited in task._awaits().copy().values():
+        holders = task._held_back_by() if through_limits else ()
+        for awaited in (*task._awaits().copy().values(), *holders):
             if awaited not in came_from and not awaited._done:
                 came_from[awaited] = task
                 frontier.append(awaited)

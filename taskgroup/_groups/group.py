@@ -75,7 +75,8 @@ class TaskGroup:
             next(group.pool.groups)
             group.pool.open[group] = None
             if deadline is not None:
-                group.block = timed_blocks.enter(group.deadlines, this_thread().frame)
+                state = this_thread()  # a thread that inherits the variables is not in the block
+                group.block = timed_blocks.enter(group.deadlines, state.frame or state)
         except BaseException:
             group.dropped()
             raise

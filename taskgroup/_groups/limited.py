@@ -3,8 +3,10 @@
 A task that waits for another keeps its permit, since taking one again could wait for a thread that
 wants a lock which it holds. So that the other can run all the same, each running task has one
 permit to *lend*, which serves only the tasks that it is waiting for, directly or through others.
+That includes a wait for a permit of another group, when all who hold one are waiting too.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from taskgroup._core import Context, Deadline, ScopeFrame
@@ -72,13 +74,22 @@ class LimitedGroup(Group):
             return None
         if waiter._group is self and waiter._index not in self.loans:  # the usual case
             return waiter._index
-        for frame in self.inside.copy():
-            other = frame.task
-            if other is None or other._runner is not frame or other._index in self.loans:
+        for other in self._running():
+            if other is task or other._index in self.loans:
                 continue
-            if other is not task and cycles.waits_for(other, task):
-                return other._index  # type: ignore[no-any-return]
+            if cycles.waits_for(other, task):
+                return other._index
         return None
+
+    def _running(self) -> list[Task[Any]]:
+        claimed = [(frame, frame.task) for frame in self.inside.copy()]
+        return [task for frame, task in claimed if task is not None and task._runner is frame]
+
+    def holding_back(self, task: Task[Any]) -> Sequence[Task[Any]]:
+        if task._index not in self.pending or len(self.taken) < self.limit:
+            return ()
+        running = self._running()
+        return running if all(self.awaits.get(other._index) for other in running) else ()
 
     def _return(self, permits: dict[int, object], key: int) -> None:
         del permits[key]

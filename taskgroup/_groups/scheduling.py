@@ -198,6 +198,10 @@ class Group(Scope):
             self.stopped_in_time = True
         self.stopped = True
 
+    def holding_back(self, task: Task[Any]) -> Sequence[Task[Any]]:
+        """The tasks that keep `task` from starting, if all of them are waiting for others."""
+        return ()
+
     def newly_awaited(self, task: Task[Any]) -> None:
         """A new wait has come to depend on `task`."""
 

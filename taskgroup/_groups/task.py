@@ -1,7 +1,7 @@
 """A task: one call in a group, and its outcome."""
 
 import contextvars
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any, Generic, TypeVar
 
@@ -98,6 +98,9 @@ class Task(Generic[R_co]):
 
     def _awaits(self) -> dict[object, cycles.Waiter]:
         return self._group.awaits.setdefault(self._index, {})  # type: ignore[no-any-return]
+
+    def _held_back_by(self) -> Sequence[cycles.Waiter]:
+        return self._group.holding_back(self)  # type: ignore[no-any-return]
 
     def _newly_awaited(self) -> None:
         self._group.newly_awaited(self)

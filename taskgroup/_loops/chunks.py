@@ -86,8 +86,10 @@ class Chunk:
             loop.tree.on_stop.pop(frame, None)
         ran = len(done) + last
         frame.offset = max(ran - 1, 0)
-        if keeps and done:
-            loop.store(self.start + len(done) - 1, slice(self.start, self.start + len(done)), done)
+        if reduces:
+            loop.results.add_run(self.start, done, loop.fail)
+        elif keeps:
+            loop.results[self.start : self.start + len(done)] = done
         if loop.progress is not None and (count := len(done) + counts - self.agree("counted", 0)):
             loop.count_finished(frame.index, count)
         return ran

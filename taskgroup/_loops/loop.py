@@ -38,8 +38,8 @@ def size_change(kind: type) -> RuntimeError:
 class Loop(Scope):
     """A scope that calls one function for each item, and records what comes of each by its index.
 
-    A subclass supplies the items. `results[index] = value` takes each result, and a slice takes a
-    run of them. Without `keeps`, it gets only the exceptions that `errors="return"` returns.
+    A subclass supplies the items. `results[index] = value` takes each result. Without
+    `keeps`, it gets only the exceptions that `errors="return"` returns.
     """
 
     __slots__ = (
@@ -133,11 +133,11 @@ class Loop(Scope):
     def record(self, index: int, result: object) -> None:
         # What an item returns after the deadline may be half a result.
         if self.keeps and not (self.deadlines and reached(self.soonest) and self.cutoff() < 0):
-            self.store(index, index, result)
+            self.store(index, result)
 
-    def store(self, index: int, place: int | slice, value: object) -> None:
+    def store(self, index: int, value: object) -> None:
         try:
-            self.results[place] = value
+            self.results[index] = value
         except BaseException as error:  # from a reduction's `combine`
             self.fail(index, error)
 
@@ -147,7 +147,7 @@ class Loop(Scope):
             return self.fail(index, error)
         if not (self.in_order and type(self.results) in (list, dict)):
             note(error, f"raised by {self.name_of(index)}")
-        self.store(index, index, error)
+        self.store(index, error)
         return True
 
     def count_finished(self, index: int, count: int) -> None:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+Fail = Callable[[int, BaseException], object]
+
 
 class Reduction:
     """A binary tree over the indexes: 0 with 1, 2 with 3, then those two pairs, and so on.
@@ -17,23 +19,42 @@ class Reduction:
         # other node shares. `setdefault` is atomic, so just one of the two halves finds the other.
         self._halves: dict[int, list[Any]] = {}
 
-    def __setitem__(self, place: int | slice, value: Any) -> None:
-        """Take one item's result, or with a slice, a list of consecutive ones."""
-        if isinstance(place, int):
-            return self._add(place, 1, value)
-        # Level by level, the same nodes as one by one, but with no dict between the two halves.
-        combine, values, start, size = self._combine, value, place.start, 1
-        while values:
-            pairs = iter(values)
+    def __setitem__(self, index: int, value: Any) -> None:
+        self._add(index, 1, value)
+
+    def add_run(self, start: int, values: list[Any], fail: Fail) -> None:
+        """Take consecutive results. It makes the same nodes as one by one, but level by level.
+
+        What `combine` raises goes to `fail`, with the index at which it would have come.
+        """
+        runs = [(start, 1, values)]  # the first index, the items under each value, and the values
+        while runs:
+            start, size, values = runs.pop()
             end = start + len(values) * size
-            if start & size:  # the first is a right half
-                self._add(start, size, next(pairs))
-                start += size
-            if (end - start) & size:  # the last is a left half, which `map` leaves out
-                self._add(end - size, size, values[-1])
-            values, size = list(map(combine, pairs, pairs)), 2 * size
-            if len(values) < (end - start) // size:  # `map` took it for the end of the values
-                raise StopIteration("raised by combine")
+            edges = []
+            if values and start & size:  # the first is a right half
+                edges.append((start, values[0]))
+                start, values = start + size, values[1:]
+            if len(values) % 2:  # the last is a left half
+                edges.append((end - size, values[-1]))
+            for index, value in edges:
+                try:
+                    self._add(index, size, value)
+                except BaseException as error:
+                    fail(index + size - 1, error)
+            pairs, count = iter(values), len(values) // 2
+            while count:
+                combined: list[Any] = []
+                try:
+                    combined.extend(map(self._combine, pairs, pairs))
+                    if len(combined) < count:  # `map` took it for the end of the values
+                        raise StopIteration("raised by combine")
+                    used = count
+                except BaseException as error:
+                    used = len(combined) + 1
+                    fail(start + 2 * size * used - 1, error)
+                runs.append((start, 2 * size, combined))
+                start, count = start + 2 * size * used, count - used
 
     def _add(self, index: int, size: int, value: Any) -> None:
         """Take the value of the node that covers `size` items from `index`."""

@@ -22,21 +22,12 @@ from taskgroup._core import (
 from taskgroup._loops.chunks import Chunk
 from taskgroup._loops.loop import MISSING, QUICK_ITEM_SECONDS, Loop
 from taskgroup._loops.plan import Plan
+from taskgroup._loops.reader import Reader
 
 AHEAD_PER_WORKER = 4
 MOST_AHEAD = 1024
 _QUICK_TURN_SECONDS = 1e-3
 _QUICK_IN_A_ROW = 32  # before the owner goes solo
-
-
-class _Reader(ScopeFrame):
-    """Files what the input emits before the item that is being read."""
-
-    __slots__ = ()
-
-    @property
-    def index(self) -> int:
-        return self.scope.count  # type: ignore[no-any-return]
 
 
 class StreamLoop(Loop):
@@ -54,7 +45,7 @@ class StreamLoop(Loop):
         self.source: Iterator[Any] | None = source  # None once there is no more to read
         self.exhausted = False  # the input has ended by itself
         self.count = 0  # items read; raised *after* the item is in `waiting`
-        self.reader: ScopeFrame | None = _Reader(self)
+        self.reader: Reader | None = Reader(self)
         self.low = 0  # it wants to read again when only this many items wait
         self.remaining: list[Any] = []  # of its solo run, which any thread halts by emptying this
         self.share_until = 0.0  # it does not go solo before then
@@ -81,12 +72,13 @@ class StreamLoop(Loop):
 
     def read(self, most: int, enough: Callable[[], bool], *, offer: bool) -> None:
         """Read up to `most` items, or `enough`. `offer` each at once if the next may be slow."""
-        source, state = self.source, local.state or this_thread()
-        if source is None:
+        source, reader, state = self.source, self.reader, local.state or this_thread()
+        if source is None or reader is None:
             return
         redirect = state.redirect
         try:
-            state.redirect = state.frame, self.reader
+            state.redirect = state.frame, reader
+            reader.begin()
             for index in range(self.count, self.count + most):
                 if index > self.cutoff():
                     self.source = None
@@ -103,14 +95,16 @@ class StreamLoop(Loop):
                     self.offer()
         finally:
             state.redirect = redirect
+            reader.end()
 
-    def _read_solo(self, source: Iterator[Any], most: int) -> None:
+    def _read_solo(self, source: Iterator[Any], reader: Reader, most: int) -> None:
         """`read`, with no checks between items. A stop or `share` halts it instead."""
         waiting, state, index = self.waiting, this_thread(), self.count - 1
         redirect, indexes = state.redirect, list(range(self.count, self.count + most))
         deadlines = self.deadlines
         try:
-            state.redirect = state.frame, self.reader
+            state.redirect = state.frame, reader
+            reader.begin()
             self.halt_with(indexes)
             for index in indexes:
                 self.count = index
@@ -125,6 +119,7 @@ class StreamLoop(Loop):
                 self.count = index + 1
         finally:
             state.redirect = redirect
+            reader.end()
             self.tree.on_stop.pop(self.weak or self, None)
         if not self.solo:
             self.offer()
@@ -162,8 +157,8 @@ class StreamLoop(Loop):
         while self.source is not None:
             began, self.low = time.perf_counter(), ahead // 2
             self._make_room(2 * ahead)
-            if self.solo and not self.failures:
-                self._read_solo(self.source, ahead - len(waiting))
+            if self.solo and self.reader is not None and not self.failures:
+                self._read_solo(self.source, self.reader, ahead - len(waiting))
             else:
                 self.read(2 * ahead, is_full, offer=True)
             if self.solo:

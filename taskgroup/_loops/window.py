@@ -121,7 +121,10 @@ class Window(StreamLoop):
             yield (value, value := None)[0]  # so that this frame does not keep it alive
             if not go_on or local.state is not state or state.frame is not outer:
                 return  # halted, or with another consumer
-            if source is None or (options and self.cutoff() < 0):
+            if source is None:
+                continue
+            if options:
+                self.read(1, bool, offer=False)
                 continue
             count, redirect = self.count, state.redirect
             try:

@@ -50,11 +50,26 @@ def through_a_context_manager():
         yield size()
 
 
+def through_a_helper():
+    class Client(ExitStack):
+        def __enter__(self):
+            self.open()
+
+        def open(self):
+            self.enter_context(Context(7))
+
+    with Client():
+        yield size()
+        yield size()
+
+
 def delegating():
     yield from plain()
 
 
-@pytest.mark.parametrize("make", [plain, through_a_stack, through_a_context_manager, delegating])
+@pytest.mark.parametrize(
+    "make", [plain, through_a_stack, through_a_context_manager, through_a_helper, delegating]
+)
 def test_a_generators_block_covers_its_body_and_not_its_consumer(make):
     generator = make()
     assert (next(generator), size()) == (7, 4)
@@ -131,3 +146,24 @@ def test_a_generators_diagnostics_and_timeout_are_its_own_too():
             assert not cancelled()
             parallel_for(emit, ["outside"])
             assert (inner, outer) == (["inside"], ["outside"])
+
+
+def test_a_block_that_a_generator_enters_for_its_callers_stack_is_the_callers():
+    def opened(stack):
+        yield stack.enter_context(Context(6))
+
+    with ExitStack() as stack:
+        next(stack.enter_context(Context(n)) for n in (5, 9))
+        assert size() == 5
+        list(opened(stack))
+        assert size() == 6
+
+
+def test_a_groups_timeout_stays_on_its_thread():
+    seen = []
+    with pytest.raises(TimeoutError), TaskGroup(timeout=0):
+        run = contextvars.copy_context().run
+        thread = threading.Thread(target=run, args=(lambda: seen.append(cancelled()),))
+        thread.start()
+        thread.join()
+    assert seen == [False]

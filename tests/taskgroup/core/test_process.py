@@ -23,9 +23,10 @@ def status(pid):
 @pytest.mark.parametrize("context", ["Context(3)", "Context(executor=ThreadPoolExecutor(2))"])
 def test_a_forked_child_gets_a_working_context(context):
     out = script(f"""{PRELUDE}
-with {context}:
+with {context}, TaskGroup(timeout=1000) as group:
     together(3)
     if (pid := os.fork()) == 0:
+        group._group.deadline.at = 0  # the parent's deadline is none of the child's business
         os._exit(sum(together(3)))
     print(status(pid), together(3))
 """)

@@ -321,6 +321,19 @@ def permit_lent_through_another_group():
     assert task.result() == 1
 
 
+def two_limited_groups():
+    """Each group's only permit is with a task that waits for a new task of the other group."""
+    meet = pair()
+
+    def page(side, other):
+        meet(side)
+        return other.spawn(abs, -1).result()
+
+    with Context(2), TaskGroup(limit=1) as left, TaskGroup(limit=1) as right:
+        tasks = [left.spawn(page, 0, right), right.spawn(page, 1, left)]
+    assert [task.result() for task in tasks] == [1, 1]
+
+
 def cancelled_sleep():
     """The sleep's timeout is taken away, so that a lost wake-up is a deadlock."""
     endless = mock.patch.object(stopping, "park_for", lambda signal, _: signal.acquire())
@@ -397,6 +410,7 @@ ALL = [
     limited_group,
     lent_permit,
     permit_lent_through_another_group,
+    two_limited_groups,
     cancelled_sleep,
     per_thread,
     own_workers,

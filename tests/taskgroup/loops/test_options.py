@@ -147,3 +147,10 @@ def test_an_input_that_outlives_the_loop_is_free_of_its_timeout(clock):
     assert parallel_map(abs, itertools.islice(stream, 3), timeout=5) == [0, 1, 2]
     clock.now = 10
     assert list(stream) == list(range(3, 99))
+
+
+def test_an_input_goes_on_after_a_loop_whose_own_items_were_late(clock):
+    stream = parallel_imap(abs, range(9))
+    with Context(1), pytest.raises(TimeoutError):
+        parallel_for(lambda _: setattr(clock, "now", 10), stream, timeout=5)
+    assert list(stream) == list(range(1, 9))

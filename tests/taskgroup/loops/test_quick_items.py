@@ -174,7 +174,7 @@ def test_runs_of_results_make_the_same_tree_as_single_ones(lengths, random):
     runs = list(itertools.pairwise([0, *itertools.accumulate(lengths)]))
     random.shuffle(runs)
     for start, end in runs:
-        whole[start:end] = list(range(start, end))
+        whole.add_run(start, list(range(start, end)), None)
     for index in range(sum(lengths)):
         single[index] = index
     assert whole.total(None) == single.total(None)
@@ -189,3 +189,18 @@ def test_a_combine_that_fails_in_a_chunk_fails_the_loop(error):
 
     with pytest.raises(error):
         parallel_reduce(operator.pos, range(3000), combine=combine, initial=0, errors="return")
+
+
+def test_a_combine_that_fails_in_a_chunk_does_so_at_its_own_index():
+    def combine(a, b):
+        return boom(b) if b % 100 == 99 else 0
+
+    def reduce(**options):
+        parallel_reduce(lambda x: emit(x) or x, range(2000), combine=combine, initial=0, **options)
+
+    with Context(1), ordered_diagnostics(), pytest.raises(ExceptionGroup) as group:
+        reduce(errors="collect")
+    assert [error.args[0] for error in group.value.exceptions] == list(range(99, 2000, 100))
+    with Context(1), ordered_diagnostics() as found, pytest.raises(Boom, match="by item 99 "):
+        reduce()
+    assert found == list(range(100))
