@@ -32,7 +32,7 @@ POLL = SLICE // 4
 MAX_SLICES = 50
 
 # In `Run.watched` once threads are known to share something that they read without a step and
-# without a race being found: the clock, `sys.modules` or a logger's handlers.
+# without a race being found: the clock or `sys.modules`.
 UNWATCHED_STATE = "state that is not watched"
 
 
@@ -191,7 +191,6 @@ class Run:
         self.may_collect = False  # the garbage collector is enabled, and has not run
         self.before_collection: Callable[[], None] | None = None  # at some of its offers
         self.at_thread_end: Callable[[], None] | None = None  # called on each but the main one
-        self.clock_read_in = -1  # the latest step after which its thread read the clock
         self.serials = 0
         self.timed = False  # some thread waited with a deadline
         self.gave_way = False  # fairness forced a switch
@@ -227,8 +226,7 @@ class Run:
         me.target = target
         me.ready = ready
         me.branch = branch
-        if me.clock_reads:
-            me.clock_reads, self.clock_read_in = 0, self.steps - 1
+        me.clock_reads = 0
         if timeout is None:
             me.deadline = None
         else:

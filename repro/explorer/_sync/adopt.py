@@ -103,17 +103,26 @@ def adopt_in_copies(
         if real.keys().isdisjoint(map(id, saved.contents)):
             continue
         if saved.is_writable():
-            # Only what this one held: two real functions may have the same substitute.
-            old = {id(new[id(each)]): each for each in saved.contents if id(each) in real}
-            _exchange(saved, new)
-            undo.callback(_exchange, saved, old)
+            undo.callback(
+                _give_back, saved, [each for each in saved.contents if id(each) in real], new
+            )
+            _rewrite(saved, lambda value: new.get(id(value), value))
         else:
             left_real = True
     return left_real
 
 
-def _exchange(saved: Saved, by_id: Mapping[int, object]) -> None:
-    saved.contents = tuple(by_id.get(id(value), value) for value in saved.read())
+def _give_back(saved: Saved, originals: list[object], new: Mapping[int, object]) -> None:
+    def original_of(value: object) -> object:
+        # In their order, since two real functions may have the same substitute.
+        at = next((i for i, each in enumerate(originals) if new[id(each)] is value), None)
+        return value if at is None else originals.pop(at)
+
+    _rewrite(saved, original_of)
+
+
+def _rewrite(saved: Saved, change: Callable[[object], object]) -> None:
+    saved.contents = tuple(map(change, saved.read()))
     saved.write(saved.contents)
 
 

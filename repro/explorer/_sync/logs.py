@@ -10,7 +10,6 @@ from typing import Any
 
 from repro.explorer._runtime import (
     CONTROLLED,
-    UNWATCHED_STATE,
     ControlledThread,
     Op,
     Run,
@@ -88,21 +87,8 @@ def install(patches: Patches, undo: ExitStack, module_lock: bool) -> None:
         patches.set(logging, "_lock", _ModuleLock.standing_in_for(_logging._lock, "of logging"))
         for name in ("_addHandlerRef", "_removeHandlerRef"):
             patches.set(logging, name, atomically(getattr(logging, name)))
-        patches.set(logging.Logger, "isEnabledFor", atomically(logging.Logger.isEnabledFor))
-        for name in ("addHandler", "removeHandler"):
-            patches.set(logging.Logger, name, _after_a_step(getattr(logging.Logger, name)))
-
-
-def _after_a_step(change: Callable[..., None]) -> Callable[..., None]:
-    """Another thread may be about to make the same change, as in `if not log.handlers: ...`."""
-
-    def call(*args: object, **kwargs: object) -> None:
-        if (me := CONTROLLED.get(get_ident())) is not None and len(me.run.live) > 1:
-            me.run.watched.add(UNWATCHED_STATE)
-            me.run.step(me, Op.EXTERNAL, me)
-        atomically(change)(*args, **kwargs)
-
-    return call
+        for name in ("isEnabledFor", "addHandler", "removeHandler"):
+            patches.set(logging.Logger, name, atomically(getattr(logging.Logger, name)))
 
 
 def _replacing(add: Callable[[logging.Logger, logging.Handler], None]) -> Callable[..., None]:

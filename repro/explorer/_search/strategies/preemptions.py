@@ -72,7 +72,7 @@ def _turn_is_unseen(run: Run) -> bool:
         step = run.log[number]
         if thread_of(step) != run.current.index:
             return run.trusts_locks() and not run.current.done and not run.accepted
-        if op_of(step) not in _UNSEEN or number == run.clock_read_in:  # Others may move the clock.
+        if op_of(step) not in _UNSEEN:
             break
     return False
 
