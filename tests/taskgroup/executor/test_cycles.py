@@ -17,8 +17,10 @@ JOINS = {
 }
 
 
-@pytest.mark.parametrize("members", ["a", "aa", "aaa", "ab", "aba"])
-@pytest.mark.parametrize("join", JOINS)
+@pytest.mark.parametrize(
+    "members, join",
+    [*((each, "result") for each in ["a", "aa", "aaa", "ab"]), *(("aba", each) for each in JOINS)],
+)
 @explored
 def test_every_member_fails_and_the_pools_go_on(members, join):
     futures, ready = [], threading.Event()

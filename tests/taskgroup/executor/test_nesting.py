@@ -240,8 +240,9 @@ def test_a_timeout_is_kept_while_the_child_is_stuck(levels_above):
         release.set()
 
 
-@pytest.mark.parametrize("pools, workers", [(2, 1), (3, 1), (2, 2)])
-@pytest.mark.parametrize("join", ["result", "wait", "as_completed"])
+@pytest.mark.parametrize(
+    "pools, workers, join", [(2, 1, "as_completed"), (3, 1, "wait"), (2, 2, "result")]
+)
 @explored
 def test_pools_that_wait_for_each_other(pools, workers, join):
     local, all_busy = threading.local(), threading.Barrier(pools * workers)

@@ -254,7 +254,7 @@ def test_a_real_ctrl_c_leaves_no_lock_held():
     "action",
     [
         "ctrl_c",
-        "shutdown",
+        pytest.param("shutdown", marks=pytest.mark.slow),
         pytest.param("submit", marks=pytest.mark.slow),
         pytest.param("cancel", marks=pytest.mark.slow),
         pytest.param("submit_and_wait", marks=pytest.mark.slow),

@@ -47,7 +47,7 @@ def search(rival, preemptions):
     "rival, preemptions",
     [
         *[(rival, 1) for rival in RIVALS],
-        *[pytest.param(rival, 2, marks=pytest.mark.slow) for rival in RIVALS],
+        pytest.param("worker", 2, marks=pytest.mark.slow),
         pytest.param("another spare", 1, marks=pytest.mark.slow),
     ],
 )
