@@ -98,4 +98,4 @@ def _watchdog(threads: int, after: float, seconds: float) -> Row:
 def run(quick: bool) -> Iterator[Row]:
     threads = 10 if quick else _THREADS
     yield _from_outside(threads, rounds=1 if quick else 5)
-    yield _watchdog(threads, after=1 if quick else 30, seconds=1 if quick else 62)
+    yield _watchdog(threads, after=1 if quick else 30, seconds=1 if quick else 120)

@@ -21,8 +21,8 @@ from stress._diagnosis.system import tree_of
 
 _LOOKS_PER_LIMIT = 4
 _SHORTEST_GAP, _LONGEST_GAP = 0.05, 15.0
-_CPU_SHARE = 0.005  # of a core, in the long run
-_CPU_RESERVE = 0.25  # the seconds of it that may be saved up
+_CPU_SHARE = 0.004  # of a core, in the long run
+_CPU_RESERVE = 0.2  # the seconds of it that may be saved up
 _CPU_LOAN = 1.0  # and those that may be borrowed, to confirm a hang on time
 _PY_SPY_SECONDS = 0.05  # about what it takes to read one child
 _logger = logging.getLogger("stress")
@@ -148,7 +148,7 @@ class Watchdog:
 def watch(after: float = 30, on_hang: Callable[[Diagnosis], object] | None = None) -> Watchdog:
     """Start a daemon thread that reports each hang of this process, once. It kills nothing.
 
-    It looks four times in each period of `after`, and less often if that would take more than half
+    It looks four times in each period of `after`, and less often if that would take half
     a percent of a core. A forked child needs a `watch` of its own.
 
     Args:
