@@ -41,7 +41,7 @@ def run(quick: bool) -> Iterator[Row]:
     yield _cpu_bound("even", [20_000 // scale] * 200, 2 * rounds + 1)
     yield _cpu_bound("clumped", [200] * 900 + [100_000 // scale] * 40 + [200] * 60, 2 * rounds + 1)
     yield _sparse_sleeps(rounds)
-    yield _slow_requests(50 if quick else 1000, min(rounds, 3))
+    yield _slow_requests(50 if quick else 2500, min(rounds, 3))
     yield _nested_sleeps(64 // (8 if quick else 1), min(rounds, 3))
     yield from _spawning(50_000 // scale, min(rounds, 5))
     yield _growth(100_000 // scale, rounds)

@@ -67,6 +67,8 @@ class ResultIterator(Generic[R_co]):
         own = frame is not None and (frame.scope is window or frame.scope.is_beneath(window))
         if wait and not own:
             window.close()
+        elif window.owns_context:
+            window.pool.abandon()
 
     def __enter__(self) -> Self:
         return self

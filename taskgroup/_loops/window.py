@@ -222,7 +222,7 @@ class Window(StreamLoop):
         self.unlist()
         if self.deadline is not None:
             self.deadline.lift()
-        if self.owns_context:
+        if self.owns_context and not closed:  # `close` joins only the workers that have stayed
             self.pool.abandon()
         self.source = self.reader = None
         self.waiting.clear()
