@@ -6,12 +6,11 @@ from repro._support import InputError
 from stress._bench.bugs import catalog, releases, suite
 
 pytestmark = pytest.mark.slow
-# Its fixed release takes minutes to search.
-QUICK = [bug for bug in catalog.BUGS if bug.distribution != "sqlalchemy"]
+FIXED = [bug for bug in catalog.BUGS if bug.fix_is_complete]
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("bug", QUICK, ids=lambda bug: bug.name)
+@pytest.mark.parametrize("bug", FIXED, ids=lambda bug: bug.name)
 def test_the_bug_is_found_and_its_fix_is_exhausted(bug):
     try:
         releases.install(bug.distribution, bug.buggy)

@@ -29,6 +29,7 @@ class Bug(NamedTuple):
     module: str
     test: Callable[[Any], Scenario]
     needs_distutils: bool = False  # which left the standard library in Python 3.12
+    fix_is_complete: bool = True
 
 
 def _collecting(call: Callable[[], object], holds: Callable[[list[Any]], bool]) -> Scenario:
@@ -174,7 +175,8 @@ BUGS = (
     Bug("half-built-lexer", "the shared lexer is used before it has keywords", "sqlparse #730",
         "sqlparse", "0.4.4", "0.5.0", "sqlparse", _half_built_lexer),
     Bug("uninitialized-dialect", "a second connection overtakes the first", "SQLAlchemy 1.4.11",
-        "sqlalchemy", "1.4.10", "1.4.11", "sqlalchemy", _uninitialized_dialect),
+        "sqlalchemy", "1.4.10", "1.4.11", "sqlalchemy", _uninitialized_dialect,
+        fix_is_complete=False),  # Its mutex is made on first use, so each thread can get its own.
     Bug("two-singletons", "the table of singletons has no lock", "filelock #581",
         "filelock", "3.29.5", "3.29.6", "filelock", _two_singletons),
     Bug("writer-reads", "a writer cannot read while another waits", "fasteners #86",

@@ -67,14 +67,14 @@ def _row(bug: Bug, explorers: list[str]) -> Row:
         for name in explorers
     }
     buggy, fixed = trials[_OURS]
+    targets = [Target("bugs found", buggy.found, ">=", 1)]
+    if bug.fix_is_complete:
+        targets.append(Target("fixes exhausted", fixed.verdict == "exhausted", ">=", 1))
     lines = (f"{name}: {before}; with the fix, {after}" for name, (before, after) in trials.items())
     return Row(
         f"{bug.distribution} {bug.buggy}, fixed in {bug.fixed}: {bug.summary} ({bug.source})",
         {name: before.seconds for name, (before, _) in trials.items() if before.found},
-        [
-            Target("bugs found", buggy.found, ">=", 1),
-            Target("fixes exhausted", fixed.verdict == "exhausted", ">=", 1),
-        ],
+        targets,
         "\n  ".join(lines),
     )
 

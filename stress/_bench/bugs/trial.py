@@ -84,7 +84,7 @@ def _interleave_test(bug: catalog.Bug, module: ModuleType, seconds: float) -> tu
         result = explore(iterations=20, seed=schedules)
         schedules += result.schedules_run
         if not result.ok:
-            print(result.failure)
+            print(result.failure.format())
             # By "hang" it means that a run was stuck outside its control.
             verdicts = {"exception": "failure", "deadlock": "deadlock", "hang": "inconclusive"}
             return verdicts[result.failure.kind], schedules
