@@ -14,10 +14,10 @@ def diagnose(target: str, as_json: bool) -> int:
     """Name the cause of a hang, in a live process or in a saved dump.
 
     A number is a Python process, read with its descendants through py-spy. Anything else is a
-    file ("-" for standard input) that holds, even amid a log, the output of `py-spy dump`,
-    faulthandler, pytest-timeout or gdb's `thread apply all bt`, or a campaign's evidence.
+    file ("-" for standard input) that holds, even amid a log, stacks from py-spy, pystack, gdb,
+    faulthandler, pytest or a traceback, or a campaign's evidence.
 
-    The exit status is 0 if the program is running, and 1 if it hangs.
+    The exit status is 1 if a set of threads is stuck, and 0 if none is or each wait can still end.
     """
     is_pid = target.isascii() and target.isdigit() and len(target) < 100
     try:

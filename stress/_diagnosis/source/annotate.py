@@ -34,7 +34,7 @@ def with_source(dump: Dump, script: str | None = None) -> Dump:
     threads = [source.with_locks(source.with_code(t), is_users) for t in dump.threads]
     # Libraries take long to parse, and matter only if a thread waits for something that is held.
     if any(status_of(thread).awaits in TAKEN for thread in threads):
-        threads = [source.with_locks(thread, lambda frame: True) for thread in threads]
+        threads = [source.with_locks(thread, _may_lock) for thread in threads]
         if missing := sorted(source.missing):
             note = (
                 f"The source of {', '.join(missing[:3])} is not here, or has changed: who holds a"
@@ -134,6 +134,12 @@ class _Source:
             or any(map(effects.catches_interrupt, positions)),
             signal_only_wakes=bool(handlers) and not any(handlers),
         )
+
+
+def _may_lock(frame: DumpFrame) -> bool:
+    """False for the frames that start every thread, so that `threading` is seldom parsed."""
+    module, function = where(frame)
+    return module != "threading" or function not in ("_bootstrap", "_bootstrap_inner", "run")
 
 
 def _with_daemon(thread: Thread, daemons: set[str]) -> Thread:
