@@ -18,6 +18,11 @@ from taskgroup._executor.state import Call, ExecutorPool, ExecutorTask
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# It spares `submit` a closer look for wrappers, unless there was one already.
+_submit_at_import: object = concurrent.futures.ThreadPoolExecutor.submit
+if not stdlib.is_standard(_submit_at_import):
+    _submit_at_import = None
+
 
 class ThreadPoolExecutor(stdlib.StandardAttributes, concurrent.futures.ThreadPoolExecutor):  # type: ignore[misc]
     """`concurrent.futures.ThreadPoolExecutor`, except that tasks may wait for their own pool.
@@ -82,7 +87,8 @@ class ThreadPoolExecutor(stdlib.StandardAttributes, concurrent.futures.ThreadPoo
             BrokenThreadPool: An initializer has failed.
         """
         pool = self._executor_pool
-        is_wrapped = not stdlib.is_standard(super(ThreadPoolExecutor, type(self)).submit)
+        inherited = super(ThreadPoolExecutor, type(self)).submit
+        is_wrapped = inherited is not _submit_at_import and not stdlib.is_standard(inherited)
         if is_wrapped or pool.max_queued:
             this_thread = pool.scheduler.monitor.local.this_thread
             # A signal handler or a finalizer must not wait for the code that it has interrupted.

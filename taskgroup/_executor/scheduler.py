@@ -320,7 +320,11 @@ def _find_work(worker: ExecutorWorker) -> None:
         # The worker gets it before it leaves the queue, so that a fork finds it in one of the two.
         worker.task, task.worker = task, worker
         pool.running += 1
-        _mark_started(task)
+        if task.parent or task.waits or pool.forced or pool.waiting_for_room:
+            _mark_started(task)
+        else:  # Most tasks come this way, which saves two calls.
+            task.started = True
+            del pool.queue[task]
     else:
         threads.make_idle(worker)
     if pool.queue:
