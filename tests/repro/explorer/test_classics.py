@@ -40,20 +40,17 @@ def test_notify_for_notify_all_strands_a_producer_and_a_consumer():
     ]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "lock_cycle",
-        "lost_wakeup",
-        "philosophers",
-        pytest.param("bounded_buffer", marks=pytest.mark.slow),
-        pytest.param("starvation", marks=[pytest.mark.slow, pytest.mark.timeout(300)]),
-    ],
-)
+@pytest.mark.parametrize("name", ["lock_cycle", "lost_wakeup", "philosophers", "bounded_buffer"])
 def test_its_corrected_twin_is_exhausted(name):
     result = repro.explore(getattr(classics, f"{name}_corrected"), timeout=None)
     assert (result.verdict, result.preemptions, result.schedule) == ("exhausted", 2, None)
     assert "up to 2 preemptions" in result.explain()
+
+
+@pytest.mark.slow
+def test_a_second_pool_cures_starvation_at_the_bound_that_shows_it():
+    assert repro.explore(classics.starvation, 1, timeout=None).verdict == "deadlock"
+    assert repro.explore(classics.starvation_corrected, 1, timeout=None).verdict == "exhausted"
 
 
 @pytest.mark.slow

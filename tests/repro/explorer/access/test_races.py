@@ -128,7 +128,7 @@ def test_a_wrong_lock_on_a_path_that_one_order_of_threads_takes():
 
 def test_a_name_that_is_read_long_before_any_run_writes_it():
     def program():
-        lock, order, account = threading.Lock(), [], Account.__new__(Account)
+        lock, order, account = threading.Lock(), [], Account()
         account.frozen = False
 
         def reader():
@@ -139,13 +139,10 @@ def test_a_name_that_is_read_long_before_any_run_writes_it():
         def writer():
             with lock:
                 late = bool(order)
-            if late and not threads[0].is_alive():
-                return
-            account.frozen = late
+            if late:
+                account.frozen = True
 
-        threads = [threading.Thread(target=reader), threading.Thread(target=writer)]
-        for thread in threads:
-            thread.start()
+        together(writer, reader)
 
     assert repro.explore(program).verdict == "failure"
 
