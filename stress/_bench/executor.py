@@ -76,7 +76,7 @@ def _watch_cost(busy: bool, seconds: float) -> float:
         if not busy:
             far.close()
         stack.enter_context(taskgroup.rescue_pools())
-        time.sleep(seconds / 4)  # for the threads to start and go to sleep
+        time.sleep(1.2)  # The first two looks find the pools and read each thread once.
         cpu, began = time.process_time(), time.perf_counter()
         time.sleep(seconds)
         return 100 * (time.process_time() - cpu) / (time.perf_counter() - began)
@@ -115,7 +115,7 @@ def run(quick: bool) -> Iterator[Row]:
         yield Row(f"{name}, 2 workers", seconds, [target], note="taskgroup alone")
 
     for state in ("idle", "busy"):
-        cost = _watch_cost(state == "busy", 0.6 if quick else 4.0)
+        cost = _watch_cost(state == "busy", 1.0 if quick else 4.0)
         target = Target("per cent of a core", cost, "<=", _WATCH_BOUND)
-        work = f"rescue_pools watching {_WATCHED_POOLS} {state} pools of {_WORKERS} workers"
-        yield Row(work, targets=[target], note="half of the standard class, half taskgroup's")
+        label = f"rescue_pools watching {_WATCHED_POOLS} {state} pools of {_WORKERS} workers"
+        yield Row(label, targets=[target], note="half of the standard class, half taskgroup's")
