@@ -96,4 +96,5 @@ def _data_of(local: _local) -> dict[str, Any]:
 
 
 def after_run() -> None:
-    _listed[:] = [entry for entry in _listed if entry.reference() is not None]
+    # A thread of the next run may have the maker's identifier.
+    _listed[:] = [entry._replace(maker=None) for entry in _listed if entry.reference() is not None]
