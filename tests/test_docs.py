@@ -44,5 +44,9 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
 
 
-def test_the_readme_lists_every_page():
-    assert {ROOT / file for file, _ in links(PAGES[0])} >= set(PAGES[1:])
+@pytest.mark.parametrize(
+    "index, folder", [("README.md", "docs"), ("docs/architecture.md", "docs/internals")]
+)
+def test_every_page_is_listed(index, folder):
+    page = ROOT / index
+    assert {page.parent / file for file, _ in links(page)} >= set((ROOT / folder).glob("*.md"))

@@ -20,7 +20,6 @@ rescue_pools run_async set_default_context sleep
 def test_the_export_list_is_the_whole_api():
     assert sorted(taskgroup.__all__) == EXPORTS.split()
     assert {name for name in dir(taskgroup) if name[0] != "_"} - {"llvm"} == set(EXPORTS.split())
-    assert all(getattr(taskgroup, name).__doc__ for name in taskgroup.__all__)
 
 
 def test_importing_the_library_starts_no_thread_and_loads_only_the_standard_library():

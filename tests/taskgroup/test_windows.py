@@ -24,7 +24,7 @@ def body(item=None):
     if threading.current_thread() is main:
         return started.wait()
     started.set()
-    while sys._current_frames()[main.ident].f_code.co_name != "park":
+    while sys._current_frames()[main.ident].f_code.co_name not in ("park", "park_for", "sleep"):
         time.sleep(0.001)
     assert console.GenerateConsoleCtrlEvent(0, 0)
     while not (taskgroup.cancelled() or interrupted.wait(0.001)):
@@ -42,6 +42,9 @@ def shutdown():
     with taskgroup.ThreadPoolExecutor() as pool:
         pool.submit(body)
 
+def result():
+    taskgroup.ThreadPoolExecutor().submit(body).result()
+
 try:
     with taskgroup.Context(2):
         {wait}()
@@ -51,7 +54,7 @@ except KeyboardInterrupt:
 """
 
 
-@pytest.mark.parametrize("wait", ["loop", "group", "shutdown"])
+@pytest.mark.parametrize("wait", ["loop", "group", "shutdown", "result"])
 def test_ctrl_c_wakes_a_waiting_caller(wait):
     # In a console of its own, since the event goes to every process that shares one.
     out = script(
