@@ -29,6 +29,8 @@ bench: $(VENV)/.bench
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.taskgroup.loops.soak
+	$(BIN)/python -m tests.taskgroup.executor.soak 0 1000
+	$(BIN)/python -m tests.taskgroup.rescue.soak 0 1000
 
 clean:
 	rm -rf $(VENV) dist .hypothesis .mypy_cache .pytest_cache .ruff_cache .import_linter_cache

@@ -49,6 +49,8 @@ def test_the_library_imports_only_the_standard_library():
 
 def reaches_inside_a_folder(importer, name):
     """Whether `name` is in a module of a folder that does not hold the file `importer`."""
+    if name.partition(".")[0] not in ("taskgroup", "repro", "stress"):
+        return False
     place = ROOT
     for part in name.split("."):
         outside = place != ROOT and place not in importer.parents

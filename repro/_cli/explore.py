@@ -142,7 +142,7 @@ def explore(
         lines = (target.file,)
     if races is None:
         races = target.file is not None
-    if options["prune"] is None and target.race_free:
+    if options["prune"] is None and target.race_free and not races:
         options["prune"] = True
     with program_output(shown=False) as terminal:
         session = open_session(

@@ -41,6 +41,8 @@ def qualified(frame: DumpFrame) -> tuple[str, str]:
 
 @functools.lru_cache(maxsize=4096)
 def _package_module(file: str) -> str:
+    if _WRAPPERS.search(file):  # A campaign's own process is no library of the user's.
+        return ""
     path = file.replace("\\", "/")
     *before, inside = re.split(r"/(?:site|dist)-packages/", path)
     if before or inside.partition("/")[0] in PACKAGES:

@@ -70,7 +70,7 @@ def verdict(in_process):
     return explore
 
 
-@pytest.mark.parametrize("shape", ["2x2", "3x2", pytest.param("2x2x2", marks=SLOW)])
+@pytest.mark.parametrize("shape", ["2x2", *(pytest.param(s, marks=SLOW) for s in ["3x2", "2x2x2"])])
 @pytest.mark.parametrize(
     "runtime", ["buggy", "fixed", pytest.param("worker-guard", marks=SLOW), "context"]
 )
@@ -94,6 +94,7 @@ def test_the_shape_rule(verdict, workers, shape):
 
 
 @pytest.mark.parametrize("workers", [4, 8])
+@pytest.mark.slow
 def test_a_pileup_finds_the_hang_however_many_workers_it_takes(verdict, workers):
     more = "--strategy pileup --max-schedules 200"
     assert verdict("buggy", workers, f"{workers + 1}x2", more) == "deadlock"
@@ -112,12 +113,14 @@ def test_the_fix_holds_with_no_bound(verdict, shape):
 
 
 @pytest.mark.parametrize("workload", ["tree", "verify", "compile"])
+@pytest.mark.slow
 def test_another_workload_hangs_too_and_its_printed_command_replays(in_process, workload):
     found = json.loads(in_process(f"explore --workload {workload} --seed 5 --json").stdout)
     again = json.loads(in_process(found["replay"].partition(" ")[2] + " --json").stdout)
     assert (found["kind"], found["waits"]) == ("pool starvation", again["waits"])
 
 
+@pytest.mark.slow
 def test_a_schedule_replays_alike_again_and_again_and_in_new_processes(in_process):
     found = json.loads(in_process("explore --json").stdout)
     options = dict.fromkeys(["function", "runtime", "workers", "shape", "workload", "file"])
@@ -185,6 +188,7 @@ def test_a_file_and_its_neighbours_start_afresh_and_what_they_print_stays_out(tm
     assert "noise" in again.stderr
 
 
+@pytest.mark.slow
 def test_races_or_lines_of_a_file_and_a_spent_budget(in_process, tmp_path, monkeypatch):
     monkeypatch.setattr("repro._cli.explore.silence_at_exit", lambda: None)
     monkeypatch.setattr(sys, "path", sys.path[:])

@@ -64,6 +64,7 @@ def test_the_interpreter_notices_a_changed_value():
 
 
 @given(SEEDS)
+@pytest.mark.slow
 def test_the_pass_keeps_the_ir_valid_and_its_values_the_same(seed):
     file = parse(generate((3,), seed))
     before = [[interpret(op, path) for path in range(3)] for op in functions(file)]

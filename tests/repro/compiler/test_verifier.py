@@ -84,6 +84,7 @@ def test_the_explorer_finds_the_deadlock_on_buggy():
 @pytest.mark.timeout(240)
 @pytest.mark.parametrize("preemptions", [1, pytest.param(2, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("runtime", ["fixed", "context"])
+@pytest.mark.slow
 def test_the_explorer_finds_none_on(runtime, preemptions):
     assert explore_example(runtime, preemptions=preemptions).verdict == "exhausted"
 

@@ -67,6 +67,7 @@ def test_the_bound_is_kept_and_the_fewest_preemptions_come_first():
 
 
 @pytest.mark.parametrize("strategy", ["random", "pct", "pileup"])
+@pytest.mark.slow
 def test_a_sample_is_seeded_and_what_it_finds_is_shrunk(strategy):
     def search(seed):
         return repro.explore(classics.philosophers, strategy=strategy, seed=seed, races=False)

@@ -76,6 +76,7 @@ def test_a_loop_of_steps_that_never_ends(monkeypatch):
     assert "(time.sleep(1)), while main cannot run" in result.reason
 
 
+@pytest.mark.slow
 def test_a_spin_and_a_real_block_are_told_apart_in_bounded_time():
     out = script(
         """

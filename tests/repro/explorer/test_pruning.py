@@ -15,7 +15,7 @@ from repro.explorer._search import search as _search
 from tests.repro.explorer.classics import together
 
 LOCKED = ("a", "b", "ab", "ba", "try", "own", "wait", "timed", "notify", "put", "get", "poll")
-LOCKED += ("set", "is_set", "park", "unpark", "enlist", "ring", "alive", "sleep")
+LOCKED += ("set", "is_set", "park", "unpark", "enlist", "wake", "alive", "sleep")
 RACY = ("a", "b", "put", "poll", "claim", "write", "read")
 
 
@@ -28,7 +28,7 @@ class World:
         self.event = threading.Event()
         self.parking = threading.Lock()
         self.parking.acquire()
-        self.bells = []
+        self.signals = []
         self.tickets = itertools.count()
         self.unguarded = None
         self.threads = threads
@@ -71,16 +71,16 @@ class World:
                 except RuntimeError:
                     return "was free"
             case "enlist":
-                bell = threading.Lock()
-                bell.acquire()
+                signal = threading.Lock()
+                signal.acquire()
                 with self.locks["b"]:
-                    self.bells.append(bell)
-                bell.acquire()
-            case "ring":
+                    self.signals.append(signal)
+                signal.acquire()
+            case "wake":
                 with self.locks["b"], suppress(RuntimeError):
-                    for bell in self.bells:
-                        bell.release()
-                    return len(self.bells)
+                    for signal in self.signals:
+                        signal.release()
+                    return len(self.signals)
             case "alive":
                 return me != 1 or self.threads[0].is_alive()
             case "spawn":
@@ -168,7 +168,7 @@ def test_pruning_by_accesses_loses_nothing_where_they_do_not(seeds, bound, races
     [
         ([["is_set"], ["set"]], 1),  # one thread takes the event's lock, and the other only looks
         ([["unpark", "unpark"], ["unpark", "park"]], 2),
-        ([["ring", "ring"], ["enlist"]], None),  # the second ring races with the sleeper's waking
+        ([["wake", "wake"], ["enlist"]], None),  # the second wake races with the sleeper
         ([["alive"], ["own", "alive"]], 1),  # two threads' first steps act on the same thread
         ([["try", "sleep"], ["sleep"]], None),  # the clock moves between `start` and `sleep`
     ],

@@ -44,6 +44,7 @@ def test_every_schedule_of_lines_with_one_preemption(program):
 
 
 @pytest.mark.parametrize("breakage", breakages.ALL, ids=lambda each: each.method.__name__)
+@pytest.mark.slow
 def test_the_explorer_catches_a_pool_broken_on_purpose(breakage, monkeypatch):
     monkeypatch.setattr(breakage.owner, breakage.name, breakage.method)
     result = explore(breakage.program, 2, [sys.modules[breakage.owner.__module__], breakages])

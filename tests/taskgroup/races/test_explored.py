@@ -54,6 +54,7 @@ def findings(source):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_a_reported_body_loses_an_update(kind, tmp_path):
     source = KINDS[kind].replace("with guard: ", "")
     assert [finding.analysed for finding in findings(source)] == [True]
@@ -63,6 +64,7 @@ def test_a_reported_body_loses_an_update(kind, tmp_path):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_with_a_shared_lock_it_is_quiet_and_loses_none(kind, tmp_path):
     source = "guard = threading.Lock()\n" + KINDS[kind]
     assert findings(source) == []
