@@ -129,7 +129,11 @@ DRAINS = """
 
 @pytest.mark.parametrize("send", [os.kill, pytest.param(os.killpg, marks=pytest.mark.slow)])
 def test_the_watchdog_passes_each_signal_on_once_and_lets_the_command_drain(stress, send):
-    process = stress.start("exec", "--", *program(DRAINS), stdin=subprocess.PIPE)
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under `nohup`.
+    try:
+        process = stress.start("exec", "--", *program(DRAINS), stdin=subprocess.PIPE)
+    finally:
+        signal.signal(signal.SIGHUP, inherited)
     assert process.stdout.readline() == b"ready\n"
     send(process.pid, signal.SIGTERM)
     assert process.stdout.readline() == b"SIGTERM\n"
