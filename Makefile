@@ -13,10 +13,10 @@ demo: $(VENV)/.base
 	@$(BIN)/taskgroup-repro
 
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q -n $(JOBS) $(TESTS)
+	$(BIN)/python -m pytest -q -n $(JOBS) --dist worksteal $(TESTS)
 
 test-slow: $(VENV)/.dev
-	$(BIN)/python -m pytest -q -n $(JOBS) -m slow $(TESTS)
+	$(BIN)/python -m pytest -q -n $(JOBS) --dist worksteal -m slow $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -88,7 +88,8 @@ class Collector:
     def before_run(self, run: Run) -> None:
         self._enabled = run.may_collect = self._was_enabled
         # A search plans its collections, and a sampler, which has no plan, decides as it goes.
-        may_collect = run.events or (_FINALIZERS in self._watched and not run.plan)
+        # Without the GIL every collection is a full one, so a run with only delays gets none.
+        may_collect = self.has_found_finalizers() and (run.events or not run.plan)
         # A collection in this run must find only this run's garbage.
         if self._program_collects:
             self.collect(2)
