@@ -140,11 +140,14 @@ class Collector:
         began = real_time()
         watches = self._is_looking()
         if watches and sys.getprofile() is None:
+            # Hypothesis and profilers time each collection from here, which is no finalizer.
+            callbacks, gc.callbacks[:] = gc.callbacks.copy(), []
             sys.setprofile(self._note_finalizer)
             try:
                 _REAL["collect"](generation)
             finally:
                 sys.setprofile(None)
+                gc.callbacks[:0] = callbacks
         elif (
             _REAL["collect"](generation) and watches
         ):  # A profiler is in the way, so assume the worst.

@@ -192,7 +192,6 @@ def test_what_a_thread_from_before_the_search_holds_is_left_alone(write_module):
     finally:
         stop.set()
         thread.join()
-    # Other tests' garbage can make the search start again, so the number of runs varies.
     assert library.seen == list(range(next(numbers))) != []
 
 

@@ -133,3 +133,19 @@ def test_a_programs_own_collection_finds_nothing_from_earlier_runs():
         leave_garbage(threading.Lock())
 
     assert repro.explore(program, 1).verdict == "exhausted"
+
+
+def test_a_callback_of_the_collector_is_not_taken_for_a_finalizer():
+    def program():
+        with threading.Lock():
+            pass
+
+    def callback(phase, info):
+        pass
+
+    alone = repro.explore(program).schedules
+    gc.callbacks.append(callback)
+    try:
+        assert repro.explore(program).schedules == alone
+    finally:
+        gc.callbacks.remove(callback)
