@@ -29,6 +29,7 @@ def test_importing_the_library_starts_no_thread_and_loads_only_the_standard_libr
         import taskgroup.llvm
         from taskgroup import *
         loaded = {name.partition(".")[0] for name in set(sys.modules) - before}
+        loaded.discard("_missing_stdlib_info")  # 3.15's own, but not on its list
         print(loaded - sys.stdlib_module_names, threading.active_count())
     """)
     assert out == "{'taskgroup'} 1\n"
