@@ -7,9 +7,8 @@ never a guess.
 import dis
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 _VERSION = sys.version_info[:2]
 _NEWEST = (3, 15)
@@ -21,8 +20,7 @@ class Unsupported(Exception):
     """The code cannot be analysed. The argument says why."""
 
 
-@dataclass(frozen=True, slots=True)
-class MicroOp:
+class MicroOp(NamedTuple):
     name: str
     """The function in `operations`, or one of `CONTROL`."""
     arg: Any
@@ -32,13 +30,12 @@ class MicroOp:
     """If this raises: the index to go to, the stack depth kept, and the number of values pushed."""
 
 
-@dataclass(frozen=True, slots=True)
-class Program:
+class Program(NamedTuple):
     code: CodeType
     ops: list[MicroOp]
     targets: frozenset[int]
-    loops: list[range]
-    """The operations inside each `for` loop."""
+    in_loops: frozenset[int]
+    """The operations inside `for` loops."""
 
 
 CONTROL = frozenset({"jump", "branch", "return", "raise"})
@@ -69,8 +66,7 @@ _DIRECT = {
     "pop": "POP_TOP",
     "copy": "COPY",
     "swap": "SWAP",
-    "load": "LOAD_FAST LOAD_FAST_CHECK LOAD_FAST_BORROW LOAD_CLOSURE",
-    "take": "LOAD_FAST_AND_CLEAR",
+    "load": "LOAD_FAST LOAD_FAST_CHECK LOAD_FAST_BORROW LOAD_FAST_AND_CLEAR LOAD_CLOSURE",
     "store": "STORE_FAST",
     "make_cell": "MAKE_CELL",
     "load_cell": "LOAD_DEREF",
@@ -150,20 +146,20 @@ def translate(code: CodeType) -> Program:
             steps.append((name, arg, line, instruction.offset))
         if instruction.opname not in ("PRECALL", "EXTENDED_ARG"):
             previous = instruction
-    ops, targets, loops = [], set(), []
+    ops, targets, in_loops = [], set(), set[int]()
     for index, (name, arg, line, offset) in enumerate(steps):
         handler = None
         if name in ("jump", "branch"):
             arg = (index_at[arg[0]], arg[1])
             targets.add(arg[0])
             if arg[0] < index and steps[arg[0]][0] == "element":
-                loops.append(range(arg[0], index))
+                in_loops.update(range(arg[0], index))
         elif offset in guarded and name not in _CANNOT_RAISE:
             entry = guarded[offset]
             handler = (index_at[entry.target], entry.depth, 1 + entry.lasti)
             targets.add(handler[0])
         ops.append(MicroOp(name, arg, line, handler))
-    return Program(code, ops, frozenset(targets), loops)
+    return Program(code, ops, frozenset(targets), frozenset(in_loops))
 
 
 def _expand(instruction: dis.Instruction, previous: Any, code: CodeType) -> Iterator[_Step]:

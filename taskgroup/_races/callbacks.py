@@ -41,7 +41,7 @@ def call_back(frame: AbstractFrame, name: str, arguments: Arguments, is_loop: bo
         if not (functions := tuple(filter(_is_function, value))):
             continue
         if name in _PASS_ARGUMENTS_ON and at == 0:
-            given = replace(arguments, positional=arguments.positional[1:])
+            given = arguments._replace(positional=arguments.positional[1:])
         elif (is_loop or name in _OVER_ELEMENTS) and keyword in ("fn", "key") and data:
             over = len(data) == 1 or is_loop or name == "map"
             given = Arguments(tuple(objects.element(frame, each) for each in data if over))
@@ -69,7 +69,7 @@ def _is_function(atom: Atom) -> bool:
 
 def _through(functions: Value, effect: Effect) -> Effect:
     codes = dict.fromkeys([*effect.where.callbacks, *_codes(functions)])
-    return replace(effect, where=replace(effect.where, callbacks=tuple(codes)))
+    return replace(effect, where=effect.where._replace(callbacks=tuple(codes)))
 
 
 def _codes(functions: Value) -> list[Live]:
@@ -115,7 +115,7 @@ def _share(
         elif isinstance(atom, Closure):
             each(tuple(tuple(a for a in cell if isinstance(a, Cell)) for cell in atom.cells))
             defaults, keywords = each(atom.defaults), by_name(atom.keyword_defaults)
-            atom = replace(atom, defaults=defaults, keyword_defaults=keywords)
+            atom = atom._replace(defaults=defaults, keyword_defaults=keywords)
         elif isinstance(atom, Bound):
             bound = Arguments(each(atom.arguments.positional), by_name(atom.arguments.keywords))
             atom = Bound(_share(frame, atom.callee, name, None, seen), bound)
@@ -123,7 +123,7 @@ def _share(
             atom = SharedRef(name, atom.site, kind=atom.kind, origin=origin)
         elif isinstance(atom, SharedRef):
             if atom.keys:
-                atom = replace(atom, name=name, base=hash((atom.base, atom.keys)), keys=())
+                atom = atom._replace(name=name, base=hash((atom.base, atom.keys)), keys=())
         else:
             atom = SharedRef(name, indexes.term((atom,)).symbol ^ hash(name), origin=origin)
         result.append(atom)

@@ -1,8 +1,15 @@
 """Follows a call into the user's own code."""
 
 import functools
-from dataclasses import replace
-from types import BuiltinFunctionType, FunctionType, MethodType, MethodWrapperType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    MethodDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any, cast
 
 from taskgroup._races import indexes, library, methods, objects, peek, process
@@ -44,7 +51,7 @@ def _call(frame: AbstractFrame, atom: Atom, arguments: Arguments) -> Value:
         case Bound(callee, bound):
             keywords = tuple(dict(bound.keywords + arguments.keywords).items())
             return call(
-                frame, callee, replace(arguments, keywords=keywords).after(*bound.positional)
+                frame, callee, arguments._replace(keywords=keywords).after(*bound.positional)
             )
         case Method(receiver, name):
             return methods.call_method(frame, receiver, name, arguments)
@@ -58,7 +65,7 @@ def _call(frame: AbstractFrame, atom: Atom, arguments: Arguments) -> Value:
 def _call_live(frame: AbstractFrame, atom: SharedRef, arguments: Arguments) -> Value:
     thing = atom.sample.object
     if type(thing) is MethodType:
-        receiver = (share(UNNAMED, thing.__self__),)
+        receiver: Value = (share(UNNAMED, thing.__self__),)
         return _call(frame, share(atom.name, thing.__func__), arguments.after(receiver))
     if peek.is_partial(thing):
         return _call_partial(frame, atom, arguments)
@@ -67,6 +74,10 @@ def _call_live(frame: AbstractFrame, atom: SharedRef, arguments: Arguments) -> V
         if owner is not None and not peek.is_a(owner, ModuleType, type):
             name = atom.name.removesuffix(f".{thing.__name__}")
             return methods.call_method(frame, share(name, owner), thing.__name__, arguments)
+    if peek.is_a(thing, MethodDescriptorType, WrapperDescriptorType) and arguments.positional:
+        receiver, *rest = arguments.positional  # as a frozen dataclass calls `object.__setattr__`
+        method: Value = tuple(Method(each, thing.__name__) for each in receiver)
+        return call(frame, method, arguments._replace(positional=tuple(rest)))
     if type(thing) is FunctionType and frame.analysis.follows(thing):
         return enter(frame, _describe(thing), arguments)
     if type(thing) is FunctionType and _tests_a_type(thing):
@@ -95,7 +106,7 @@ def _call_partial(frame: AbstractFrame, atom: SharedRef, arguments: Arguments) -
     ]
     keywords = _bound_by_name(peek.stored(thing, "keywords"))
     callee = Bound((share(atom.name, peek.stored(thing, "func")),), Arguments((*bound,), keywords))
-    return _call(frame, callee, replace(arguments, positional=tuple(later)))
+    return _call(frame, callee, arguments._replace(positional=tuple(later)))
 
 
 def _call_decorated(

@@ -14,6 +14,7 @@ from taskgroup._races import locks, peek
 from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import FILLED
 from taskgroup._races.values import (
+    NONE,
     OPAQUE,
     UNKNOWN,
     Atom,
@@ -54,9 +55,7 @@ def meets(frame: AbstractFrame, value: Value, condition: str) -> Test:
         return (isinstance(atom, SharedRef) and locks.is_lock(atom.kind)) or None
 
     if "NONE" in condition:
-        return _test(
-            value, lambda atom: _is_same(frame, atom, Literal(None)), condition == "NOT_NONE"
-        )
+        return _test(value, lambda atom: _is_same(frame, atom, NONE), condition == "NOT_NONE")
     if isinstance(test := only(value), Test):
         return test if condition == "TRUE" else Test(test.subject, test.if_false, test.if_true)
     return _test(value, is_true, condition == "FALSE")

@@ -169,7 +169,7 @@ def _bind(frame: AbstractFrame, function: Closure, arguments: Arguments) -> dict
 
 def _named(value: Value, name: str) -> Value:
     named = tuple(
-        replace(atom, name=name + atom.name.removeprefix(UNNAMED))
+        atom._replace(name=name + atom.name.removeprefix(UNNAMED))
         if isinstance(atom, SharedRef) and atom.name.startswith(UNNAMED)
         else atom
         for atom in value

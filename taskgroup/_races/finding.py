@@ -1,6 +1,7 @@
 """What the check reports."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from taskgroup._races.values import Live
 
@@ -33,8 +34,7 @@ class Finding:
         return f"{self.filename}:{self.line}: {self.message}" if self.line else self.message
 
 
-@dataclass(frozen=True, slots=True)
-class Where:
+class Where(NamedTuple):
     """A line of code, and how the body gets there."""
 
     filename: str = ""

@@ -6,7 +6,7 @@ from taskgroup._races import conditions, heap, indexes
 from taskgroup._races.bytecode import CONTROL, Program, Unsupported
 from taskgroup._races.frame import AbstractFrame, Effect, FrameState
 from taskgroup._races.operations import OPERATIONS
-from taskgroup._races.values import OPAQUE, LockGuard, LockName, Value
+from taskgroup._races.values import OPAQUE, LockGuard, LockName, Test, Value
 
 _RETURN = -1
 _MAX_PASSES = 64
@@ -39,7 +39,6 @@ def run(frame: AbstractFrame, program: Program) -> Value:
         entries[start] = entry
         frame.state = entry.copy()
         frame.effects = effects[start] = []
-        frame.in_loop = any(start in loop for loop in program.loops)
         leaving: dict[int, list[FrameState]] = {}
         for target, state in _run_block(frame, program, start):
             leaving.setdefault(target, []).append(state)
@@ -58,49 +57,53 @@ def run(frame: AbstractFrame, program: Program) -> Value:
 def _run_block(
     frame: AbstractFrame, program: Program, index: int
 ) -> Iterator[tuple[int, FrameState]]:
-    """Run up to the next jump or target, and yield each place to go with its state."""
-    state = frame.state
+    """Run up to the next jump or target, past branches, and yield each exit with its state."""
+    state, stack = frame.state, frame.state.stack
     while True:
-        op = program.ops[index]
-        frame.index, frame.line, frame.made = index, op.line, 0
-        frame.analysis.steps += max(len(state.stack[-1]), 1) if state.stack else 1
-        kept = state.stack[: op.handler[1]] if op.handler else []
-        if op.name not in CONTROL:
-            OPERATIONS[op.name](frame, op.arg)
-        if op.handler and len(kept) == op.handler[1]:
+        name, arg, frame.line, handler = program.ops[index]
+        frame.index, frame.made, frame.in_loop = index, 0, index in program.in_loops
+        frame.analysis.steps += max(len(stack[-1]), 1) if stack else 1
+        kept = stack[: handler[1]] if handler else []
+        if name not in CONTROL:
+            OPERATIONS[name](frame, arg)
+        if handler and len(kept) == handler[1]:
             raised = state.copy()
-            raised.stack = kept + [(OPAQUE,)] * op.handler[2]
-            yield op.handler[0], raised
+            raised.stack = kept + [(OPAQUE,)] * handler[2]
+            yield handler[0], raised
         index += 1
-        if op.name == "return":
-            yield _RETURN, FrameState(state.stack[-1:], {}, state.heap, state.acquired)
-        elif op.name == "jump":
-            yield op.arg[0], state
-        elif op.name == "branch":
-            yield from _branch(frame, index, *op.arg)
-        elif op.name != "raise":
-            if index not in program.targets:
-                continue
+        if name == "branch":
+            test = _test(frame, arg[1])
+            if test.if_true:
+                yield arg[0], _jumped(state, test, arg[1])
+            if not test.if_false:
+                return
+            state.narrow(test.subject, test.if_false)
+        elif name in CONTROL:
+            if name == "return":
+                yield _RETURN, FrameState(stack[-1:], {}, state.heap, state.acquired)
+            elif name == "jump":
+                yield arg[0], state
+            return
+        if index in program.targets:
             yield index, state
-        return
+            return
 
 
-def _branch(
-    frame: AbstractFrame, following: int, target: int, condition: str | int
-) -> Iterator[tuple[int, FrameState]]:
-    state, value = frame.state, frame.pop()
+def _test(frame: AbstractFrame, condition: str | int) -> Test:
+    value = frame.pop()
     if isinstance(condition, int):
-        yield following, state.copy()
-        if condition == 1:  # the result of `yield from` takes the place of the iterator
-            del state.stack[-2]
-        elif condition == 2:
-            del state.stack[-2:]
-        yield target, state
-        return
-    test = conditions.meets(frame, value, condition)
-    for place, possible in ((following, test.if_false), (target, test.if_true)):
-        if possible:
-            yield place, state.narrowed(test.subject, possible)
+        return Test(value, value, value)
+    return conditions.meets(frame, value, condition)
+
+
+def _jumped(state: FrameState, test: Test, condition: str | int) -> FrameState:
+    state = state.copy()
+    state.narrow(test.subject, test.if_true)
+    if condition == 1:  # the result of `yield from` takes the place of the iterator
+        del state.stack[-2]
+    elif condition == 2:
+        del state.stack[-2:]
+    return state
 
 
 def join(states: Sequence[FrameState], label: Hashable) -> FrameState:
@@ -111,10 +114,11 @@ def join(states: Sequence[FrameState], label: Hashable) -> FrameState:
         _join_values(column, (label, depth))
         for depth, column in enumerate(zip(*(state.stack for state in states), strict=True))
     ]
-    names = {
-        name: _join_values([state.names.get(name, ()) for state in states], (label, name))
-        for name in dict.fromkeys(name for state in states for name in state.names)
-    }
+    names = first.names.copy()
+    for state in states[1:]:
+        for name, value in state.names.items():
+            if names.setdefault(name, value) is not value:
+                names[name] = _join_values([names[name], value], (label, name))
     acquired = first.acquired.intersection(*(state.acquired for state in states))
     return FrameState(stack, names, heap.join([state.heap for state in states], label), acquired)
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from types import CodeType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from taskgroup._races import peek
 from taskgroup._races.bytecode import Program
@@ -17,12 +17,11 @@ from taskgroup._races.verdict import Access
 
 Effect: TypeAlias = Access | LocatedFinding
 
-_MAX_STEPS = 20_000  # about half a second; counted and not timed, so that answers repeat
+_MAX_STEPS = 32_000  # about half a second; counted and not timed, so that answers repeat
 _MAX_DEPTH = 32
 
 
-@dataclass(frozen=True, slots=True)
-class Summary:
+class Summary(NamedTuple):
     """One run of a function. `heap` and `held` are as it left them."""
 
     given: list[Value]
@@ -48,13 +47,11 @@ class FrameState:
     def size(self) -> int:
         return len(self.names) + len(self.heap.objects)
 
-    def narrowed(self, value: Value, possible: Value) -> FrameState:
-        """A copy in which each variable that holds this very `value` holds `possible` instead."""
-        state = self.copy()
+    def narrow(self, value: Value, possible: Value) -> None:
+        """Let each variable that holds this very `value` hold `possible` instead."""
         if len(possible) < len(value):
-            state.stack = [possible if each is value else each for each in self.stack]
-            state.names |= {name: possible for name, each in self.names.items() if each is value}
-        return state
+            self.stack[:] = [possible if each is value else each for each in self.stack]
+            self.names |= {name: possible for name, each in self.names.items() if each is value}
 
     def held(self) -> frozenset[LockName]:
         guards = (atom for value in self.stack for atom in value if isinstance(atom, LockGuard))
@@ -90,7 +87,7 @@ class Analysis:
         Deep calls stop first, so that the rest of the body and its own helpers are still read.
         """
         depth = len(self.active)
-        limit = _MAX_STEPS * (1 - 0.06 * min(depth - 1, 5))
+        limit = _MAX_STEPS * (1 - 0.03 * min(depth - 1, 5))
         if depth > _MAX_DEPTH or self.steps + steps > limit:
             self.skipped = self.skipped or code.co_qualname
             return False

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 
 from taskgroup._races.values import (
     ITEM,
+    NONE,
     OPAQUE,
     Atom,
     Key,
@@ -90,7 +91,7 @@ def term(value: Value) -> Term:
     """`value` as an index."""
     if len(value) == 1:
         return _term(value[0])
-    terms = [_term(atom) for atom in value if atom != Literal(None)]
+    terms = [_term(atom) for atom in value if atom != NONE]
     return merge(terms, tuple(map(_identity, terms))) if terms else OPAQUE
 
 
@@ -139,15 +140,11 @@ def keys(value: Value) -> tuple[Key, ...]:
 def span(bounds: Sequence[Value]) -> Term:
     """Any index of `range(start, stop, step)`, or of the slice with those bounds."""
     start, stop, *step = terms = [term(bound) for bound in bounds]
-    strided = bool(step) and step[0].symbol != _NUMBER and bounds[2] != (Literal(None),)
+    strided = bool(step) and step[0].symbol != _NUMBER and bounds[2] != (NONE,)
     if start.spread > EVERY and (stop.spread > EVERY or strided):
         # Starting past the first index leaves room to look back without leaving the span.
-        return derive(OWN, "span", *terms) if start.offset <= 0 else _inset(terms)
+        return derive(OWN, "span", *terms)._replace(scale=int(start.offset <= 0))
     return derive(FOLDED if max(start.spread, stop.spread) > EVERY else EVERY, "span", *terms)
-
-
-def _inset(terms: list[Term]) -> Term:
-    return derive(OWN, "span", *terms)._replace(scale=0)
 
 
 def binary(operator: str, left: Value, right: Value) -> Term:
@@ -214,8 +211,6 @@ _SOMEWHERE = "[*]"
 
 def join(values: Sequence[Value], label: Hashable) -> Value:
     """What a variable may be where paths meet. Joining again and again comes to a stop."""
-    if values and values.count(values[0]) == len(values) and len(values[0]) == 1:
-        return values[0]
     atoms = union(values)
     if len(atoms) < 2:
         return atoms
@@ -224,7 +219,7 @@ def join(values: Sequence[Value], label: Hashable) -> Value:
     shared: dict[str, list[SharedRef]] = {}
     result: list[Atom] = []
     for atom in atoms:
-        if isinstance(atom, Term | Literal) and atom != Literal(None):
+        if isinstance(atom, Term | Literal) and atom != NONE:
             data.append(atom)
         elif isinstance(atom, Tuple):
             tuples.setdefault(len(atom.items), []).append(atom)

@@ -3,7 +3,6 @@
 import sys
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import replace
 from types import BuiltinFunctionType, FunctionType
 
 from taskgroup._races import callbacks, conditions, indexes, locks, objects, peek, writes
@@ -41,7 +40,7 @@ _NEW_LOCK = frozenset(
 
 
 def module(name: str) -> Value:
-    return (replace(share(name, sys.modules.get(name, peek.MISSING)), imported=True),)
+    return (share(name, sys.modules.get(name, peek.MISSING))._replace(imported=True),)
 
 
 def make_dict(frame: AbstractFrame, entries: Iterable[tuple[Value, Value]]) -> Value:
@@ -96,6 +95,9 @@ def call_unknown(frame: AbstractFrame, callee: Atom, arguments: Arguments, name:
     if isinstance(callee, SharedRef) and locks.sounds_like_a_lock(name) and name not in _NEW_LOCK:
         keyed = indexes.spread_of([*callee.keys, *map(indexes.term, given)]) > EVERY
         return (LockGuard(frozenset({LockName(callee.name, keyed)})),)  # `counter.get_lock()`
+    match name, arguments.positional:
+        case ("shuffle", [*_, sequence]) | ("insort_left" | "insort_right", [sequence, *_]):
+            writes.mutate(frame, *sequence)
     out = dict(arguments.keywords).get("out", ())
     writes.mutate(frame, *filter(objects.is_array, out))
     result = indexes.derive(VARIES, name, *map(indexes.term, [(callee,), *given]))
@@ -123,15 +125,9 @@ def call_function(frame: AbstractFrame, callee: SharedRef, arguments: Arguments)
     if name and not arguments.rest and (result := _standard(frame, name, arguments)):
         return result
     result = call_unknown(frame, callee, arguments, name)
-    if (
-        peek.is_a(thing, type)
-        and name not in ("str", "bytes")
-        and not isinstance(result[0], LockGuard)
-    ):
-        return frame.heap.make(
-            frame.site(), thing, {ANY: result} if any(arguments.values()) else {}
-        )
-    return result
+    if not peek.is_a(thing, type) or name in ("str", "bytes") or isinstance(result[0], LockGuard):
+        return result
+    return frame.heap.make(frame.site(), thing, {ANY: result} if any(arguments.values()) else {})
 
 
 def _standard(frame: AbstractFrame, name: str, arguments: Arguments) -> Value:
@@ -200,8 +196,6 @@ def _standard(frame: AbstractFrame, name: str, arguments: Arguments) -> Value:
         case "setitem" | "delitem", [target, key, *value]:
             writes.store(frame, target, key, union(value))
             return (OPAQUE,)
-        case ("shuffle", [*_, sequence]) | ("insort_left" | "insort_right", [sequence, *_]):
-            writes.mutate(frame, *sequence)
         case _, [iterable, *_] if name in _COPY:
             callbacks.call_back(frame, name, arguments, is_loop=False)
             return objects.collection(frame, objects.element(frame, iterable))

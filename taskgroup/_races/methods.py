@@ -2,7 +2,6 @@
 
 import os
 from collections import Counter, deque
-from dataclasses import replace
 from queue import SimpleQueue
 
 from taskgroup._races import indexes, locks, objects, writes
@@ -34,8 +33,6 @@ def call_method(frame: AbstractFrame, receiver: Atom, name: str, arguments: Argu
             frame.state.acquired |= locks.locks_of(receiver)
         case "release" | "__exit__", _:
             frame.state.acquired -= locks.locks_of(receiver)
-        case "shuffle", [sequence]:
-            writes.mutate(frame, *sequence)
         case "enter_context", [manager]:
             taken, entered = enter(frame, manager)
             frame.state.acquired |= taken
@@ -63,7 +60,7 @@ def _shared_method(
             if name == "setdefault":  # one step, so all items get the same object
                 kind = getattr(only(union(default)), "kind", UNKNOWN)
                 return tuple(
-                    replace(a, kind=kind) if isinstance(a, SharedRef) and a.kind == UNKNOWN else a
+                    a._replace(kind=kind) if isinstance(a, SharedRef) and a.kind == UNKNOWN else a
                     for a in found
                 )
             objects.note(frame, Action.PROBE, owner, *indexes.keys(key))

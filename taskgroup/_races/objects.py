@@ -1,7 +1,6 @@
 """Reading the attributes, slots and elements of an object."""
 
 import _thread
-from dataclasses import replace
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -11,6 +10,7 @@ from taskgroup._races.heap import KEYS, ORIGINAL
 from taskgroup._races.indexes import EVERY, VARIES
 from taskgroup._races.peek import MISSING
 from taskgroup._races.values import (
+    ELLIPSIS,
     OPAQUE,
     UNKNOWN,
     Arguments,
@@ -75,10 +75,6 @@ def _step(owner: SharedRef, name: str, keys: tuple[Key, ...], found: Any, exact:
     return SharedRef(name, owner.base, path, Live(found), kind, owner.origin)
 
 
-def _view(array: SharedRef, name: str, key: Key) -> SharedRef:
-    return replace(_step(array, name, (key,), MISSING, exact=False), kind=array.kind)
-
-
 def attribute(frame: AbstractFrame, value: Value, name: str, to_call: bool = False) -> Value:
     return union(_attribute(frame, atom, name, to_call) for atom in value) or (OPAQUE,)
 
@@ -112,9 +108,10 @@ def _attribute(frame: AbstractFrame, atom: Atom, name: str, to_call: bool) -> Va
 def _shared_attribute(frame: AbstractFrame, atom: SharedRef, name: str, to_call: bool) -> Value:
     thing, found = atom.sample.object, MISSING
     if name == "__dict__":
-        return (replace(atom, sample=UNKNOWN, kind=Live(dict)),)
+        return (atom._replace(sample=UNKNOWN, kind=Live(dict)),)
     if name == "T" and is_array(atom):
-        return (_view(atom, f"{atom.name}.T", Literal(name)),)
+        view = _step(atom, f"{atom.name}.T", (Literal(name),), MISSING, exact=False)
+        return (view._replace(kind=atom.kind),)
     if thing is not MISSING and peek.is_a(thing, type):
         found = peek.inherited(thing, name)
         if peek.is_a(found, classmethod):
@@ -210,11 +207,9 @@ def _subscript(frame: AbstractFrame, atom: Atom, key: Value) -> Value:
         if (selects and is_array(atom)) or _is_builder(frame, atom):
             return (indexes.derive(VARIES, "[]", indexes.term((atom,)), indexes.term(key)),)
         found = slot(frame, atom, indexes.keys(key))
-        if not isinstance(index, Slice):
-            return found
-        if is_array(atom):
-            return (_view(atom, f"{atom.name}[]", index.key),)
-        return collection(frame, found)
+        if is_array(atom) and any(isinstance(a, Slice) or a == ELLIPSIS for a in axes):
+            return tuple(view._replace(kind=atom.kind) for view in found)
+        return collection(frame, found) if isinstance(index, Slice) else found
     if isinstance(atom, Tuple | LocalRef) and isinstance(index, Slice):
         return collection(frame, element(frame, (atom,)))
     if isinstance(atom, Tuple):
@@ -241,7 +236,7 @@ def single_key(key: Value) -> Key:
     return index if isinstance(index, Literal) else indexes.term(key)
 
 
-def slot(frame: AbstractFrame, owner: SharedRef, keys: tuple[Key, ...]) -> Value:
+def slot(frame: AbstractFrame, owner: SharedRef, keys: tuple[Key, ...]) -> tuple[SharedRef, ...]:
     """`owner[keys]`, with the object that is there now or one like it."""
     note(frame, Action.READ, owner, *keys)
     name = f"{owner.name}[]"
@@ -257,7 +252,7 @@ def slot(frame: AbstractFrame, owner: SharedRef, keys: tuple[Key, ...]) -> Value
     if sample is MISSING and has(owner, "default_factory") and owner.sample != UNKNOWN:
         factory = peek.stored(owner.sample.object, "default_factory")
         if peek.is_a(factory, type):
-            found = replace(found, kind=Live(factory))
+            found = found._replace(kind=Live(factory))
     return (found,)
 
 

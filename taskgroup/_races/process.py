@@ -37,7 +37,8 @@ _TABLE = (
     (
         "a setting",
         "Set it once, before the loop",
-        "os.umask locale.setlocale time.tzset socket.setdefaulttimeout sys.setrecursionlimit",
+        """os.umask locale.setlocale time.tzset socket.setdefaulttimeout sys.setrecursionlimit
+        signal.alarm logging.disable pandas.set_option pandas.option_context unittest.mock.patch""",
     ),
 )
 _ADVICE = {name: (state, cure) for state, cure, names in _TABLE for name in names.split()}

@@ -1,9 +1,12 @@
-"""Descriptions of the values in a body. A `Value` lists the things that it may be."""
+"""Descriptions of the values in a body. A `Value` lists the things that it may be.
+
+They are named tuples, because the check spends much of its time making and hashing them. No two
+kinds have fields of the same types, so descriptions of different kinds are never equal.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
 from enum import IntEnum
 from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
@@ -43,8 +46,7 @@ Place: TypeAlias = tuple[Hashable, tuple[Hashable, ...]]
 """A shared object, and the keys that lead on from it, with `None` for each that is no literal."""
 
 
-@dataclass(frozen=True, slots=True)
-class Literal:
+class Literal(NamedTuple):
     value: int | str | None
 
 
@@ -67,8 +69,7 @@ Key: TypeAlias = Literal | Term
 """A subscript, or the name of an attribute."""
 
 
-@dataclass(frozen=True, slots=True)
-class SharedRef:
+class SharedRef(NamedTuple):
     """Something that exists outside the body: what `keys` lead to from the object `base`."""
 
     name: str
@@ -83,34 +84,29 @@ class SharedRef:
     imported: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class LocalRef:
+class LocalRef(NamedTuple):
     """An object made in the body. What it holds, which may be shared, is in the heap."""
 
     site: int
     kind: Live = UNKNOWN
 
 
-@dataclass(frozen=True, slots=True)
-class Cell:
+class Cell(NamedTuple):
     """A variable of the body that a nested function refers to. Its value is in the heap."""
 
     site: int
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Tuple:
+class Tuple(NamedTuple):
     items: tuple[Value, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Slice:
+class Slice(NamedTuple):
     key: Term
 
 
-@dataclass(frozen=True, slots=True)
-class Arguments:
+class Arguments(NamedTuple):
     positional: tuple[Value, ...] = ()
     keywords: tuple[tuple[str, Value], ...] = ()
     rest: Value = ()
@@ -125,8 +121,7 @@ class Arguments:
         return [*self.positional, *(value for _, value in self.keywords), self.rest]
 
 
-@dataclass(frozen=True, slots=True)
-class Closure:
+class Closure(NamedTuple):
     code: Live
     namespace: Live
     cells: tuple[Value, ...] = ()
@@ -139,48 +134,42 @@ class Closure:
         return code
 
 
-@dataclass(frozen=True, slots=True)
-class Bound:
+class Bound(NamedTuple):
     """A callable with its first arguments: a partial, or a method written in Python."""
 
     callee: Value
     arguments: Arguments
 
 
-@dataclass(frozen=True, slots=True)
-class Method:
+class Method(NamedTuple):
     """A method whose code is not followed."""
 
     receiver: Atom
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Super:
+class Super(NamedTuple):
     after: Live
     receiver: Value
 
 
-@dataclass(frozen=True, slots=True)
-class LockName:
+class LockName(NamedTuple):
     name: str
     keyed: bool = False
     """Whether the item chooses it, as in `locks[key]`. It then guards no fixed place."""
 
 
-@dataclass(frozen=True, slots=True)
-class LockGuard:
+class LockGuard(NamedTuple):
     """A context manager that takes `locks`; or, once `entered`, the `__exit__` that frees them.
 
     A `with` block keeps its `__exit__` on the stack, so the stack says which locks are held.
     """
 
-    locks: frozenset[LockName] = field(default_factory=frozenset)
+    locks: frozenset[LockName] = frozenset()
     entered: bool = False
 
 
-@dataclass(frozen=True, slots=True)
-class Test:
+class Test(NamedTuple):
     """The result of a test such as `isinstance`: what its subject can be, for each answer."""
 
     subject: Value
@@ -208,6 +197,7 @@ Value: TypeAlias = tuple[Atom, ...]
 
 NULL: Value = (Live(None),)
 """The filler that the interpreter puts beside a callable."""
+NONE = Literal(None)
 ITEM = Term(Spread.OWN, 1)
 OPAQUE = Term(Spread.VARIES, 2)
 UNNAMED = "<argument>"
@@ -227,6 +217,9 @@ def share(name: str, thing: object, origin: Place | None = None) -> SharedRef:
     return SharedRef(name, id(thing), (), Live(thing), Live(type(thing)), origin)
 
 
+ELLIPSIS = share("...", ...)
+
+
 def root(name: str) -> str:
     """The variable that a shared name starts with."""
     return name.partition("[")[0].partition(".")[0]
@@ -241,8 +234,8 @@ def within(inner: Place, outer: Place) -> bool:
 
 
 def union(values: Iterable[Value]) -> Value:
-    atoms = [atom for value in values for atom in value]
-    return tuple(atoms if len(atoms) < 2 else dict.fromkeys(atoms))
+    atoms = sum(values, ())
+    return atoms if len(atoms) < 2 else tuple(dict.fromkeys(atoms))
 
 
 def only(value: Value) -> Atom | None:

@@ -235,7 +235,7 @@ def _conflicts(write: Access, other: Access, others: list[Access]) -> bool:
         return False
     if any(_includes(a, b) for a, b in pairs):
         return True  # `a[i] += a[0]`
-    if any(isinstance(key, Term) and indexes.same(key, ITEM) for key in other.keys):
+    if any(isinstance(key, Term) and indexes.same(key, ITEM) for key in other.keys[1:]):
         return False  # `m[i][j] = m[j][i]`
     if not any(a.symbol == ITEM.symbol and b.spread != FIXED for a, b in own):
         return False

@@ -7,6 +7,7 @@ from taskgroup._races import conditions, indexes, objects, peek
 from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import LENGTH
 from taskgroup._races.values import (
+    NONE,
     Atom,
     Key,
     Literal,
@@ -100,9 +101,9 @@ def write(
 
 
 def _written(frame: AbstractFrame, value: Value, target: Hashable) -> Written:
-    if any(map(_is_module, value)) and all(_is_module(a) or a == Literal(None) for a in value):
+    if any(map(_is_module, value)) and all(_is_module(a) or a == NONE for a in value):
         return Written.MODULE
-    if value == (Literal(None),):
+    if value == (NONE,):
         return Written.NONE
     for atom in value:
         if isinstance(atom, LocalRef) and objects.is_kind(atom, list, dict, set):

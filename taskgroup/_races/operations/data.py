@@ -6,6 +6,7 @@ from taskgroup._races import conditions, indexes, library, objects, writes
 from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.indexes import EVERY, FOLDED, VARIES
 from taskgroup._races.values import (
+    NONE,
     NULL,
     OPAQUE,
     Atom,
@@ -101,14 +102,13 @@ def do_is(frame: AbstractFrame, negated: int) -> None:
 
 
 def do_not(frame: AbstractFrame, _: None) -> None:
-    test = conditions.meets(frame, frame.pop(), "FALSE")
-    frame.push(conditions.as_value(test))
+    frame.push(conditions.as_value(conditions.meets(frame, frame.pop(), "FALSE")))
 
 
 def do_match_class(frame: AbstractFrame, _: None) -> None:
     subject, cls, _names = frame.pop_many(3)
     fails = conditions.is_instance(frame, subject, cls) == (Literal(False),)
-    frame.push((Literal(None) if fails else indexes.derive(VARIES, "case", indexes.term(subject)),))
+    frame.push((NONE if fails else indexes.derive(VARIES, "case", indexes.term(subject)),))
 
 
 def do_contains(frame: AbstractFrame, _: None) -> None:

@@ -1,7 +1,5 @@
 """Making and calling functions, `with` and `yield`."""
 
-from dataclasses import replace
-
 from taskgroup._races import library
 from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import ANY, KEYS
@@ -27,11 +25,11 @@ def do_set_function_part(frame: AbstractFrame, part: int) -> None:
     value, (function,) = frame.pop_many(2)
     assert isinstance(function, Closure)
     if part == 1:
-        function = replace(function, defaults=frame.heap.sequence(value) or ())
+        function = function._replace(defaults=frame.heap.sequence(value) or ())
     elif part == 2:
-        function = replace(function, keyword_defaults=frame.heap.named(value))
+        function = function._replace(keyword_defaults=frame.heap.named(value))
     elif part == 8:
-        function = replace(function, cells=frame.heap.sequence(value) or ())
+        function = function._replace(cells=frame.heap.sequence(value) or ())
     frame.push((function,))
 
 

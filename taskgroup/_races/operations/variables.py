@@ -1,7 +1,6 @@
 """The stack, variables and imports."""
 
 import builtins
-from dataclasses import replace
 from types import CodeType
 from typing import Any
 
@@ -10,6 +9,8 @@ from taskgroup._races.frame import AbstractFrame
 from taskgroup._races.heap import SHARED, VALUE
 from taskgroup._races.indexes import FIXED, VARIES
 from taskgroup._races.values import (
+    ELLIPSIS,
+    NONE,
     NULL,
     OPAQUE,
     Cell,
@@ -41,7 +42,7 @@ def _describe(thing: Any) -> Value:
     if simple := literal(thing):
         return (simple,)
     if thing is Ellipsis:  # often a sentinel
-        return (share("...", thing),)
+        return (ELLIPSIS,)
     if type(thing) is CodeType:
         return (Live(thing),)
     if type(thing) is tuple and (len(thing) < _MAX_CONSTANTS or type(thing[0]) is str):
@@ -70,10 +71,6 @@ def do_swap(frame: AbstractFrame, depth: int) -> None:
 
 def do_load(frame: AbstractFrame, name: str) -> None:
     frame.push(locks.guess_from_name(name, frame.state.names.get(name) or (OPAQUE,)))
-
-
-def do_take(frame: AbstractFrame, name: str) -> None:
-    frame.push(frame.state.names.pop(name, ()))
 
 
 def do_store(frame: AbstractFrame, name: str) -> None:
@@ -121,13 +118,13 @@ def do_import_module(frame: AbstractFrame, name: str) -> None:
     match only(level), dict.get(frame.namespace, "__package__"):
         case Literal(int() as dots), package if dots and type(package) is str:
             name = ".".join(filter(None, [package.rsplit(".", dots - 1)[0], name]))
-    frame.push(library.module(name.partition(".")[0] if names == (Literal(None),) else name))
+    frame.push(library.module(name.partition(".")[0] if names == (NONE,) else name))
 
 
 def do_import_from(frame: AbstractFrame, name: str) -> None:
     found = objects.attribute(frame, frame.state.stack[-1], name)
     frame.push(
         tuple(
-            replace(a, name=name, imported=True) if isinstance(a, SharedRef) else a for a in found
+            a._replace(name=name, imported=True) if isinstance(a, SharedRef) else a for a in found
         )
     )

@@ -50,6 +50,16 @@ def test_numpy():
         columns -= 1
         np.r_[1, i][0] = np.random.default_rng(i).random()
 
+    def shift(i):
+        column = a[:, 0]
+        column += i
+
+    def convert(i):
+        if isinstance(block := a[:, :2], dict):
+            block["last"] = i
+
+    assert races(shift) == {"a"}
+    assert races(convert) == set()
     assert races(normalise) == {"a"}
     assert races(centre) == set()
     assert races(lambda seed: np.random.seed(seed)) == {"numpy.random.seed"}

@@ -1,5 +1,6 @@
 """Calls that change what the whole process shares."""
 
+import pkgutil
 import sys
 
 import pytest
@@ -52,6 +53,5 @@ def test_a_module_that_is_not_loaded_yet(source, monkeypatch):
 
 def test_the_tables_standard_functions_exist():
     for name in process._ADVICE:
-        module, _, function = name.rpartition(".")
-        if module in sys.stdlib_module_names and sys.platform != "win32":
-            assert callable(getattr(__import__(module), function))
+        if name.partition(".")[0] in sys.stdlib_module_names and sys.platform != "win32":
+            assert callable(pkgutil.resolve_name(name))
