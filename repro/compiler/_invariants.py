@@ -1,6 +1,14 @@
 """What registered operations demand of themselves, in MLIR's order and mostly in its words."""
 
-from repro.compiler._ir import FUNCTION, MODULE, Operation, Signature, blocks_within, values_of
+from repro.compiler._ir import (
+    FUNCTION,
+    MODULE,
+    Operation,
+    Signature,
+    SymbolRef,
+    blocks_within,
+    values_of,
+)
 from repro.compiler._source import Diagnostic
 from repro.compiler._traits import (
     DEFINITIONS,
@@ -13,6 +21,8 @@ from repro.compiler._traits import (
     SYMBOL_TABLE,
 )
 
+Symbols = dict[str, Operation]
+
 
 def check_operation(op: Operation, parent: Operation | None) -> Diagnostic | None:
     """What can be said of a registered operation before a look at what it holds."""
@@ -22,6 +32,8 @@ def check_operation(op: Operation, parent: Operation | None) -> Diagnostic | Non
         fault = _shape(op) or _function(op) or _symbol(op, parent) or _signature(op)
     else:
         fault = _parent(op, parent) or _blocks(op) or _symbol(op, parent)
+    if op.name != MODULE and "gpu.container_module" in op.attributes.named:
+        fault = fault or f"has 'gpu.container_module', which only '{MODULE}' may have"
     return refusal(op, fault) if fault else None
 
 
@@ -31,7 +43,7 @@ def refusal(op: Operation, fault: str) -> Diagnostic:
 
 def check_contents(op: Operation) -> Diagnostic | None:
     """What an operation in `DEFINITIONS` demands of the operations in its regions."""
-    _, _, wanted, holds = DEFINITIONS[op.name]
+    _, _, wanted, holds, _ = DEFINITIONS[op.name]
     for block in blocks_within(op.regions if holds else ()):
         if any(each.name != holds for each in block.operations):
             return refusal(op, f"expected only {holds} ops")
@@ -40,6 +52,31 @@ def check_contents(op: Operation) -> Diagnostic | None:
         if region and region[0].operations and (found := region[0].operations[-1].name) != name:
             return refusal(op, f"expects regions to end with '{name}', found '{found}'")
     return None
+
+
+def check_returned(op: Operation, parent: Operation) -> Diagnostic | None:
+    """Whether a return-like terminator has operands of the types that its parent gives."""
+    signature = parent.attributes.named.get("function_type")
+    if parent.traits & SYMBOL and isinstance(signature, Signature):
+        wanted = [type.key for type in signature.results]
+    else:  # The body of `scf.while` yields to the loop's next round.
+        values = parent.operands if parent.name == "scf.while" else parent.results
+        wanted = [value.type.key for value in values]
+    given = [value.type.key for value in op.operands]
+    if given == wanted:
+        return None
+    return refusal(op, f"gives ({', '.join(given)}), but its parent needs ({', '.join(wanted)})")
+
+
+def check_reference(op: Operation, symbols: Symbols) -> Diagnostic | None:
+    """Whether the symbol that an operation in `DEFINITIONS` names, if any, is in `symbols`."""
+    attribute, kind = DEFINITIONS[op.name].refers_to or ("", "")
+    symbol = op.attributes.named.get(attribute)
+    if not isinstance(symbol, SymbolRef):
+        return None
+    if symbol.name in symbols and symbols[symbol.name].name == kind:
+        return None
+    return refusal(op, f"'{symbol.name}' does not reference a valid '{kind}'")
 
 
 def _parent(op: Operation, parent: Operation | None) -> str | None:
@@ -131,14 +168,15 @@ def _signature(op: Operation) -> str | None:
     return None
 
 
-def check_symbols(module: Operation) -> Diagnostic | None:
-    first: dict[str, Operation] = {}
+def collect_symbols(module: Operation, first: Symbols) -> Diagnostic | None:
+    """Put the first definition of each of a module's symbols in `first`. A second is an error."""
+    fault = None
     for op in module.regions[0][0].operations:
         name = op.symbol
-        if name is not None and first.setdefault(name, op) is not op:
+        if name is not None and first.setdefault(name, op) is not op and fault is None:
             note = Diagnostic(first[name].offset, "see existing symbol definition here")
-            return Diagnostic(op.offset, f"redefinition of symbol named '{name}'", note)
-    return None
+            fault = Diagnostic(op.offset, f"redefinition of symbol named '{name}'", note)
+    return fault
 
 
 def check_isolation(root: Operation) -> Diagnostic | None:

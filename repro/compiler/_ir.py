@@ -25,8 +25,14 @@ class Signature(NamedTuple):
     results: tuple[Type, ...]
 
 
-# A string, an integer or a function type is understood. Any other attribute is None.
-Attribute = str | int | Signature | None
+class SymbolRef(NamedTuple):
+    """`@name`, without nested references."""
+
+    name: str
+
+
+# Only these kinds of attribute are understood. Any other is None.
+Attribute = str | int | Signature | SymbolRef | None
 
 
 @dataclass(frozen=True, slots=True)

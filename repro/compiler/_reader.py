@@ -61,11 +61,7 @@ class _Parser(Scanner):
             if self.sees(("#", "!")):
                 aliases.append(self.alias_definition())
             elif self.sees("{-#"):
-                start = self.at
-                self.skip_brackets("{")
-                if not self.text.endswith("#-}", start + 3, self.end):
-                    fail(self.end - 1, "expected '#-}' to end the file metadata")
-                metadata.append(self.text[start : self.end])
+                metadata.append(self.metadata())
             else:
                 operations.append(self._operation())
         self._names.finish()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import NoReturn, TypeVar
 
-from repro.compiler._ir import Attribute, Signature, Type
+from repro.compiler._ir import Attribute, Signature, SymbolRef, Type
 from repro.compiler._source import Diagnostic, InvalidIR, encode
 
 _T = TypeVar("_T")
@@ -207,8 +207,10 @@ class Scanner:
             value = unquote(literal)
         elif literal := self.match(_NUMBER):
             value = int(literal) if literal.isdigit() and len(literal) < 40 else None
-        elif self.match(_SYMBOL):
+        elif literal := self.match(_SYMBOL):
+            value = SymbolRef(unquote(literal[1:]) if literal[1] == '"' else literal[1:])
             while self.take("::"):
+                value = None
                 if not self.match(_SYMBOL):
                     self.expected("a nested symbol reference")
         elif name := self._dialect_symbol(_DIALECT_ATTRIBUTE if self.sees("#") else _DIALECT_TYPE):
@@ -242,6 +244,26 @@ class Scanner:
         self.expect("{", "to start the attributes")
         self.listed(entry, "}", "the attributes")
         return entries
+
+    def metadata(self) -> str:
+        """Read `{-# section: {owner: {key: value}} #-}`, and return its text."""
+
+        def entry(depth: int) -> None:
+            start = self.at
+            key = self.match(WORD) or self.match(STRING) or self.expected("a resource key")
+            if depth == 0 and key not in ("dialect_resources", "external_resources"):
+                fail(start, f"unknown key '{key[:80]}' in file metadata dictionary")
+            self.expect(":", "after a resource key")
+            if depth < 2:
+                self.expect("{", "to start the resources")
+                self.listed(lambda: entry(depth + 1), "}", "the resources")
+            elif not (self.match(STRING) or self.match(_FLAG)):
+                self.expected("a resource value")
+
+        start = self.at
+        self.expect("{-#", "to start the file metadata")
+        self.listed(lambda: entry(0), "#-}", "the file metadata")
+        return self.text[start : self.end]
 
     def alias_definition(self) -> str:
         """Read `#name = attribute` or `!name = type`, and return its text."""

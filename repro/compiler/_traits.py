@@ -15,7 +15,8 @@ GRAPH = 8  # Its region is a graph region, and needs no terminator.
 SINGLE_BLOCK = 16
 SYMBOL = 32
 SYMBOL_TABLE = 64
-DEFINED = 128  # It is in `DEFINITIONS`. The verifier passes quickly over all others.
+RETURN_LIKE = 128  # Its operands become the results of its parent.
+DEFINED = 256  # It is in `DEFINITIONS`. The verifier passes quickly over all others.
 
 
 class Definition(NamedTuple):
@@ -26,10 +27,16 @@ class Definition(NamedTuple):
     terminators: tuple[str, ...] = ()
     # The one kind of operation that its region holds, if there is only one.
     holds: str | None = None
+    # An attribute that names a symbol, and the kind of operation that must define the symbol.
+    refers_to: tuple[str, str] | None = None
 
 
 def _terminator(*parents: str) -> Definition:
     return Definition(TERMINATOR, parents)
+
+
+def _return(*parents: str) -> Definition:
+    return Definition(TERMINATOR | RETURN_LIKE, parents)
 
 
 def _ends_in(*terminators: str) -> Definition:
@@ -40,7 +47,9 @@ _DIALECTS = ("affine", "arith", "builtin", "cf", "func", "gpu", "memref", "scf",
 DEFINITIONS = {
     "builtin.module": Definition(ISOLATED | GRAPH | SYMBOL | SYMBOL_TABLE),
     "func.func": Definition(ISOLATED | SYMBOL),
-    "func.return": _terminator("func.func"),
+    "func.return": _return("func.func"),
+    "func.call": Definition(0, refers_to=("callee", "func.func")),
+    "func.constant": Definition(0, refers_to=("value", "func.func")),
     "cf.br": _terminator(),
     "cf.cond_br": _terminator(),
     "cf.switch": _terminator(),
@@ -48,7 +57,7 @@ DEFINITIONS = {
     "scf.if": _ends_in("scf.yield"),
     "scf.index_switch": _ends_in("scf.yield"),
     "scf.while": _ends_in("scf.condition", "scf.yield"),
-    "scf.yield": _terminator(
+    "scf.yield": _return(
         "scf.execute_region", "scf.for", "scf.if", "scf.index_switch", "scf.while"
     ),
     "scf.condition": _terminator("scf.while"),
@@ -63,10 +72,11 @@ DEFINITIONS = {
     "affine.for": _ends_in("affine.yield"),
     "affine.if": _ends_in("affine.yield"),
     "affine.parallel": _ends_in("affine.yield"),
-    "affine.yield": _terminator("affine.for", "affine.if", "affine.parallel"),
+    "affine.yield": _return("affine.for", "affine.if", "affine.parallel"),
     "memref.global": Definition(SYMBOL),
+    "memref.get_global": Definition(0, refers_to=("name", "memref.global")),
     "memref.alloca_scope": _ends_in("memref.alloca_scope.return"),
-    "memref.alloca_scope.return": _terminator("memref.alloca_scope"),
+    "memref.alloca_scope.return": _return("memref.alloca_scope"),
     "memref.generic_atomic_rmw": _ends_in("memref.atomic_yield"),
     "memref.atomic_yield": _terminator("memref.generic_atomic_rmw"),
     "tensor.generate": _ends_in("tensor.yield"),
@@ -78,7 +88,7 @@ DEFINITIONS = {
     "gpu.module_end": _terminator("gpu.module"),
     "gpu.binary": Definition(SYMBOL),
     "gpu.func": Definition(ISOLATED | SYMBOL, ("gpu.module",)),
-    "gpu.return": _terminator("gpu.func"),
+    "gpu.return": _return("gpu.func"),
     "gpu.terminator": _terminator("gpu.launch"),
     "gpu.all_reduce": Definition(ISOLATED),
     "gpu.yield": _terminator(),

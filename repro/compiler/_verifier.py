@@ -10,16 +10,19 @@ from typing import TypeVar
 from repro._catalog import Loop
 from repro.compiler._dominators import dominator_spans
 from repro.compiler._invariants import (
+    Symbols,
     check_contents,
     check_isolation,
     check_operation,
-    check_symbols,
+    check_reference,
+    check_returned,
+    collect_symbols,
     refusal,
 )
 from repro.compiler._ir import Block, Operation, Value, blocks_within, values_of
 from repro.compiler._printer import quote
 from repro.compiler._source import Diagnostic
-from repro.compiler._traits import DEFINED, GRAPH, ISOLATED, SYMBOL_TABLE, TERMINATOR
+from repro.compiler._traits import DEFINED, GRAPH, ISOLATED, RETURN_LIKE, SYMBOL_TABLE, TERMINATOR
 
 _T = TypeVar("_T")
 # An operation, and an operand that does not dominate it.
@@ -44,19 +47,27 @@ def gather(loop: Loop, depth: int, count: int, item: Callable[[int], Sequence[_T
 
 
 def verify(
-    op: Operation, loop: Loop, parent: Operation | None = None, depth: int = 0
+    op: Operation,
+    loop: Loop,
+    parent: Operation | None = None,
+    symbols: Symbols | None = None,
+    depth: int = 0,
 ) -> list[Diagnostic]:
     """The errors in and under an isolated operation, in input order. The IR is only read.
 
-    `depth` counts the isolated operations around `op`. Blocks until `loop` returns: for ever, if
-    it is one that can hang when nested.
+    `symbols` are those of the nearest module around `op`, or None to leave references unchecked.
+    `depth` counts the isolated operations around it. Blocks until `loop` returns: for ever, if it
+    is one that can hang when nested.
     """
     chunk = _Chunk(op)
-    own = chunk.check(parent)
-    isolated, parents = chunk.isolated, chunk.parents
+    own = chunk.check(parent, symbols)
+    isolated, parents, tables = chunk.isolated, chunk.parents, chunk.tables
     del chunk  # Its tables need not wait for the loop.
     errors = gather(
-        loop, depth, len(isolated), lambda i: verify(isolated[i], loop, parents[i], depth + 1)
+        loop,
+        depth,
+        len(isolated),
+        lambda i: verify(isolated[i], loop, parents[i], tables[i], depth + 1),
     )
     if own is not None:
         errors.insert(0, own)
@@ -93,7 +104,9 @@ class _Chunk:
         self._root = root
         self.isolated: list[Operation] = []
         self.parents: list[Operation] = []
+        self.tables: list[Symbols | None] = []
         self._fault: Diagnostic | None = None
+        self._bad_reference: Diagnostic | None = None
         self._blocks: dict[Block, _BlockInfo] = {}
         # The values whose definition the dominance check has passed.
         self._passed: dict[Value, _BlockInfo] = {}
@@ -103,18 +116,23 @@ class _Chunk:
         # Whether some operand is defined outside the chunk.
         self._uses_outer_value = False
 
-    def check(self, parent: Operation | None) -> Diagnostic | None:
-        root = self._root
+    def check(self, parent: Operation | None, symbols: Symbols | None) -> Diagnostic | None:
+        root, redefinition = self._root, None
         self._fault = check_operation(root, parent)
-        self._structure(root)
+        if root.traits & SYMBOL_TABLE:
+            symbols = None
+            if self._fault is None:
+                redefinition = collect_symbols(root, symbols := {})
+        self._structure(root, symbols)
         # Dominance comes second: a malformed graph has no dominator tree.
         if self._fault is not None:
             return self._fault
         misuse = self._dominance(root)
         return (
             (check_isolation(root) if self._uses_outer_value else None)
-            or (check_symbols(root) if root.traits & SYMBOL_TABLE else None)
+            or redefinition
             or (_explain(root, *misuse) if misuse else None)
+            or self._bad_reference
         )
 
     def _note(self, fault: Diagnostic | None) -> None:
@@ -124,7 +142,7 @@ class _Chunk:
     def _refuse(self, op: Operation, message: str) -> None:
         self._note(Diagnostic(op.offset, message))
 
-    def _structure(self, owner: Operation) -> None:
+    def _structure(self, owner: Operation, symbols: Symbols | None) -> None:
         for region in owner.regions:
             for block in region:
                 if region[0] in block.successors:
@@ -135,13 +153,15 @@ class _Chunk:
             for block in region:
                 self._blocks[block] = _BlockInfo(info)
                 if block.operations:
-                    self._operations(owner, block.operations, info.is_graph)
+                    self._operations(owner, block.operations, info.is_graph, symbols)
                 elif not info.is_graph:
                     self._refuse(owner, "empty block: expect at least a terminator")
         if owner.traits & DEFINED:
             self._note(check_contents(owner))
 
-    def _operations(self, owner: Operation, operations: list[Operation], is_graph: bool) -> None:
+    def _operations(
+        self, owner: Operation, operations: list[Operation], is_graph: bool, symbols: Symbols | None
+    ) -> None:
         last = operations[-1]
         notable = []
         for op in operations:
@@ -153,12 +173,18 @@ class _Chunk:
             if op.traits & ISOLATED:
                 self.isolated.append(op)
                 self.parents.append(owner)
+                self.tables.append(symbols)
                 continue
             if op.traits:
                 self._note(check_operation(op, owner))
             if op.traits & TERMINATOR and op is not last:
                 self._note(refusal(op, "must be the last operation in the parent block"))
-            self._structure(op)
+            if op.traits & RETURN_LIKE:
+                self._note(check_returned(op, owner))
+            if op.traits & DEFINED and symbols is not None:
+                self._bad_reference = self._bad_reference or check_reference(op, symbols)
+            # An unregistered operation may be a module of another dialect, with its own symbols.
+            self._structure(op, symbols if op.traits else None)
         if last.traits and not last.traits & TERMINATOR and not is_graph:
             self._refuse(last, f"block with no terminator, has {quote(last.name)}")
 

@@ -93,13 +93,11 @@ def test_mutants_of_real_dialects_get_its_verdict(real_dialects):
 
 @needs_mlir
 @pytest.mark.slow
-def test_with_any_two_operations_swapped_it_differs_only_on_other_rules(real_dialects):
+def test_with_any_two_operations_swapped_it_gets_its_verdict(real_dialects):
     rng = random.Random(0)
     texts = [swap_any_two(text, rng) for text in real_dialects for _ in range(100)]
     for text, theirs in zip(texts, mlir_errors(texts), strict=True):
-        if bool(errors(text)) != bool(theirs):
-            # What a terminator yields must match the results of its parent.
-            assert theirs and re.search("control flow edge|yield operands", theirs[0][2]), text
+        assert bool(errors(text)) == bool(theirs), (text, theirs)
 
 
 def _known(name, attributes="", body='"t.end"() : () -> ()', head="()", type="() -> ()"):

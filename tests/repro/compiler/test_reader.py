@@ -72,7 +72,12 @@ def test_the_generator_is_seeded_and_nests_as_the_shape():
         ('"t.a"()[] : () -> ()', 9, "expected block name"),
         ("#a = 1 #a = 2", 8, "redefinition of attribute alias id 'a'"),
         ("%a:" + "9" * 5000, 4, "expected integer number of results, but found '9'"),
-        ("{-# a }", 7, "expected '#-}' to end the file metadata"),
+        ("{-# a }", 5, "unknown key 'a' in file metadata dictionary"),
+        (
+            "{-# external_resources: {} }",
+            28,
+            "expected '#-}' to end the file metadata, but found '}'",
+        ),
         ('"t.é€"(%a) : (i1) -> ()', 11, "use of undeclared SSA value name"),
     ],
 )

@@ -161,3 +161,28 @@ def holding(name, body):
 )
 def test_the_traits_of_registered_operations(text, message):
     assert [message in found for *_, found in errors(text)] == [True] * bool(message)
+
+
+_CALL = '"func.call"() <{callee = @g}> : () -> ()\n"func.return"() : () -> ()'
+_G = function('"func.return"() : () -> ()', name="g")
+
+
+@pytest.mark.parametrize(
+    ("text", "valid"),
+    [
+        (function(_CALL) + _G, True),
+        (function(_CALL), False),
+        (function(_CALL) + '"t.g"() {sym_name = "g"} : () -> ()', False),
+        (f'"builtin.module"() ({{ {function(_CALL)} }}) : () -> ()\n{_G}', False),
+        (f'"t.module"() ({{ {function(_CALL)} {_G} }}) : () -> ()', True),
+    ],
+    ids=["defined", "undefined", "no function", "in an outer module", "in an unknown module"],
+)
+def test_a_callee_is_a_function_of_the_nearest_module(text, valid):
+    refused = "'func.call' op 'g' does not reference a valid 'func.func'"
+    assert [message for _, _, message in errors(text)] == ([] if valid else [refused])
+
+
+def test_a_return_gives_the_functions_results():
+    text = function('%a = "t.def"() : () -> i32\n"func.return"(%a) : (i32) -> ()')
+    assert errors(text) == [(3, 1, "'func.return' op gives (i32), but its parent needs ()")]

@@ -118,6 +118,29 @@ func.func @memory(%n: index, %x: f32) {
   return
 }
 // -----
+memref.global "private" @blob : memref<1xi32> = dense_resource<blob>
+func.func private @declared() -> i32
+func.func @references() -> i32 {
+  %g = memref.get_global @blob : memref<1xi32>
+  %f = func.constant @declared : () -> i32
+  %r = func.call @declared() : () -> i32
+  return %r : i32
+}
+{-# dialect_resources: { builtin: { blob: "0x0400000001000000" } } #-}
+// -----
+module attributes {gpu.container_module} {
+  func.func @last() {
+    "t.other"() : () -> ()
+    return
+  }
+}
+// -----
+func.func private @caller() {
+  func.call @"last one"() : () -> ()
+  return
+}
+func.func private @"last one"()
+// -----
 gpu.binary @built [#gpu.object<#nvvm.target, "">]
 gpu.module @kernels {
   memref.global "private" @shared : memref<4xf32>
