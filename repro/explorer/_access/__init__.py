@@ -4,6 +4,7 @@ lines      the modules between whose lines the user wants switches
 operands   reading an instruction's operands from its frame
 memory     variables, and which of them an operation touches
 calls      the same for calls of built-in code
+lifetimes  the same for an object's death, and the weak references that show it
 trusted    what the program can see of objects whose code is not watched
 sites      an instruction that may touch shared data, and what it touches
 decode     finding those in a function's bytecode
@@ -13,8 +14,20 @@ monitor    getting called at those instructions, on each version of Python
 """
 
 from repro.explorer._access.detector import Access, Conflict, Detector, Findings
+from repro.explorer._access.lifetimes import contest_drops, note_contested_access
 from repro.explorer._access.lines import Source, tags_for
 from repro.explorer._access.monitor import Monitor
 from repro.explorer._access.sites import Site
 
-__all__ = ["Access", "Conflict", "Detector", "Findings", "Monitor", "Site", "Source", "tags_for"]
+__all__ = [
+    "Access",
+    "Conflict",
+    "Detector",
+    "Findings",
+    "Monitor",
+    "Site",
+    "Source",
+    "contest_drops",
+    "note_contested_access",
+    "tags_for",
+]

@@ -18,6 +18,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+from repro.explorer._access.lifetimes import dereference
 from repro.explorer._access.memory import (
     ATOMS,
     CONTAINERS,
@@ -108,6 +109,8 @@ def _call(memory: Memory, callee: Any, arguments: Sequence[Any]) -> Footprint:
         return _method(memory, callee.__name__, owner, arguments)
     if kind is types.MethodType:
         return _call(memory, callee.__func__, (callee.__self__, *arguments))
+    if issubclass(kind, weakref.ref):
+        return dereference(callee)
     if kind is functools.partial:
         return _call(memory, callee.func, (*callee.args, *arguments))
     if kind is _CACHED_FUNCTION:
@@ -186,6 +189,8 @@ def _method(memory: Memory, name: str, owner: Any, arguments: Sequence[Any]) -> 
     if name in _ATTRIBUTE_CALLS:
         named = arguments and type(arguments[0]) is str
         return memory.attribute(owner, arguments[0], _ATTRIBUTE_CALLS[name]) if named else ()
+    if name == "__call__" and issubclass(kind, weakref.ref):
+        return dereference(owner)
     if name in _COPYING:
         memory.expose_attributes(owner)  # The state that it returns may be the object's own dict.
         return memory.whole(owner, READ)

@@ -19,6 +19,7 @@ from repro.explorer._runtime.outcomes import Event, Outcome
 from repro.explorer._runtime.schedule import Schedule
 from repro.explorer._runtime.scheduler import (
     CONTROLLED,
+    DROPS,
     MAX_STEPS,
     POLL,
     SLICE,
@@ -28,10 +29,12 @@ from repro.explorer._runtime.scheduler import (
     Run,
     skip_rest,
 )
+from repro.explorer._runtime.unexplored import Unexplored
 from repro.explorer._runtime.unwind import Abort, ignoring_abort, interrupt
 
 __all__ = [
     "CONTROLLED",
+    "DROPS",
     "MAX_STEPS",
     "PACKAGE",
     "POLL",
@@ -49,6 +52,7 @@ __all__ = [
     "Resource",
     "Run",
     "Schedule",
+    "Unexplored",
     "ignoring_abort",
     "interrupt",
     "is_explorers",

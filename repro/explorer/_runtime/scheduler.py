@@ -34,6 +34,8 @@ MAX_SLICES = 50
 # In `Run.watched` once threads are known to share something that they read without a step and
 # without a race being found: the clock or `sys.modules`.
 UNWATCHED_STATE = "state that is not watched"
+# In `Run.points` once it matters when an object's last reference goes. No instruction has this tag.
+DROPS = 0
 
 
 class ControlledThread(Resource):
@@ -187,7 +189,10 @@ class Run:
         self.key = 0  # the sum of every `past`: equal for runs that only reorder independent steps
         self.epoch = 0  # `past` of the latest step that moved the clock
         self.now = 0.0
+        self.time_reads = 0  # of the virtual clock, by any code
         self.clock_reads = 0  # by code that a delay could upset
+        self.lifetimes: Any = None  # what is known of the objects that have weak references
+        self.kept: list[object] = []  # alive for as long as the run is
         self.may_collect = False  # the garbage collector is enabled, and has not run
         self.before_collection: Callable[[], None] | None = None  # at some of its offers
         self.at_thread_end: Callable[[], None] | None = None  # called on each but the main one

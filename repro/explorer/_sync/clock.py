@@ -75,6 +75,7 @@ def _reader(name: str, origin: int, library: tuple[str, ...]) -> Callable[[], fl
         me = CONTROLLED.get(get_ident())
         if me is None or _caller_needs_real_time():
             return real()
+        me.run.time_reads += 1
         me.clock_reads += not me.atomic
         if me.clock_reads > _BUSY_READS:
             sleep(max(0.001, me.run.now / 8))  # A loop that watches the clock must see it move.

@@ -8,15 +8,29 @@ import weakref
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 
-from repro.explorer._runtime import Run, ignoring_abort
+from repro.explorer._access import note_contested_access
+from repro.explorer._runtime import ControlledThread, Run, Unexplored, ignoring_abort
 from repro.explorer._state import ManagedProgram, Owners, Reachable, Saved, Snapshot
-from repro.explorer._sync import clock, file_system, logs, process_locks, services, thread_locals
+from repro.explorer._sync import (
+    clock,
+    drops,
+    file_system,
+    logs,
+    process_locks,
+    services,
+    thread_locals,
+)
 from repro.explorer._sync.adopt import Substitutes, adopt, adopt_in_copies
 from repro.explorer._sync.garbage import Collector, offer_collection
 from repro.explorer._sync.imports import Imports
 from repro.explorer._sync.locks import Lock, RLock
 from repro.explorer._sync.patches import Patches
 from repro.explorer._sync.uncontrolled import RealLocks, other_threads
+
+
+def _before_access(me: ControlledThread) -> None:
+    offer_collection(me)
+    note_contested_access(me)
 
 
 class Control:
@@ -60,7 +74,7 @@ class Control:
         pairs += services.replacements(self._owners, self._complete)
         if self._complete:
             pairs += file_system.replacements()
-            pairs += (*process_locks.REPLACEMENTS, *thread_locals.REPLACEMENTS)
+            pairs += (*process_locks.REPLACEMENTS, *thread_locals.REPLACEMENTS, *drops.REPLACEMENTS)
         self._collector.install(undo)
         patches = Patches(undo, pairs)
         self._substitutes = Substitutes(patches.replacements, self._pools, self._complete)
@@ -106,7 +120,7 @@ class Control:
         if self.real_locks.are_likely or self._runs.bit_count() == 1:  # Watching is slow.
             run.profiler = self.real_locks.profile
         if self._complete:
-            run.before_access = offer_collection
+            run.before_access = _before_access
             run.at_thread_end = self._at_thread_end
 
     def _at_thread_end(self) -> None:
@@ -152,12 +166,13 @@ class Control:
 
     def uncontrolled(self) -> str | None:
         """Why a search that found nothing is still no pass, if that is so."""
-        if (place := self.real_locks.shared_at) is None:
-            return None
-        return (
-            "no hang or failure, but threads share a lock or queue outside the explorer's control "
-            f"at {place}. Make it inside the function, with `threading` or `queue`."
-        )
+        if (place := self.real_locks.shared_at) is not None:
+            return (
+                "no hang or failure, but threads share a lock or queue outside the explorer's "
+                f"control at {place}. Make it inside the function, with `threading` or `queue`."
+            )
+        reasons = [each.reason for each in self._watched if isinstance(each, Unexplored)]
+        return f"no hang or failure, but {min(reasons)}" if reasons else None
 
     def assumptions(self, early_timeouts: bool) -> list[str]:
         """Sentences for a result that found nothing."""

@@ -7,6 +7,7 @@ from _thread import get_ident
 from typing import Any
 
 from repro.explorer._runtime import CONTROLLED, ControlledThread, Op, Run, walk_stack
+from repro.explorer._sync.drops import step_before_drops
 from repro.explorer._sync.garbage import offer_collection
 from repro.explorer._sync.primitive import Primitive, StandsIn, poll
 
@@ -179,6 +180,7 @@ class Lock(Mutex, metaclass=StandsIn):
             self._real.release()
         else:
             self._give(me)
+            step_before_drops(me)
 
     def _is_owned(self) -> bool:
         """For Condition, whose own test is a non-blocking acquire, and so two needless steps."""
@@ -214,6 +216,7 @@ class RLock(Mutex, metaclass=StandsIn):
             self.depth -= 1
         else:
             self._give(me)
+            step_before_drops(me)
 
     def _is_owned(self) -> bool:
         me = self._caller()

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from repro.explorer._runtime import CONTROLLED, ControlledThread, Op, Run
+from repro.explorer._sync.drops import step_before_drops
 from repro.explorer._sync.patches import Patches, atomically
 from repro.explorer._sync.primitive import Primitive, StandsIn, poll
 
@@ -96,6 +97,7 @@ class SemLock(Primitive, metaclass=StandsIn):
             me.run.step(me, Op.RELEASE, self, None, None, self.site in me.run.watched)
         self._real.release()
         self._taken[me if self._taken[me] > 0 else self.holder() or me] -= 1
+        step_before_drops(me)
 
     def __exit__(self, *exc_info: object) -> None:
         self.release()

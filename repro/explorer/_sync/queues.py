@@ -7,6 +7,7 @@ from typing import Any
 
 from repro.explorer._runtime import CONTROLLED, Op
 from repro.explorer._state import queue_items
+from repro.explorer._sync.drops import step_before_drops
 from repro.explorer._sync.primitive import Primitive, StandsIn, poll
 
 
@@ -29,6 +30,8 @@ class SimpleQueue(Primitive, metaclass=StandsIn):
         if (me := self._caller()) is not None:
             me.run.step(me, Op.PUT, self)
         self._real.put(item)
+        if me is not None:
+            step_before_drops(me)
 
     def get(self, block: bool = True, timeout: float | None = None) -> Any:
         me = self._caller()

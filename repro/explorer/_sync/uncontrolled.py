@@ -19,7 +19,8 @@ from repro.explorer._runtime import (
     names_in,
     program_frames,
 )
-from repro.explorer._sync.locks import Lock, RLock
+from repro.explorer._sync.drops import note_finalizer_step
+from repro.explorer._sync.locks import Lock, Mutex, RLock
 from repro.explorer._sync.primitive import Primitive
 from repro.explorer._sync.queues import SimpleQueue
 
@@ -27,6 +28,7 @@ STAND_INS: dict[type, type[Primitive]] = {
     each.real_type: each for each in (Lock, RLock, SimpleQueue)
 }
 _MAX_OBJECTS = 50_000
+_TAKE = Mutex._take.__code__
 # Standard modules that use a lock on their caller's behalf.
 _WRAPPERS = ("threading", "queue", "contextlib", "concurrent.futures.")
 
@@ -67,6 +69,8 @@ class RealLocks:
         self.in_library: str | None = None
 
     def profile(self, frame: FrameType, event: str, called: object) -> None:
+        if frame.f_code is _TAKE and event == "call":
+            note_finalizer_step(CONTROLLED[get_ident()], frame)
         if event != "c_call" or type(called) is not BuiltinMethodType:
             return
         real, me = called.__self__, CONTROLLED.get(get_ident())
