@@ -11,8 +11,8 @@ from typing import Any
 import click
 from rich.text import Text
 
-from repro._cli.searching import Progress, interruptible, program_output, silence_at_exit
-from repro._cli.target import LoadError, Target, choose_target, target_options
+from repro._cli.searching import ProgressLine, interruptible, program_output, silence_at_exit
+from repro._cli.target import ChosenProgram, LoadError, choose_target, target_options
 from repro._commands import console, json_option, print_json
 from repro._explore import open_session
 from repro._support import InputError, printable
@@ -148,7 +148,7 @@ def explore(
         session = open_session(
             target.program, tags_for(lines), instructions, bool(target.file), 2 if races else 1
         )
-        progress = Progress(terminal)
+        progress = ProgressLine(terminal)
         search = Search(session, Settings(**options, races=races), progress)
         with interruptible(search), session:
             result = search.run()
@@ -190,7 +190,7 @@ def _leave(session: Session, status: int) -> int:
 
 
 def _present(
-    result: Result, target: Target, as_json: bool, trace: Path | None, html: Path | None
+    result: Result, target: ChosenProgram, as_json: bool, trace: Path | None, html: Path | None
 ) -> int:
     if target.file is not None:
         silence_at_exit()

@@ -54,7 +54,7 @@ def interruptible(search: Search) -> Iterator[None]:
         signal.signal(signal.SIGINT, previous)
 
 
-class Progress:
+class ProgressLine:
     """One line that is rewritten on a terminal, and a line now and then anywhere else."""
 
     def __init__(self, stream: TextIO) -> None:

@@ -28,7 +28,7 @@ _LOOPS_ONLY = (
 
 
 @dataclass(frozen=True)
-class Target:
+class ChosenProgram:
     program: Callable[[], object]
     arguments: tuple[str, ...]  # that name it on a command line
     file: str | None = None
@@ -53,7 +53,7 @@ def target_options(command: Callable[..., int]) -> Callable[..., int]:
     return command
 
 
-def choose_target(options: dict[str, Any]) -> Target:
+def choose_target(options: dict[str, Any]) -> ChosenProgram:
     """Take the target's options out of `options`. The seed stays, as the search needs it too."""
     function = options.pop("function")
     names = ("runtime", "workers", "shape", "workload", "file")
@@ -66,7 +66,7 @@ def choose_target(options: dict[str, Any]) -> Target:
     path, _, name = function.rpartition(":")
     if not path or not all(part.isidentifier() for part in name.split(".")):
         raise InputError(f"{function!r} is not FILE.py:FUNCTION, such as app.py:main")
-    return Target(_Script(path, name), (function,), path)
+    return ChosenProgram(_Script(path, name), (function,), path)
 
 
 def workload_target(
@@ -77,7 +77,7 @@ def workload_target(
     shape: Shape = (3, 2),
     workload: str = "shape",
     file: str | None = None,
-) -> Target:
+) -> ChosenProgram:
     job = WORKLOADS[workload].prepare(shape=shape, seed=seed, file=file)
     open_runtime = RUNTIMES[runtime].open
     locked = runtime in _LOCKED_RUNTIMES
@@ -94,7 +94,7 @@ def workload_target(
     arguments += ["--input", file] if file else ["--shape", format_shape(shape)]
     if workload != "shape":
         arguments += ["--workload", workload, "--seed", str(seed)]
-    return Target(program, tuple(arguments), None, locked, (_LOOPS_ONLY,) * loops_only)
+    return ChosenProgram(program, tuple(arguments), None, locked, (_LOOPS_ONLY,) * loops_only)
 
 
 class LoadError(Exception):

@@ -24,7 +24,7 @@ class _RegionNames:
     awaited: dict[str, int] = field(default_factory=dict)
 
 
-class Names:
+class NameResolver:
     """Labels belong to one region. A value's name is seen in every region inside its own too."""
 
     def __init__(self) -> None:

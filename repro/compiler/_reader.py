@@ -14,7 +14,7 @@ from repro.compiler._ir import (
     Signature,
     Value,
 )
-from repro.compiler._names import Names, Use
+from repro.compiler._names import NameResolver, Use
 from repro.compiler._scanner import STRING, SUFFIX, WORD, Scanner, fail, token, unquote
 from repro.compiler._source import Source
 from repro.compiler._traits import TERMINATOR, traits_of
@@ -51,7 +51,7 @@ class _Parser(Scanner):
     def __init__(self, source: Source) -> None:
         super().__init__(source.text)
         self._source = source
-        self._names = Names()
+        self._names = NameResolver()
         self._depth = 0
         self._tails: dict[str, _Tail] = {}
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from repro._support import InputError, check_version, from_json
-from stress._diagnosis.model import Dump, Local
+from stress._diagnosis.model import Dump, LocalVariable
 
 EVIDENCE_FORMAT = "taskgroup-evidence"
 VERSION = 1
@@ -18,7 +18,7 @@ def save(dumps: Sequence[Dump], keep_locals: bool) -> dict[str, Any]:
             return [plain(item) for item in value]
         if not dataclasses.is_dataclass(value):
             return value
-        if isinstance(value, Local) and not keep_locals:
+        if isinstance(value, LocalVariable) and not keep_locals:
             value = dataclasses.replace(value, value=None)
         return {
             field.name: plain(getattr(value, field.name))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from stress._diagnosis.analysis import Analysis, AnyOf, DumpedProcess, awaited, names
+from stress._diagnosis.analysis import AnyOf, DumpedProcess, HangAnalysis, awaited, names
 from stress._diagnosis.model import DumpFrame
 from stress._diagnosis.status import State, ThreadStatus
 
@@ -22,7 +22,7 @@ _DOING = {  # one thread, and several
 
 
 def thread_lines(
-    process: DumpedProcess, analysis: Analysis, culprits: Collection[ThreadStatus]
+    process: DumpedProcess, analysis: HangAnalysis, culprits: Collection[ThreadStatus]
 ) -> list[str]:
     """A line for each group of threads that do the same, the culprits first."""
     groups = defaultdict(list)
@@ -42,7 +42,7 @@ def thread_lines(
     return lines
 
 
-def waits_for(s: ThreadStatus, analysis: Analysis) -> str:
+def waits_for(s: ThreadStatus, analysis: HangAnalysis) -> str:
     """What a thread waits for, and with whom that is, as far as it is known."""
     thing, wait = awaited(s), analysis.waits.get(s)
     if wait is None:
@@ -71,7 +71,7 @@ def waits_for(s: ThreadStatus, analysis: Analysis) -> str:
 
 
 def lines_of(
-    culprits: Collection[ThreadStatus], analysis: Analysis
+    culprits: Collection[ThreadStatus], analysis: HangAnalysis
 ) -> Iterator[tuple[str, int | None]]:
     """The user's lines that take part in a hang: those that wait or hold, and their callers."""
 

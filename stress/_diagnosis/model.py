@@ -6,7 +6,7 @@ ANY_CALL = "*"  # in `FrameCode.calls`: a call whose effect is unknown
 
 
 @dataclass(frozen=True)
-class Local:
+class LocalVariable:
     name: str
     addr: int | None = None  # the object's id
     type: str | None = None
@@ -22,7 +22,7 @@ class LockUse:
     key: str  # equal for uses of one object, within a process; "" if the object is unknown
     line: int | None = None  # where it is taken
     type: str | None = None
-    owner: int | None = None  # as in `Local`
+    owner: int | None = None  # as in `LocalVariable`
     certain: bool = True  # false if the frame may stand before or after it on the same line
     timed: bool = False
     paired: bool = True  # the function that takes it also releases it
@@ -46,13 +46,13 @@ class DumpFrame:
     function: str
     file: str
     line: int | None = None
-    locals: tuple[Local, ...] = ()
+    locals: tuple[LocalVariable, ...] = ()
     source: str | None = None  # the text of its line, if the dump printed that
     holds: tuple[LockUse, ...] = ()
     wants: tuple[LockUse, ...] = ()  # it is in the act of taking one of these
     code: FrameCode | None = None  # None for a library's frame, and where the source is missing
 
-    def local(self, name: str) -> Local | None:
+    def local(self, name: str) -> LocalVariable | None:
         return next((local for local in self.locals if local.name == name), None)
 
 

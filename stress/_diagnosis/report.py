@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from repro._support import printable
 from stress._diagnosis import listing
-from stress._diagnosis.analysis import Analysis, Hang, describe, describe_running
+from stress._diagnosis.analysis import Hang, HangAnalysis, describe, describe_running
 from stress._diagnosis.model import Dump, DumpFrame
 
 _MAX_EXPLAINED = 10
@@ -76,7 +76,7 @@ class Diagnosis:
 
     def __init__(self, dumps: Sequence[Dump]) -> None:
         self._dumps = tuple(dumps)
-        self._analysis = analysis = Analysis(dumps)
+        self._analysis = analysis = HangAnalysis(dumps)
         self.findings = [self._finding(hang) for hang in analysis.hangs]
         self._worst = next((hang for hang in analysis.hangs if not hang.may_end), None)
         if self._worst is None:

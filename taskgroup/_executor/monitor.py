@@ -20,7 +20,7 @@ def _repeat_if_interrupted(step: Callable[..., object], args: tuple[Any, ...]) -
         raise
 
 
-class ThreadState(Generic[W]):
+class ThisThread(Generic[W]):
     """What the executor knows about the current thread. No other thread looks at it."""
 
     def __init__(self) -> None:
@@ -34,7 +34,7 @@ class ThreadState(Generic[W]):
 
 class _Local(threading.local, Generic[W]):
     def __init__(self) -> None:
-        self.this_thread: ThreadState[W] = ThreadState()
+        self.this_thread: ThisThread[W] = ThisThread()
 
 
 class Monitor(Generic[W]):
@@ -72,7 +72,7 @@ class Monitor(Generic[W]):
             self.catch_up(this_thread)
             raise
 
-    def catch_up(self, this_thread: ThreadState[W]) -> None:
+    def catch_up(self, this_thread: ThisThread[W]) -> None:
         """Run the steps that were put off, and start the threads that steps asked for.
 
         Each is forgotten only once it is done, so an interrupt can repeat one but not lose it.

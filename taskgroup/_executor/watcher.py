@@ -9,7 +9,7 @@ from taskgroup._base import new_thread, refusal_of
 from taskgroup._executor import stalls
 from taskgroup._executor.stalls import PoolView
 from taskgroup._executor.state import ExecutorPool, ExecutorTask, ExecutorWorker, Watcher
-from taskgroup._stalls import Progress, StallTimer, WaitSampler
+from taskgroup._stalls import PoolSample, StallTimer, WaitSampler
 
 K = TypeVar("K")
 
@@ -123,7 +123,7 @@ class _StallRule:
         helped = any(task.done for task in self._restored)
         if helped:
             self._doublings = 0
-        self._timer.observe(now, Progress(dict(waits.items()), len(view.displaced), helped))
+        self._timer.observe(now, PoolSample(dict(waits.items()), len(view.displaced), helped))
         ages = self._displaced_ages.update({w: d.position for w, d in view.displaced.items()}, now)
         limit = DISPLACED_SECONDS * (1 << self._doublings)
         # A timed wait gets its slot back in time for a short task to finish.

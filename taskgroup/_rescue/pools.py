@@ -10,7 +10,7 @@ from taskgroup import _executor
 from taskgroup._base import refusal_of
 from taskgroup._rescue import stdlib
 from taskgroup._rescue.stdlib import StandardQueue, WorkItem
-from taskgroup._stalls import Progress, StallTimer, ThreadWait, WaitSampler
+from taskgroup._stalls import PoolSample, StallTimer, WaitSample, WaitSampler
 
 # Spare threads with a task that exit must wait for. Each adds and removes itself, atomically.
 _awaited_at_exit: set[threading.Thread] = set()
@@ -34,7 +34,7 @@ class WatchedPool(ABC):
         self.reported_cap = False
 
     @abstractmethod
-    def look(self, sampler: WaitSampler) -> Progress:
+    def look(self, sampler: WaitSampler) -> PoolSample:
         """See what the workers wait for, and which task a rescue would start."""
 
     @abstractmethod
@@ -68,10 +68,10 @@ class StandardPool(WatchedPool):
         self._left_queued: int | None = None
         self._ended: list[bool] = []
 
-    def look(self, sampler: WaitSampler) -> Progress:
+    def look(self, sampler: WaitSampler) -> PoolSample:
         self._next, self.awaited = None, False
         if self._queue.is_empty() and not self.timer.follows_a_rescue:
-            return Progress({}, 0, False)
+            return PoolSample({}, 0, False)
         self._spares = [thread for thread in self._spares if thread.is_alive()]
         waits = {thread: sampler.wait_of(thread) for thread in self.workers + self._spares}
         found = [wait for wait in waits.values() if wait]
@@ -82,9 +82,9 @@ class StandardPool(WatchedPool):
         if items:
             self._choose(items, found)
         seen: Mapping[object, object] = dict(waits.items())
-        return Progress(seen, len(items), bool(self._ended))
+        return PoolSample(seen, len(items), bool(self._ended))
 
-    def _choose(self, items: list[WorkItem], waits: list[ThreadWait]) -> None:
+    def _choose(self, items: list[WorkItem], waits: list[WaitSample]) -> None:
         """Choose the newest task that a worker seems to wait for, or else the newest of all.
 
         A future shows that some thread waits for it, and a worker's frames show that it waits for
@@ -147,13 +147,13 @@ class LendingPool(WatchedPool):
         self._pool = pool
         self._rescued: list[_executor.ExecutorTask] = []
 
-    def look(self, sampler: WaitSampler) -> Progress:
+    def look(self, sampler: WaitSampler) -> PoolSample:
         if not (self._pool.queue or self.timer.follows_a_rescue):
-            return Progress({}, 0, False)
+            return PoolSample({}, 0, False)
         view = _executor.look_at(self._pool)
         waits: dict[object, object] = {thread: sampler.wait_of(thread) for thread in view.running}
         waits.update(view.waiting.items())
-        return Progress(waits, view.queued, bool(self._rescued) and self._rescued[-1].done)
+        return PoolSample(waits, view.queued, bool(self._rescued) and self._rescued[-1].done)
 
     def spare_count(self) -> int:
         return sum(not task.done for task in self._rescued)

@@ -6,14 +6,14 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 
-from taskgroup._stalls import ThreadWait
+from taskgroup._stalls import WaitSample
 
 LOGGER = logging.getLogger("taskgroup")
 _INSTALLED = tuple(f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist"))
 _NOT_THE_USERS = {*sys.stdlib_module_names, "taskgroup"}
 
 
-def waiting_line(wait: ThreadWait) -> str:
+def waiting_line(wait: WaitSample) -> str:
     """The innermost line of the user's code in a wait; failing that, of an installed package."""
     lines = []
     for module, frame in wait.stack():
@@ -33,7 +33,7 @@ class Reporter:
     def __init__(self) -> None:
         self._reported: set[str] = set()
 
-    def report(self, pool: str, queued: int, waits: Iterable[ThreadWait], cure: str) -> None:
+    def report(self, pool: str, queued: int, waits: Iterable[WaitSample], cure: str) -> None:
         lines = Counter(map(waiting_line, waits))
         if lines and lines.keys() <= self._reported:
             return

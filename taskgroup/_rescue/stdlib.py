@@ -23,7 +23,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from taskgroup._stalls import ThreadWait
+from taskgroup._stalls import WaitSample
 
 WorkItem = Any
 _standard: Any = _thread_module
@@ -82,22 +82,22 @@ def queue_of(thread: Any) -> Any:
     return found[0] if found and not in_interpreter else None
 
 
-def is_idle(wait: ThreadWait) -> bool:
+def is_idle(wait: WaitSample) -> bool:
     """Whether a worker's wait is the one for its next task."""
     return _caller(wait, "threading", "queue") == ("concurrent.futures.thread", "_worker")
 
 
-def waits_for_one_future(wait: ThreadWait) -> bool:
+def waits_for_one_future(wait: WaitSample) -> bool:
     module, function = _caller(wait, "threading")
     return module == "concurrent.futures._base" and function in ("result", "exception")
 
 
-def waits_for_many_futures(wait: ThreadWait) -> bool:
+def waits_for_many_futures(wait: WaitSample) -> bool:
     module, function = _caller(wait, "threading")
     return module == "concurrent.futures._base" and function in ("wait", "as_completed")
 
 
-def _caller(wait: ThreadWait, *skipped: str) -> tuple[str, str]:
+def _caller(wait: WaitSample, *skipped: str) -> tuple[str, str]:
     for module, frame in wait.stack():
         if module not in skipped:
             return module, frame.f_code.co_name

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from taskgroup._base import new_wake_signal, wake
 from taskgroup._rescue.pools import PoolFinder, WatchedPool
 from taskgroup._rescue.report import LOGGER, Reporter
-from taskgroup._stalls import StallTimer, ThreadWait, WaitSampler
+from taskgroup._stalls import StallTimer, WaitSample, WaitSampler
 
 MAX_SPARE_THREADS = 64  # for each pool
 
@@ -51,8 +51,8 @@ class RescueWatcher:
         return seconds
 
     def _look_at(self, pool: WatchedPool, now: float, after: float) -> None:
-        progress = pool.look(self._sampler)
-        pool.timer.observe(now, progress)
+        sample = pool.look(self._sampler)
+        pool.timer.observe(now, sample)
         if self.stopped or not pool.timer.is_due(now, after, awaited=pool.awaited):
             return
         if pool.spare_count() >= MAX_SPARE_THREADS:
@@ -62,8 +62,8 @@ class RescueWatcher:
             pool.reported_cap = True
             return
         # The warning and the count come first, because the rescue may let the program end.
-        waits = [wait for wait in progress.waits.values() if isinstance(wait, ThreadWait)]
-        self._reporter.report(pool.name, progress.queued, waits, pool.cure)
+        waits = [wait for wait in sample.waits.values() if isinstance(wait, WaitSample)]
+        self._reporter.report(pool.name, sample.queued, waits, pool.cure)
         pool.timer.record(now, awaited=pool.awaited)
         self._count(1)
         if not pool.rescue():

@@ -3,7 +3,7 @@
 The drop-in executor and `rescue_pools` share this. docs/internals/rescue.md has the reasoning.
 """
 
-from taskgroup._stalls.timer import Progress, StallTimer
-from taskgroup._stalls.waits import ThreadWait, WaitSampler
+from taskgroup._stalls.timer import PoolSample, StallTimer
+from taskgroup._stalls.waits import WaitSample, WaitSampler
 
-__all__ = ["Progress", "StallTimer", "ThreadWait", "WaitSampler"]
+__all__ = ["PoolSample", "StallTimer", "WaitSample", "WaitSampler"]

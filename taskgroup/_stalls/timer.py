@@ -15,7 +15,7 @@ _FIRST_BATCH, _BATCH_GROWTH = 4, 8
 _SHORTEST_SLEEP, _LONGEST_SLEEP = 0.004, 0.5
 
 
-class Progress(NamedTuple):
+class PoolSample(NamedTuple):
     """One look at a pool."""
 
     waits: Mapping[object, object]  # for each worker, what identifies its wait; None if it moves
@@ -47,7 +47,7 @@ class StallTimer:
     """
 
     def __init__(self) -> None:
-        self._stall: Progress | None = None  # the first look at the present stall
+        self._stall: PoolSample | None = None  # the first look at the present stall
         self._stalled_at = 0.0
         self._queued = 0
         self._last: _Rescue | None = None
@@ -60,19 +60,19 @@ class StallTimer:
         """Whether `observe` needs the workers' waits even if nothing is queued."""
         return self._last is not None
 
-    def observe(self, now: float, progress: Progress) -> None:
-        self._queued = progress.queued
+    def observe(self, now: float, sample: PoolSample) -> None:
+        self._queued = sample.queued
         if self._last:
-            self._judge_last_rescue(self._last, now, progress)
-        if not progress.queued or None in progress.waits.values():
+            self._judge_last_rescue(self._last, now, sample)
+        if not sample.queued or None in sample.waits.values():
             self._stall = None
-        elif not self._stall or self._stall.waits != progress.waits:
-            self._stall, self._stalled_at = progress, now
+        elif not self._stall or self._stall.waits != sample.waits:
+            self._stall, self._stalled_at = sample, now
 
-    def _judge_last_rescue(self, last: _Rescue, now: float, progress: Progress) -> None:
-        if last.ended_at is None and progress.rescue_ended:
+    def _judge_last_rescue(self, last: _Rescue, now: float, sample: PoolSample) -> None:
+        if last.ended_at is None and sample.rescue_ended:
             last.ended_at = now
-        if last.woke_at is None and any(progress.waits.get(k) != v for k, v in last.waits.items()):
+        if last.woke_at is None and any(sample.waits.get(k) != v for k, v in last.waits.items()):
             last.woke_at = now
         if last.woke_at is None:
             return

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from taskgroup._stalls.calls import is_waiting_call
 
 
-class ThreadWait(NamedTuple):
+class WaitSample(NamedTuple):
     """One wait of one thread. Two samples are equal only if the thread has not left it."""
 
     frame: FrameType  # Holding it keeps a later wait from getting the same address.
@@ -29,7 +29,7 @@ class ThreadWait(NamedTuple):
 class _Sample(NamedTuple):
     cpu_time: int | None
     is_final: bool  # `wait` holds for as long as the CPU time is the same
-    wait: ThreadWait | None
+    wait: WaitSample | None
 
 
 class WaitSampler:
@@ -45,7 +45,7 @@ class WaitSampler:
         self._current: dict[threading.Thread, _Sample] = {}
         self._frames: dict[int, FrameType] | None = None
 
-    def wait_of(self, thread: threading.Thread) -> ThreadWait | None:
+    def wait_of(self, thread: threading.Thread) -> WaitSample | None:
         """The wait that `thread` is in, or None if it runs, sleeps, does I/O or has just moved."""
         cpu_time = _cpu_time(thread)
         sample = self._previous.get(thread, _Sample(None, False, None))
@@ -58,7 +58,7 @@ class WaitSampler:
         self._current[thread] = sample
         return sample.wait
 
-    def _read(self, thread: threading.Thread, cpu_time: int | None) -> ThreadWait | None:
+    def _read(self, thread: threading.Thread, cpu_time: int | None) -> WaitSample | None:
         if self._frames is None:
             self._frames = _top_frames()
         frame = self._frames.get(thread.ident or 0)
@@ -71,7 +71,7 @@ class WaitSampler:
             return None
         is_waiting = offset >= 0 and is_waiting_call(frame.f_code, offset, module)
         if is_waiting or (is_waiting is None and _sleeps_on_futex(thread)):
-            return ThreadWait(frame, offset, cpu_time)
+            return WaitSample(frame, offset, cpu_time)
         return None
 
     def end_round(self) -> None:

@@ -5,14 +5,14 @@ for locks. `findings` puts that in the wait-for graph and names each stuck set, 
 """
 
 from stress._diagnosis.analysis.advice import awaited, describe, describe_running, names
-from stress._diagnosis.analysis.findings import Analysis, Hang
+from stress._diagnosis.analysis.findings import Hang, HangAnalysis
 from stress._diagnosis.analysis.processes import AnyOf, DumpedProcess
 
 __all__ = [
-    "Analysis",
     "AnyOf",
     "DumpedProcess",
     "Hang",
+    "HangAnalysis",
     "awaited",
     "describe",
     "describe_running",

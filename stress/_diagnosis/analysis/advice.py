@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from repro._support import listed
-from stress._diagnosis.analysis.findings import Analysis, Hang
+from stress._diagnosis.analysis.findings import Hang, HangAnalysis
 from stress._diagnosis.analysis.processes import DumpedProcess, subject_of
 from stress._diagnosis.frames import where
 from stress._diagnosis.status import AWAITED, Membership, State, ThreadStatus
@@ -77,7 +77,7 @@ class Advice(NamedTuple):
     cure: str | None = None
 
 
-def describe(hang: Hang, analysis: Analysis) -> Advice:
+def describe(hang: Hang, analysis: HangAnalysis) -> Advice:
     doubts = [] if hang.proved else list(dict.fromkeys(_alternatives(hang, analysis)))
     return Advice(_summary(hang, analysis), doubts, _cure(hang))
 
@@ -103,7 +103,7 @@ def _some(words: list[str]) -> str:
     return listed(words)
 
 
-def _summary(hang: Hang, analysis: Analysis) -> str:
+def _summary(hang: Hang, analysis: HangAnalysis) -> str:
     culprits, kind = hang.culprits, hang.kind
     if kind == "exit-join":
         return f"the program has ended, and exit waits for {names(culprits) or 'a thread'}"
@@ -163,7 +163,7 @@ def _summary(hang: Hang, analysis: Analysis) -> str:
     return f"{names(alike)} {wait} for {awaited(first)}, and no thread is left to provide it"
 
 
-def _reentry(s: ThreadStatus, analysis: Analysis) -> str:
+def _reentry(s: ThreadStatus, analysis: HangAnalysis) -> str:
     """The calls that led from taking a lock to asking for it again."""
     match = analysis.waits[s].match
     held = [holding.lock.frame for holding in match.holdings] if match else []
@@ -233,7 +233,7 @@ def _starvation_cure(pool: Membership, culprits: Sequence[ThreadStatus]) -> str:
     return STARVATION_CURES.get(pool.family, _RESCUE_CURE)
 
 
-def _alternatives(hang: Hang, analysis: Analysis) -> Iterable[str]:
+def _alternatives(hang: Hang, analysis: HangAnalysis) -> Iterable[str]:
     culprits = hang.culprits
     processes = dict.fromkeys(analysis.process_of[s] for s in culprits)
     if hang.kind == "exit-join":
@@ -260,7 +260,7 @@ def _alternatives(hang: Hang, analysis: Analysis) -> Iterable[str]:
         yield "Who would end each wait is read from the code. Another thread may do so as well."
 
 
-def _instead_of_starvation(hang: Hang, analysis: Analysis) -> Iterable[str]:
+def _instead_of_starvation(hang: Hang, analysis: HangAnalysis) -> Iterable[str]:
     workers = [s for s in hang.culprits if s.member and s.awaits != "lock"]
     if len(workers) < sum(s.member is not None for s in hang.culprits):
         yield _HOLDER
@@ -295,7 +295,7 @@ def _instead_of_blocked(culprits: Sequence[ThreadStatus], process: DumpedProcess
     yield _BY_DESIGN
 
 
-def describe_running(analysis: Analysis) -> tuple[DumpedProcess, Advice]:
+def describe_running(analysis: HangAnalysis) -> tuple[DumpedProcess, Advice]:
     """For processes in which nothing is stuck for good: the one to show first, and the words."""
 
     def movers(process: DumpedProcess) -> list[ThreadStatus]:

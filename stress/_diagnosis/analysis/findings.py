@@ -53,7 +53,7 @@ class Hang:
         return "blocked" if is_plain_block else CAUSES[self.kind]
 
 
-class Analysis:
+class HangAnalysis:
     """The wait-for graph of some processes, and the hangs in it, the worst first."""
 
     def __init__(self, dumps: Sequence[Dump]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from repro._support import from_json
 from stress._diagnosis.frames import where
-from stress._diagnosis.model import Dump, DumpFrame, Local, Thread
+from stress._diagnosis.model import Dump, DumpFrame, LocalVariable, Thread
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,11 @@ def read_py_spy_json(document: list[object]) -> list[Dump]:
     return [finish(Dump("py-spy", tuple(threads), pid)) for pid, threads in processes.items()]
 
 
-def local(name: str, value: str | None, addr: int | None = None) -> Local:
+def local(name: str, value: str | None, addr: int | None = None) -> LocalVariable:
     shown = re.fullmatch(r"<([\w.]+) at (0x[0-9a-f]+)>", value or "")
     if shown is None:
-        return Local(name, addr, None, value)
-    return Local(name, addr or int(shown[2], 16), shown[1], value)
+        return LocalVariable(name, addr, None, value)
+    return LocalVariable(name, addr or int(shown[2], 16), shown[1], value)
 
 
 def finish(dump: Dump) -> Dump:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from stress._diagnosis.model import DumpFrame, Local
+from stress._diagnosis.model import DumpFrame, LocalVariable
 
 _MAX_PYTHON_LINE = 2000
 _QUOTE = '["“”\ufffd]'
@@ -174,7 +174,7 @@ def c_frame(call: str) -> DumpFrame:
     place = _PLACE.search(call[-_MAX_PYTHON_LINE:])
     function = _ARGUMENTS.split(call.removesuffix(place[0]) if place else call)[0].strip()
     variables = tuple(
-        Local(name, int(address, 16), symbol or None)
+        LocalVariable(name, int(address, 16), symbol or None)
         for name, address, symbol in _LOCK_ARGUMENT.findall(call)
     )
     if place is None:

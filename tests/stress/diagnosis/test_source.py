@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 from stress._diagnosis import Diagnosis
-from stress._diagnosis.model import Dump, DumpFrame, Local, Thread
+from stress._diagnosis.model import Dump, DumpFrame, LocalVariable, Thread
 from stress._diagnosis.source import with_source
 
 
@@ -49,13 +49,13 @@ def test_locks(frame_in, body, holds, wants):
 
 def test_a_lock_goes_by_its_address_or_its_module(frame_in):
     body = "with self.a, lock, shared:\n g()  # here"
-    frame = frame_in(body, Local("self", 0x10, "Store"))
+    frame = frame_in(body, LocalVariable("self", 0x10, "Store"))
     assert [use.key for use in frame.holds] == ["0x10.a", "", "app.shared"]
 
 
 def test_a_held_lock_is_unknown_once_its_variable_has_changed(frame_in):
     body = "with self.lock:\n self = self.next\n with self.lock:  # here\n  pass"
-    frame = frame_in(body, Local("self", 0x10, "Node"))
+    frame = frame_in(body, LocalVariable("self", 0x10, "Node"))
     assert [(use.key, use.certain) for use in frame.holds] == [("", False)]
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from taskgroup._stalls import Progress, StallTimer
+from taskgroup._stalls import PoolSample, StallTimer
 
 
 def rescues(seconds, look, awaited=False):
@@ -24,9 +24,9 @@ def about(*times):
 @pytest.mark.parametrize(
     "look",
     [
-        pytest.param(lambda now, _: Progress({1: "a", 2: None}, 5, False), id="a worker moves"),
-        pytest.param(lambda now, _: Progress({1: now // 0.9}, 5, False), id="short waits"),
-        pytest.param(lambda now, _: Progress({1: "a"}, 0, False), id="nothing queued"),
+        pytest.param(lambda now, _: PoolSample({1: "a", 2: None}, 5, False), id="a worker moves"),
+        pytest.param(lambda now, _: PoolSample({1: now // 0.9}, 5, False), id="short waits"),
+        pytest.param(lambda now, _: PoolSample({1: "a"}, 0, False), id="nothing queued"),
     ],
 )
 def test_no_rescue_without_a_stall(look):
@@ -34,31 +34,31 @@ def test_no_rescue_without_a_stall(look):
 
 
 def test_rescues_that_free_nobody_come_ever_more_rarely():
-    times = rescues(200, lambda _, times: Progress({1: "a"}, 99 - len(times), False))
+    times = rescues(200, lambda _, times: PoolSample({1: "a"}, 99 - len(times), False))
     assert times == about(1, 3, 7, 15, 31, 63, 127, 191)
 
 
 def test_work_that_keeps_arriving_does_not_stop_the_backing_off():
-    assert rescues(20, lambda now, _: Progress({1: "a"}, 1 + int(now * 99), False)) == about(
+    assert rescues(20, lambda now, _: PoolSample({1: "a"}, 1 + int(now * 99), False)) == about(
         1, 3, 7, 15
     )
 
 
 def test_after_a_rescue_that_frees_a_worker_the_next_comes_at_once():
-    times = rescues(2, lambda _, times: Progress({1: len(times)}, 5 - len(times), True))
+    times = rescues(2, lambda _, times: PoolSample({1: len(times)}, 5 - len(times), True))
     assert times == about(1, 1, 1, 1, 1)
 
 
 def test_long_waits_that_end_by_themselves_do_not_count_as_freed():
     def look(now, times):
-        return Progress({1: now // 3}, 99 - len(times), bool(times) and now > times[-1] + 3)
+        return PoolSample({1: now // 3}, 99 - len(times), bool(times) and now > times[-1] + 3)
 
     assert len(rescues(60, look)) == 2
 
 
 def test_deep_nesting_is_not_held_against_the_pool():
     def look(_, times):
-        return Progress({1: "a"}, int(len(times) < 4), False)
+        return PoolSample({1: "a"}, int(len(times) < 4), False)
 
     assert rescues(9, look) == about(1, 2, 3, 4)
     assert rescues(9, look, awaited=True) == about(1, 1, 1, 1)
@@ -66,7 +66,7 @@ def test_deep_nesting_is_not_held_against_the_pool():
 
 def test_a_wait_for_many_tasks_gets_through_them():
     def look(_, times):
-        return Progress({1: "a"}, 40 - len(times), True)
+        return PoolSample({1: "a"}, 40 - len(times), True)
 
     assert rescues(2, look, awaited=True)[-1] < 1.5
     times = rescues(70, look)
