@@ -6,12 +6,14 @@ import json
 import os
 import sys
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
-from rich.console import Console
 
 from repro._support import InputError
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 
 class Commands(click.Group):
@@ -32,8 +34,10 @@ class Commands(click.Group):
         return command
 
 
-def console(*, stderr: bool = False) -> Console:
+def console(*, stderr: bool = False) -> "Console":
     """A console on which a plain string is never read as markup. Style with `rich.text.Text`."""
+    from rich.console import Console  # a quarter of the start-up of a command that does not need it
+
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 

@@ -72,7 +72,8 @@ def verdict(in_process):
 
 @pytest.mark.parametrize("shape", ["2x2", *(pytest.param(s, marks=SLOW) for s in ["3x2", "2x2x2"])])
 @pytest.mark.parametrize(
-    "runtime", ["buggy", "fixed", pytest.param("worker-guard", marks=SLOW), "context"]
+    "runtime",  # The quick tests search `fixed` with no bound, below.
+    ["buggy", *(pytest.param(each, marks=SLOW) for each in ["fixed", "worker-guard"]), "context"],
 )
 def test_the_port_hangs_where_llvm_does_and_only_there(verdict, runtime, shape):
     hangs = runtime == "buggy" and shape != "2x2"

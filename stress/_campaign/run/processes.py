@@ -25,9 +25,7 @@ def module_command(module: str) -> list[str]:
 
     Not `-m`, which would import a user's repro.py or stress.py from the current folder.
     """
-    home = str(Path(__file__).parents[3])
-    find = f"import sys; {home!r} in sys.path or sys.path.insert(0, {home!r})"
-    return [sys.executable, "-P", "-c", f"{find}; from {module} import main; main()"]
+    return [sys.executable, "-P", str(Path(__file__).with_name("launcher.py")), module]
 
 
 def adopt_orphans() -> None:

@@ -159,11 +159,16 @@ def test_the_known_operations_and_the_corners_of_names():
 @pytest.mark.parametrize(
     "flags",
     [
-        "",
         "-mlir-print-debuginfo",
-        "-mlir-print-debuginfo -mlir-print-local-scope",
-        "-mlir-print-value-users -mlir-print-elementsattrs-with-hex-if-larger=1",
-        "-mlir-elide-elementsattrs-if-larger=3 -mlir-elide-resource-strings-if-larger=4",
+        *(
+            pytest.param(flags, marks=pytest.mark.slow)
+            for flags in [
+                "",
+                "-mlir-print-debuginfo -mlir-print-local-scope",
+                "-mlir-print-value-users -mlir-print-elementsattrs-with-hex-if-larger=1",
+                "-mlir-elide-elementsattrs-if-larger=3 -mlir-elide-resource-strings-if-larger=4",
+            ]
+        ),
     ],
 )
 @pytest.mark.parametrize("name", ["dialects.mlir", "targets.mlir"])

@@ -37,6 +37,7 @@ def test_buggy_starves_and_the_evidence_says_so_again(stress, in_process):
     evidence = json.loads(path.read_text())
     assert ([evidence["seed"]], evidence["repeat"]) == (group["seeds"], group["repeat"])
     assert in_process("diagnose", path).stdout.startswith("pool-starvation (proved)")
+    assert "<string>" not in path.read_text()  # a frame of ours that would pass for the user's
     assert [left.name for left in stress.temp.iterdir()] == []
 
 

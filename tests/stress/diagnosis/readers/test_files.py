@@ -1,6 +1,7 @@
 """Saved dumps: the collected ones, as they are and as people paste them."""
 
 import csv
+import functools
 import gzip
 import json
 import re
@@ -140,6 +141,11 @@ PASTES = {
 }
 
 
+@functools.cache
+def answer_to_clean(text):
+    return diagnose(text).to_dict()
+
+
 @pytest.mark.usefixtures("without_sources")
 @pytest.mark.parametrize("paste", PASTES)
 def test_pasted_dumps_give_the_same_answer(paste):
@@ -147,7 +153,7 @@ def test_pasted_dumps_give_the_same_answer(paste):
     texts |= {name: (OURS / name).read_text() for name in ("app.print-stack.txt", "app.py-bt.txt")}
     texts["evidence"] = (SAMPLES / "evidence-v1.json").read_text()
     for name, text in texts.items():
-        assert diagnose(PASTES[paste](text)).to_dict() == diagnose(text).to_dict(), name
+        assert diagnose(PASTES[paste](text)).to_dict() == answer_to_clean(text), name
 
 
 def test_compact_json_inside_a_log_line():
