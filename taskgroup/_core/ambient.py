@@ -8,7 +8,6 @@ from taskgroup._core.thread_state import local, this_thread
 
 # At most one entry. A dict, because `setdefault` lets racing first users agree without a lock.
 _default: dict[None, Context] = {}
-_open_blocks = blocks.innermost_first
 
 
 def set_default_context(context: Context | None) -> Context | None:
@@ -35,10 +34,8 @@ def resolve(context: Context | None) -> Context:
     """The given context, else the nearest around the caller, else the default. It must be open."""
     if context is None:
         frame = (local.state or this_thread()).frame
-        opened = _open_blocks()
-        if frame is not None and opened and opened[0].work is not frame and opened[0].value:
-            return frame.scope.context  # type: ignore[no-any-return]  # as below, but sooner
-        context = blocks.nearest(frame) if opened else None
+        if frame is None or frame.entered_block:
+            context = blocks.nearest(frame)
         if context is None:
             if frame is not None:
                 return frame.scope.context  # type: ignore[no-any-return]

@@ -11,7 +11,8 @@ from typing import Self
 from taskgroup._base import is_second_interrupt, usable_cpus
 from taskgroup._core.arguments import check_count
 from taskgroup._core.blocks import Block, Blocks
-from taskgroup._core.pool import Pool, listed
+from taskgroup._core.pool import Pool
+from taskgroup._core.shards import listed
 from taskgroup._core.thread_state import this_thread
 
 blocks: Blocks["Context"] = Blocks("taskgroup.context")
@@ -90,10 +91,10 @@ class Context:
             workers=pool.size,
             threads=len(pool.workers),
             idle=len(pool.idle),
-            active=len(pool.open),
-            loops=_peek(pool.loops),
-            groups=_peek(pool.groups),
-            tasks=_peek(pool.tasks),
+            active=sum(len(shard.open) for shard in pool.shards),
+            loops=sum(_peek(shard.loops) for shard in pool.shards),
+            groups=sum(_peek(shard.groups) for shard in pool.shards),
+            tasks=sum(_peek(shard.tasks) for shard in pool.shards),
         )
 
     def close(self) -> None:
@@ -112,8 +113,9 @@ class Context:
         if sys.is_finalizing():
             pool.forget_workers()
         try:
-            for work in listed(pool.open):
-                work.context_closed()
+            for shard in pool.shards:
+                for work in listed(shard.open):
+                    work.context_closed()
             pool.close(wait=wait)
         except BaseException:
             pool.close(wait=False)  # Ctrl-C may have come before every worker was told
@@ -121,7 +123,7 @@ class Context:
 
     def __enter__(self) -> Self:
         self._check_open()
-        self._blocks.append(blocks.enter(self, this_thread().frame))
+        self._blocks.append(blocks.enter(self, this_thread().frame_for_block()))
         return self
 
     def __exit__(

@@ -5,7 +5,6 @@ refused, late or busy delays nothing for good. docs/internals/pool.md has the wh
 """
 
 import contextvars
-import itertools
 import sys
 import threading
 import time
@@ -13,7 +12,7 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 from taskgroup._base import (
     WakeSignal,
@@ -26,35 +25,13 @@ from taskgroup._base import (
     wake,
 )
 from taskgroup._core.forks import registry
+from taskgroup._core.shards import Listing, Shard, Work, listed
+from taskgroup._core.thread_state import this_thread
 
 WATCH_SECONDS = 1e-3
+_MOST_SHARDS = 16  # every search for work looks at each
 _SECONDS_AFTER_REFUSAL = 1.0
 _IDLE_SECONDS = 0.05  # for a thread that is no daemon, and so holds up its interpreter's exit
-
-
-class Work(Protocol):
-    """What the pool knows of a scope."""
-
-    def has_work(self) -> bool:
-        """Whether a thread that joined now might find something to run."""
-
-    def help(self) -> None:
-        """Run what there is. Whatever this raises, the work's owner has been told."""
-
-    def offer(self) -> None: ...
-
-    def check_pace(self) -> None: ...
-
-    def context_closed(self) -> None: ...
-
-
-# A `parallel_imap` is listed by a weak reference, so that it can be collected while it is open.
-Listing = dict[Work | weakref.ref[Any], None]
-
-
-def listed(listing: Listing) -> list[Work]:
-    found = (key() if type(key) is weakref.ref else key for key in listing.copy())
-    return [work for work in found if work is not None]  # type: ignore[misc]
 
 
 class _Worker:
@@ -75,8 +52,7 @@ class Pool:
         self.forks = 0  # how many forks lie between this process and the pool's first
         self._forgotten = False  # set by the last thread, once it is the only one
         self._owner: object = None
-        # For statistics. `next` is atomic.
-        self.loops, self.groups, self.tasks = (itertools.count() for _ in range(3))
+        self.shards = tuple(Shard() for _ in range(min(size, _MOST_SHARDS)))
         self._reset(executor)
         registry.add(self)
 
@@ -89,10 +65,10 @@ class Pool:
         self.workers: dict[_Worker, None] = {}  # changed under `lock`
         self._starting: _Worker | None = None  # asked for, not yet arrived; changed under `lock`
         self._retry_at = 0.0
+        for shard in self.shards:
+            shard.reset()
         # No lock guards the rest. Each change is one atomic operation, and readers take copies.
-        self.open: Listing = {}  # every scope that has begun and not ended
-        self.ready: Listing = {}  # those that may have work, oldest first, so outer before inner
-        # Those whose owner runs quick items alone and wakes nobody. An idle thread checks their
+        # The scopes whose owner runs quick items alone and wakes nobody. An idle thread checks their
         # pace every WATCH_SECONDS, so that the others hear of it if an item is slow after all.
         self.watched: Listing = {}
         self._watch_permit = [None]  # one watching worker is enough
@@ -101,36 +77,13 @@ class Pool:
         self.standby: dict[WakeSignal, None] = {}
 
     def find(self, wanted: Callable[[Any], bool] | None = None) -> Work | None:
-        """The oldest `wanted` scope that has work. It unlists those that have none."""
-        ready = self.ready
-        if not ready:
-            return None
-        with suppress(RuntimeError, StopIteration):  # another thread has changed the dict
-            # The first usually serves, which saves a copy that grows with the depth of nesting.
-            oldest = next(iter(ready))
-            if (work := self._with_work(oldest)) and (wanted is None or wanted(work)):
-                return work
-        for key in ready.copy():
-            if (work := self._with_work(key)) and (wanted is None or wanted(work)):
-                return work
-        return None
-
-    def _with_work(self, key: Any) -> Work | None:
-        work: Work | None = key() if type(key) is weakref.ref else key
-        if work is None:
-            self.ready.pop(key, None)
-            return None
-        if work.has_work():
-            return work
-        try:
-            self.ready.pop(key, None)
-            if not work.has_work():
-                return None
-            work.offer()  # it got more just before it was unlisted, and others may have missed it
-        except BaseException:
-            work.offer()
-            raise
-        return work
+        """A `wanted` scope that has work: the outermost of each shard's oldest."""
+        best = None
+        for shard in self.shards:
+            work = shard.find(wanted) if shard.ready else None
+            if work is not None and (best is None or work.depth < best.depth):
+                best = work
+        return best
 
     def has_spare(self) -> bool:
         """Whether some worker has nothing to do, and is sure to come if it is woken."""
@@ -214,6 +167,7 @@ class Pool:
             if self._starting is not worker:
                 return
             self._starting = None
+            this_thread().shard = len(self.workers)
         forks = self.forks
         try:
             # In a forked child this thread is no longer a worker.

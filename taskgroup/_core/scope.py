@@ -12,7 +12,7 @@ import contextvars
 import sys
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from taskgroup._base import (
     CancelledError,
@@ -23,8 +23,9 @@ from taskgroup._base import (
     park,
     wake,
 )
+from taskgroup._core.ambient import resolve
+from taskgroup._core.context import Context
 from taskgroup._core.deadlines import Deadline, Deadlines, earliest, reached, timed_blocks
-from taskgroup._core.pool import Pool
 from taskgroup._core.thread_state import ScopeFrame, local, this_thread
 from taskgroup._core.tree import Tree
 
@@ -33,14 +34,6 @@ NO_VARIABLES = contextvars.Context()  # what finished work holds in place of its
 
 _NEVER = float("inf")
 _timed_blocks = timed_blocks.innermost_first
-
-
-class PoolOwner(Protocol):
-    """A context. Its scopes hold it, since its workers leave once it is dropped."""
-
-    _pool: Pool
-
-    def close(self) -> None: ...
 
 
 class StrandedError(RuntimeError):
@@ -57,8 +50,8 @@ class Scope:
     # Slots, here and in the subclasses, since a short loop spends its time on attributes.
     __slots__ = (
         "bound", "broken", "checked", "context", "deadline", "deadlines", "depth", "diagnostics",
-        "forks", "inside", "outer_task", "parent", "parent_index", "pool", "shared", "soonest",
-        "stopped", "stopped_above", "tree", "waiters", "weak",
+        "forks", "inside", "outer_task", "parent", "parent_index", "pool", "shard", "shared",
+        "soonest", "stopped", "stopped_above", "tree", "waiters", "weak",
     )  # fmt: skip
 
     owner_stays_outside = False  # whether the owner may read or run items without being `inside`
@@ -70,16 +63,7 @@ class Scope:
     depth: int
     tree: Tree
 
-    def __init__(self, context: PoolOwner, deadline: Deadline | None) -> None:
-        self.context = context
-        pool = self.pool = context._pool
-        if sys.is_finalizing():
-            pool.forget_workers()
-        self.forks = pool.forks
-        # A signal handler or a finalizer may have interrupted this thread inside the pool's lock.
-        # No worker may then join, as it could need that lock.
-        self.shared = not pool.holds_lock()
-        self.weak: weakref.ref[Scope] | None = None  # if set, the pool lists this in its place
+    def __init__(self, context: Context | None, deadline: Deadline | None) -> None:
         state = local.state or this_thread()
         frame = state.frame
         if frame is None:
@@ -87,6 +71,7 @@ class Scope:
             self.parent_index = self.depth = 0
             self.tree = Tree()
             self.deadlines, self.soonest = (), _NEVER
+            maybe_in_block = True
         else:
             parent = self.parent = frame.scope
             done = frame.done
@@ -95,7 +80,20 @@ class Scope:
             self.depth = parent.depth + 1
             self.tree = parent.tree
             self.deadlines, self.soonest = parent.deadlines, parent.soonest
-        if state.redirect is not None or _timed_blocks():
+            maybe_in_block = frame.entered_block
+        if context is None:
+            context = resolve(None) if maybe_in_block else parent.context
+        self.context: Context = context  # its workers would leave if it were dropped
+        pool = self.pool = context._pool
+        if sys.is_finalizing():
+            pool.forget_workers()
+        self.forks = pool.forks
+        self.shard = pool.shards[state.shard % len(pool.shards)]
+        # A signal handler or a finalizer may have interrupted this thread inside the pool's lock.
+        # No worker may then join, as it could need that lock.
+        self.shared = not pool.holds_lock()
+        self.weak: weakref.ref[Scope] | None = None  # if set, the pool lists this in its place
+        if state.redirect is not None or (maybe_in_block and _timed_blocks()):
             self.deadlines = state.deadlines()
             self.soonest = earliest(self.deadlines)
         self.deadline = deadline
@@ -204,7 +202,7 @@ class Scope:
         """Tell a worker, and every waiter that may run it, that there is new work here."""
         if self.shared:
             pool = self.pool
-            pool.ready[self.weak or self] = None
+            self.shard.ready[self.weak or self] = None
             if pool.idle or len(pool.workers) < pool.most_workers:
                 pool.wake()
         if self.tree.sleepers:
@@ -234,8 +232,8 @@ class Scope:
     def unlist(self) -> None:
         """Take this scope off the pool's lists."""
         key = self.weak or self
-        self.pool.open.pop(key, None)
-        self.pool.ready.pop(key, None)
+        self.shard.open.pop(key, None)
+        self.shard.ready.pop(key, None)
 
     # Helping and waiting.
 

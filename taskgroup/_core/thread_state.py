@@ -13,7 +13,7 @@ class ScopeFrame:
     Only that thread changes it.
     """
 
-    __slots__ = ("base", "done", "offset", "scope", "task")
+    __slots__ = ("base", "done", "entered_block", "offset", "scope", "task")
 
     def __init__(self, scope: Any) -> None:
         self.scope = scope
@@ -21,6 +21,7 @@ class ScopeFrame:
         self.base = self.offset = 0
         self.done: list[Any] | None = None
         self.task = scope.outer_task  # the nearest task that this work is part of
+        self.entered_block = False  # whether a `with` block in it may have set a context or deadline
 
     @property
     def index(self) -> int:
@@ -34,13 +35,20 @@ class ScopeFrame:
 class ThreadState:
     """What the library knows of one thread. Only that thread uses it."""
 
-    __slots__ = ("frame", "redirect")
+    __slots__ = ("frame", "redirect", "shard")
 
     def __init__(self) -> None:
         self.frame: ScopeFrame | None = None  # the work that the thread is running
+        self.shard = 0  # where it lists its scopes. Any would do, but workers take different ones
         # While the first is its frame, the thread acts for the second. That is how a loop's input
         # files its diagnostics between the loop's items, and comes under the loop's deadline.
         self.redirect: tuple[ScopeFrame | None, ScopeFrame | None] | None = None
+
+    def frame_for_block(self) -> ScopeFrame | None:
+        """The work that a `with` block which is being entered belongs to."""
+        if self.frame is not None:
+            self.frame.entered_block = True
+        return self.frame
 
     def sink(self) -> ScopeFrame | None:
         """The work whose diagnostics this thread emits."""

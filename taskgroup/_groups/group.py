@@ -19,7 +19,7 @@ from taskgroup._core import (
     timed_blocks,
 )
 from taskgroup._groups.limited import LimitedGroup
-from taskgroup._groups.scheduling import Group
+from taskgroup._groups.scheduling import ALL, Group
 from taskgroup._groups.task import Task
 
 P = ParamSpec("P")
@@ -60,7 +60,7 @@ class TaskGroup:
     def __enter__(self) -> Self:
         if self._group is not None:
             raise RuntimeError("a TaskGroup serves one `with` block: make a new one")
-        context = resolve(self._context)
+        context = None if self._context is None else resolve(self._context)
         deadline = None if self._timeout is None else Deadline(self._timeout)
         if self._limit is None:
             group = self._group = Group(context, deadline)
@@ -72,11 +72,11 @@ class TaskGroup:
             # Python may deliver Ctrl-C on the way into `__exit__`, before any `try` can cover it.
             # A `__del__` would do as well, but it would run for every group, and swallow Ctrl-C.
             group.guard = weakref.ref(self, group.dropped)
-            next(group.pool.groups)
-            group.pool.open[group] = None
+            next(group.shard.groups)
+            group.shard.open[group] = None
             if deadline is not None:
                 state = this_thread()  # a thread that inherits the variables is not in the block
-                group.block = timed_blocks.enter(group.deadlines, state.frame or state)
+                group.block = timed_blocks.enter(group.deadlines, state.frame_for_block() or state)
         except BaseException:
             group.dropped()
             raise
@@ -95,9 +95,7 @@ class TaskGroup:
             raise RuntimeError("spawn needs an open group: use `with TaskGroup() as group:`")
         if type(fn) is not FunctionType or fn.__code__.co_flags & ASYNC_FLAGS:
             check_function(fn)
-        task: Task[R] = Task(self._group, fn, args, kwargs)
-        self._group.add(task)
-        return task
+        return self._group.add(fn, args, kwargs)
 
     def cancel(self) -> None:
         """Start no more tasks, and make `cancelled()` true in those running, at any depth.
@@ -124,7 +122,7 @@ class TaskGroup:
         try:
             if error is None:
                 if group.pending:
-                    group.help()
+                    group.help(ALL)
                 if not group.finished():
                     group.join()
                 group.unlist()

@@ -20,7 +20,7 @@ class LimitedGroup(Group):
 
     __slots__ = ("limit", "loans", "taken")
 
-    def __init__(self, context: Context, deadline: Deadline | None, limit: int) -> None:
+    def __init__(self, context: Context | None, deadline: Deadline | None, limit: int) -> None:
         Group.__init__(self, context, deadline)
         self.limit = limit
         # No lock guards these two. To be the first to set a key is to take that permit, and to

@@ -1,12 +1,14 @@
 """The scope that queues a group's tasks, runs them, and decides what the group raises."""
 
 import sys
-import threading
-from collections.abc import Sequence
+from _thread import RLock
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from contextvars import copy_context
+from types import FunctionType
+from typing import Any, TypeVar
 
-from taskgroup._base import CancelledError, new_thread, refusal_of
+from taskgroup._base import CancelledError, describe, new_thread, refusal_of
 from taskgroup._core import (
     Block,
     Context,
@@ -19,7 +21,11 @@ from taskgroup._core import (
     note_others,
 )
 from taskgroup._groups import cycles
-from taskgroup._groups.task import Task
+from taskgroup._groups.task import CANCELLED, Task
+
+R = TypeVar("R")
+
+ALL: Any = object()
 
 
 class Group(Scope):
@@ -30,11 +36,11 @@ class Group(Scope):
         "pending", "stopped_in_time",
     )  # fmt: skip
 
-    def __init__(self, context: Context, deadline: Deadline | None) -> None:
+    def __init__(self, context: Context | None, deadline: Deadline | None) -> None:
         Scope.__init__(self, context, deadline)
         # Re-entrant, as a signal handler or a finalizer may spawn. Never held across user code.
         # A forked child uses its pool's new lock instead, as a thread that is gone may hold this.
-        self.lock = threading.RLock()
+        self.lock = RLock()
         # By index; added to under `lock`. To pop a task, in one atomic step, is to claim it.
         self.pending: dict[int, Task[Any]] = {}
         self.count = 0  # raised under `lock`, *after* the task is in `pending`
@@ -68,9 +74,17 @@ class Group(Scope):
             except RuntimeError:
                 pass
 
-    def add(self, task: Task[Any]) -> None:
-        pool = self.pool
-        lock = self.lock if self.forks == pool.forks else pool.lock
+    def add(self, fn: Callable[..., R], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Task[R]:
+        task: Task[R] = Task()  # filled in here, as an `__init__` would cost a twentieth of a group
+        task._label = fn.__qualname__ if type(fn) is FunctionType else describe(fn)
+        task._group = self
+        task._call = (fn,) + args  # noqa: RUF005 - unpacking builds a list first
+        task._kwargs = kwargs or None
+        task._variables = copy_context()
+        task._value = CANCELLED
+        task._runner = task._error = None
+        task._done = False
+        lock = self.lock if self.forks == self.pool.forks else self.pool.lock
         try:
             lock.acquire()
             if self.ended:
@@ -83,8 +97,9 @@ class Group(Scope):
                 lock.release()
             except RuntimeError:
                 pass
-        next(pool.tasks)
+        next(self.shard.tasks)
         self.offer()
+        return task
 
     def finish(self, task: Task[Any], waiter: Task[Any] | None) -> None:
         try:
@@ -119,7 +134,10 @@ class Group(Scope):
         return True
 
     def work(self, frame: ScopeFrame, only: Task[Any] | None) -> None:
-        pending, pool, first = self.pending, self.pool, only is None
+        """Run any tasks, or `only` one. The owner passes ALL, as it has no wake-up to pass on."""
+        pending, first = self.pending, only is None
+        if only is ALL:
+            only = None
         while pending:
             if only is not None:
                 index = only._index
@@ -134,22 +152,19 @@ class Group(Scope):
                     self.cursor = index + 1
                 if first:
                     first = False
-                    if pool.idle or pool.standby or len(pool.workers) < pool.most_workers:
-                        pool.wake_next()
-                fn = task._fn
-                is_live = not (self.stopped or self.deadlines or self.tree.epoch)
-                if fn is not None and (is_live or self.cutoff() >= 0):
+                    self.pool.wake_next()
+                if not (self.stopped or self.deadlines or self.tree.epoch) or self.cutoff() >= 0:
                     try:
                         if task._kwargs is None:
-                            task._value = task._variables.run(fn, *task._args)
+                            task._value = task._variables.run(*task._call)
                         else:
-                            task._value = task._variables.run(fn, *task._args, **task._kwargs)
+                            task._value = task._variables.run(*task._call, **task._kwargs)
                     except KeyboardInterrupt:
                         raise
                     except BaseException as error:
                         self._fail(task, error)
                 task._end()
-                task = fn = None  # a traceback may hold this frame
+                task = None  # a traceback may hold this frame
                 if self.waiters:
                     self.wake_waiters(index)
             if only is not None:

@@ -1,17 +1,16 @@
 """A task: one call in a group, and its outcome."""
 
 import contextvars
-from collections.abc import Callable, Sequence
-from types import FunctionType
+from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
-from taskgroup._base import CancelledError, describe
+from taskgroup._base import CancelledError
 from taskgroup._core import NO_VARIABLES, ScopeFrame, local, this_thread
 from taskgroup._groups import cycles
 
 R_co = TypeVar("R_co", covariant=True)
 
-_CANCELLED: Any = object()
+CANCELLED: Any = object()
 
 
 class Task(Generic[R_co]):
@@ -25,25 +24,21 @@ class Task(Generic[R_co]):
     # A task keeps as few containers as it can. The collector walks those of every queued task, and
     # does so more often the more there are, so each makes a large group slower than linear.
     __slots__ = (
-        "__weakref__", "_args", "_done", "_error", "_fn", "_group",
+        "__weakref__", "_call", "_done", "_error", "_group",
         "_index", "_kwargs", "_label", "_runner", "_value", "_variables",
     )  # fmt: skip
 
-    def __init__(
-        self, group: Any, fn: Callable[..., R_co], args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> None:
-        self._label = fn.__qualname__ if type(fn) is FunctionType else describe(fn)
-        self._group = group
-        self._index = 0
-        self._runner: ScopeFrame | None = None  # set once, by the thread that has claimed it
-        # Only the runner changes the rest, and `_done` last.
-        self._fn: Callable[..., R_co] | None = fn
-        self._args = args
-        self._kwargs = kwargs or None
-        self._variables = contextvars.copy_context()
-        self._value: R_co = _CANCELLED
-        self._error: BaseException | None = None
-        self._done = False
+    _label: str
+    _group: Any
+    _index: int
+    _runner: ScopeFrame | None  # set once, by the thread that has claimed it
+    # Only the runner changes the rest, and `_done` last.
+    _call: tuple[Any, ...]  # the function, and then its arguments
+    _kwargs: dict[str, Any] | None
+    _variables: contextvars.Context
+    _value: R_co
+    _error: BaseException | None
+    _done: bool
 
     def done(self) -> bool:
         """Return whether the task has returned, raised or been cancelled.
@@ -79,13 +74,12 @@ class Task(Generic[R_co]):
                 raise self._error
             finally:
                 del self  # the traceback holds this frame
-        if self._value is _CANCELLED:
+        if self._value is CANCELLED:
             raise CancelledError(f"{self._name()} was cancelled")
         return self._value
 
     def _end(self) -> None:
-        self._fn = self._kwargs = None
-        self._args, self._variables = (), NO_VARIABLES
+        self._call, self._kwargs, self._variables = (), None, NO_VARIABLES
         if self._group.awaits:
             self._group.awaits.pop(self._index, None)
         self._done = True

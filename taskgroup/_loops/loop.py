@@ -191,8 +191,8 @@ class Loop(Scope):
     def run(self) -> Any:
         """Run the whole loop, and return `results` or raise."""
         try:
-            next(self.pool.loops)
-            self.pool.open[self] = None
+            next(self.shard.loops)
+            self.shard.open[self] = None
             self.drive()
             if not self.finished():
                 self.join()

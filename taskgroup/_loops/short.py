@@ -43,19 +43,19 @@ class ShortLoop(Loop):
     has_work = unclaimed
 
     def run(self) -> Any:
-        pool, state = self.pool, local.state
+        shard, state = self.shard, local.state
         assert state is not None
         outer = state.frame
         try:
-            next(pool.loops)
-            pool.open[self] = None
+            next(shard.loops)
+            shard.open[self] = None
             state.frame = frame = ScopeFrame(self)
-            contextvars.copy_context().run(self._run_items, frame, pool.most_workers)
+            contextvars.copy_context().run(self._run_items, frame, self.pool.most_workers)
             state.frame = outer
             if self.inside:  # whoever claimed an item was inside by then
                 self.join()
-            pool.ready.pop(self, None)
-            pool.open.pop(self, None)
+            shard.ready.pop(self, None)
+            shard.open.pop(self, None)
         except BaseException as error:
             state.frame = outer
             self.give_up(error)

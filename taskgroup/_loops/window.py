@@ -47,8 +47,8 @@ class Window(StreamLoop):
 
     def generate(self) -> Generator[Any, None, None]:
         try:
-            next(self.pool.loops)
-            self.pool.open[self.weak or self] = None
+            next(self.shard.loops)
+            self.shard.open[self.weak or self] = None
             while True:
                 self._fill()
                 if self.solo and self.head in self.waiting:

@@ -109,7 +109,7 @@ class Locked(dict):
     def __getattribute__(self, name, exiting=sys.is_finalizing, exit=os._exit, plain=dict):
         return exit(1) if exiting() else plain.__getattribute__(self, name)
 context = Context(1)
-context._pool.open = Locked()
+context._pool.shards[0].open = Locked()
 held = [parallel_imap(abs, [1, 2], context=context)]
 {use == "drop()"} and next(held[0])
 class Last:
@@ -153,7 +153,7 @@ def test_no_worker_joins_the_work_of_a_handler_that_interrupted_the_pools_lock(w
     # It might need that lock, which is not released before the handler has waited for it.
     out = script(f"""{PRELUDE}
 def look(_):
-    print(list(context._pool.ready), threading.current_thread().name)
+    print(list(context._pool.shards[0].ready), threading.current_thread().name)
 with Context(3) as context, context._pool.lock:
     {work}
 """)

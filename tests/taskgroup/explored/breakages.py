@@ -5,6 +5,7 @@ from collections import namedtuple
 
 from taskgroup._core.pool import Pool
 from taskgroup._core.scope import Scope
+from taskgroup._core.shards import Shard
 from taskgroup._groups.limited import LimitedGroup
 from taskgroup._loops.loop import Loop
 from taskgroup._loops.stream import StreamLoop
@@ -34,7 +35,7 @@ def a_worker_sleeps_without_looking_again(self, wanted=None, find=Pool.find):
     return None if is_about_to_sleep else find(self, wanted)
 
 
-@replaces(Pool, "_with_work", programs.spawn_as_the_group_is_unlisted, "deadlock")
+@replaces(Shard, "_with_work", programs.spawn_as_the_group_is_unlisted, "deadlock")
 def a_scope_is_unlisted_without_looking_again(self, work):
     if work.has_work():
         return work

@@ -6,12 +6,13 @@ import pytest
 
 import repro
 from taskgroup._base import parking
-from taskgroup._core import per_thread, pool, scope, stopping, tree
+from taskgroup._core import per_thread, pool, scope, shards, stopping, tree
 from taskgroup._groups import cycles, limited, scheduling, task
 from taskgroup._loops import chunks, indexed, loop, reduce, short, stream, window
 from tests.taskgroup.explored import breakages, programs
 
-LOCK_FREE = [parking, per_thread, pool, scope, stopping, tree, cycles, limited, scheduling, task]
+LOCK_FREE = [parking, per_thread, pool, scope, shards, stopping, tree]
+LOCK_FREE += [cycles, limited, scheduling, task]
 LOCK_FREE += [chunks, indexed, loop, reduce, short, stream, window]
 
 
