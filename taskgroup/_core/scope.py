@@ -10,6 +10,7 @@ thread also reads the clock for itself, so a timeout needs no timer thread.
 
 import contextvars
 import sys
+import time
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -21,6 +22,7 @@ from taskgroup._base import (
     need_stack,
     new_wake_signal,
     park,
+    park_for,
     wake,
 )
 from taskgroup._core.ambient import resolve
@@ -271,12 +273,18 @@ class Scope:
         return self.pool.find(lambda work: work.is_beneath(self, index))
 
     def wait(
-        self, until: Callable[[], bool], index: int | None = None, *, standby: bool = False
+        self,
+        until: Callable[[], bool],
+        index: int | None = None,
+        *,
+        standby: bool = False,
+        at: float = 0,
     ) -> None:
         """Run the work beneath item `index` (or beneath any), or sleep, until `until()` holds.
 
         It is asked again when a thread leaves this scope, on `wake_waiters(index)`, when this
-        scope has new work, and with `standby`, when the pool has no more workers to spare.
+        scope has new work, when the monotonic clock reaches `at`, and with `standby`, when the pool
+        has no more workers to spare.
         """
         pool = self.pool
         while not until():
@@ -285,16 +293,26 @@ class Scope:
                 continue
             signal = new_wake_signal()
             try:
-                self.waiters[signal] = index
-                self.tree.sleepers[signal] = self.depth
+                self.add_waiter(signal, index)
                 if standby:
                     pool.standby[signal] = None
-                if self.must_sleep(until, index):
-                    pool.watch(signal) if pool.watched else park(signal)
+                seconds = at and at - time.monotonic()  # before the second look, or `at` is missed
+                if not self.must_sleep(until, index):
+                    continue
+                if pool.watched:
+                    pool.watch(signal)
+                elif seconds > 0:
+                    park_for(signal, seconds)
+                else:
+                    park(signal)
             finally:
                 self.waiters.pop(signal, None)
                 self.tree.sleepers.pop(signal, None)
                 pool.standby.pop(signal, None)
+
+    def add_waiter(self, signal: WakeSignal, index: int | None) -> None:
+        self.waiters[signal] = index
+        self.tree.sleepers[signal] = self.depth
 
     def must_sleep(self, until: Callable[[], bool], index: int | None) -> bool:
         """A waiter's second look, once wakers can find it."""

@@ -83,7 +83,7 @@ class Group(Scope):
         task._variables = copy_context()
         task._value = CANCELLED
         task._runner = task._error = None
-        task._done = False
+        task._done = task._is_awaited = False
         lock = self.lock if self.forks == self.pool.forks else self.pool.lock
         try:
             lock.acquire()
@@ -164,9 +164,9 @@ class Group(Scope):
                     except BaseException as error:
                         self._fail(task, error)
                 task._end()
-                task = None  # a traceback may hold this frame
-                if self.waiters:
+                if self.waiters and task._is_awaited:
                     self.wake_waiters(index)
+                task = None  # a traceback may hold this frame
             if only is not None:
                 only = None
                 return

@@ -25,13 +25,14 @@ class Task(Generic[R_co]):
     # does so more often the more there are, so each makes a large group slower than linear.
     __slots__ = (
         "__weakref__", "_call", "_done", "_error", "_group",
-        "_index", "_kwargs", "_label", "_runner", "_value", "_variables",
+        "_index", "_is_awaited", "_kwargs", "_label", "_runner", "_value", "_variables",
     )  # fmt: skip
 
     _label: str
     _group: Any
     _index: int
     _runner: ScopeFrame | None  # set once, by the thread that has claimed it
+    _is_awaited: bool  # only ever turns true, before a waiter's last look at `_done`
     # Only the runner changes the rest, and `_done` last.
     _call: tuple[Any, ...]  # the function, and then its arguments
     _kwargs: dict[str, Any] | None
@@ -61,6 +62,7 @@ class Task(Generic[R_co]):
             total = sum(task.result() for task in tasks)
         """
         if not self._done:
+            self._is_awaited = True
             frame = (local.state or this_thread()).frame
             waiter = None if frame is None else frame.task
             # A wait for one's own child closes no cycle that the child's waits would not close.

@@ -27,7 +27,8 @@ from taskgroup._loops.reader import Reader
 AHEAD_PER_WORKER = 4
 MOST_AHEAD = 1024
 _QUICK_TURN_SECONDS = 1e-3
-_QUICK_IN_A_ROW = 32  # before the owner goes solo
+_QUICK_ITEMS = 32  # before the owner goes solo
+_LONGEST_PAUSE = 30  # seconds
 
 
 class StreamLoop(Loop):
@@ -38,9 +39,7 @@ class StreamLoop(Loop):
     def __init__(self, plan: Plan, source: Iterator[Any], results: Any, keeps: bool) -> None:
         Loop.__init__(self, plan, results, keeps)
         self.width = plan.width if self.shared else 1
-        self.owners_share = (
-            0  # if n, other threads take every n-th item only when there is no other
-        )
+        self.owners_share = 0  # if n, other threads leave every n-th item until last
         # Only the owner changes these.
         self.source: Iterator[Any] | None = source  # None once there is no more to read
         self.exhausted = False  # the input has ended by itself
@@ -49,13 +48,14 @@ class StreamLoop(Loop):
         self.low = 0  # it wants to read again when only this many items wait
         self.remaining: list[Any] = []  # of its solo run, which any thread halts by emptying this
         self.share_until = 0.0  # it does not go solo before then
+        self.abstain_until = 0.0  # until then it takes no item while the others are all at work
         # No lock guards these two. To pop an entry, in one atomic step, is to claim it.
         self.waiting: dict[int, Any] = {}  # read and not yet started, by index
         self.uncounted: dict[None, Chunk] = {}  # the owner's chunk, if a bar has yet to see it
         # The writers of these may race, as any value that was once true still serves.
         self.oldest = 0  # no lower item waits
         self.cursor = 0  # no lower item waits, but for the owner's share
-        self.quick_in_a_row = 0
+        self.quick_items = 0
         self.solo = False
         self.pace = (0.0, 0)  # a time, and the steps taken by then
 
@@ -140,7 +140,22 @@ class StreamLoop(Loop):
 
     def should_run(self) -> bool:
         """Whether the owner should take an item. While it runs one it cannot read or yield."""
-        return self.has_work() and (self.width == 1 or not self.pool.has_spare())
+        if not self.has_work() or (self.width > 1 and self.pool.has_spare()):
+            return False
+        others_at_work = self.source is not None and len(self.inside) >= self.width - 1
+        return not (others_at_work and time.monotonic() < self.abstain_until)
+
+    def take_turn(self, indexes: Iterable[int]) -> None:
+        """The owner runs these items. If the others run out meanwhile, it abstains for a while.
+
+        That idled up to `width - 1` threads to use one, and abstaining idles one. So a pause in
+        proportion keeps either loss within a small multiple of the least possible.
+        """
+        began = time.monotonic()
+        self.help(indexes)
+        if self.width > 2 and not self.waiting:
+            now = time.monotonic()
+            self.abstain_until = now + min(2 * (self.width - 2) * (now - began), _LONGEST_PAUSE)
 
     def drive(self) -> None:
         if self.width == 1:
@@ -167,14 +182,16 @@ class StreamLoop(Loop):
             elif self.source is not None:
                 try:
                     self.wait(
-                        lambda: not has_plenty() or self.should_run() or self.stopped, standby=True
+                        lambda: not has_plenty() or self.should_run() or self.stopped,
+                        standby=True,
+                        at=self.abstain_until,
                     )
                 except StrandedError as error:
                     self.abort(error)
                 if self.stopped:  # a thread that Ctrl-C struck may have left with the only permit
                     break
                 if has_plenty():
-                    self.help(self.candidates(leave=self.low))
+                    self.take_turn(self.candidates(leave=self.low))
                 if time.perf_counter() >= self.share_until:
                     self.go_solo_if_quick()
             # Items may be large, so read further ahead only while they come and go so quickly
@@ -203,8 +220,16 @@ class StreamLoop(Loop):
 
     # Going solo, and sharing again.
 
+    def _count_quick(self, seconds: float) -> None:
+        """A slower item cancels as many quick ones as it is worth.
+
+        It does not reset the count, since a reduction combines several values at every 32nd item.
+        """
+        change = -int(seconds / QUICK_ITEM_SECONDS) or 1
+        self.quick_items = max(0, min(self.quick_items + change, 2 * _QUICK_ITEMS))
+
     def go_solo_if_quick(self) -> None:
-        if self.quick_in_a_row >= _QUICK_IN_A_ROW:
+        if self.quick_items >= _QUICK_ITEMS:
             self.pace = time.perf_counter(), self._steps()
             self.solo = True
             self.pool.watched[self.weak or self] = None
@@ -224,7 +249,7 @@ class StreamLoop(Loop):
     def share(self) -> None:
         # In this order, the reverse of going solo, so that no race leaves it solo and unwatched.
         self.pool.watched.pop(self.weak or self, None)
-        self.quick_in_a_row = 0
+        self.quick_items = 0
         self.solo = False
         self.remaining.clear()
         self.offer()
@@ -275,7 +300,10 @@ class StreamLoop(Loop):
             only = ()
         elif self.uncounted and (stalled := self.uncounted.pop(None, None)) is not None:
             run(stalled.count_so_far, self)
-        for index in self.candidates(self.owners_share) if only is None else only:
+        if only is None:
+            abstains = self.abstain_until and time.monotonic() < self.abstain_until
+            only = self.candidates(0 if abstains else self.owners_share)
+        for index in only:
             item = waiting.pop(index, MISSING)
             if item is MISSING:
                 continue
@@ -286,9 +314,8 @@ class StreamLoop(Loop):
                 self.wake_waiters(-1)  # the owner has more to read
             if index <= self.cutoff():
                 frame.offset = index
-                quick = run(self.run_item, index, item) < QUICK_ITEM_SECONDS
+                self._count_quick(run(self.run_item, index, item))
                 item = None
-                self.quick_in_a_row = self.quick_in_a_row + 1 if quick else 0
                 self.item_ended(index)
         if self.permits is not None:
             self.return_permit()

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from typing import Any
 
+from taskgroup._base import WakeSignal, wake
 from taskgroup._core import UNBOUNDED, ScopeFrame, flush_item, local, this_thread
 from taskgroup._loops.loop import MISSING
 from taskgroup._loops.plan import Plan
@@ -31,15 +32,21 @@ class Window(StreamLoop):
             self.owners_share = self.width
         self.size = size or (AHEAD_PER_WORKER * self.width if self.width > 1 else 1)
         self.ended: deque[int] = deque()  # any thread appends; only the consumer pops
-        # Only the consumer touches these.
+        # Only the consumer changes these.
+        self.consumer: WakeSignal  # on which it sleeps, or last slept
         self.head = 0  # the lowest item that has not been handed over
         self.handed: set[int] = set()  # the higher ones that have
         self.early: set[int] = set()  # in order: ended, and waiting for their turn
 
     def item_ended(self, index: int) -> None:
         self.ended.append(index)
-        if self.waiters:
-            self.wake_waiters(index)
+        # Not `wake_waiters`: without the GIL, the workers would queue for the lock of that dict.
+        if self.waiters and (index == self.head or not self.in_order):
+            wake(self.consumer)
+
+    def add_waiter(self, signal: WakeSignal, index: int | None) -> None:
+        self.consumer = signal
+        StreamLoop.add_waiter(self, signal, index)
 
     def context_closed(self) -> None:
         if self.parent is None:
@@ -185,14 +192,17 @@ class Window(StreamLoop):
                 return self.head
             if ready:
                 return self.ended.popleft()
-            if self._may_run():
-                self.help([self.head] if self.in_order else itertools.islice(self.candidates(), 1))
-            else:
+            if not self._may_run():
                 self.wait(
                     lambda: self._ready() or self._over() or self._may_run(),
                     self.head if self.in_order else None,
                     standby=not self.in_order,
+                    at=self.abstain_until,
                 )
+            elif self.in_order:
+                self.take_turn([self.head])
+            else:
+                self.take_turn(itertools.islice(self.candidates(), 1))
 
     def _ready(self) -> bool:
         if not self.in_order:

@@ -151,7 +151,7 @@ class InterruptAt:
 def test_ctrl_c_at_every_point_of_a_chunk_or_a_solo_run(name, monkeypatch):
     monkeypatch.setattr(indexed, "_BATCH", 1)
     monkeypatch.setattr(indexed, "QUICK_ITEM_SECONDS", 1)
-    monkeypatch.setattr(stream, "_QUICK_IN_A_ROW", 0)
+    monkeypatch.setattr(stream, "_QUICK_ITEMS", 0)
     monkeypatch.setattr(stream, "AHEAD_PER_WORKER", 1)
     monkeypatch.setattr(StreamLoop, "should_run", StreamLoop.has_work)
     interrupt_at_every_point(partial(LOOPS[name], limit=2, progress=Counting()), 5)

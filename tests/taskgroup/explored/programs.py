@@ -118,7 +118,7 @@ def chunks_under_options():
 
 
 def solo_at_once():
-    return mock.patch.multiple(stream, _QUICK_IN_A_ROW=0, AHEAD_PER_WORKER=1, MOST_AHEAD=2)
+    return mock.patch.multiple(stream, _QUICK_ITEMS=0, AHEAD_PER_WORKER=1, MOST_AHEAD=2)
 
 
 def solo_reader():
