@@ -68,8 +68,8 @@ class Pool:
         for shard in self.shards:
             shard.reset()
         # No lock guards the rest. Each change is one atomic operation, and readers take copies.
-        # The scopes whose owner runs quick items alone and wakes nobody. An idle thread checks their
-        # pace every WATCH_SECONDS, so that the others hear of it if an item is slow after all.
+        # The scopes whose owner runs quick items alone and wakes nobody. An idle thread checks
+        # their pace every WATCH_SECONDS, so that the others hear of an item that is slow after all.
         self.watched: Listing = {}
         self._watch_permit = [None]  # one watching worker is enough
         self.idle: list[WakeSignal] = []  # each worker adds and removes its own

@@ -21,7 +21,7 @@ class ScopeFrame:
         self.base = self.offset = 0
         self.done: list[Any] | None = None
         self.task = scope.outer_task  # the nearest task that this work is part of
-        self.entered_block = False  # whether a `with` block in it may have set a context or deadline
+        self.entered_block = False  # a `with` block in it may have set a context or a deadline
 
     @property
     def index(self) -> int:

@@ -40,7 +40,9 @@ class ResultIterator(Generic[R_co]):
             self._window = Window(*self._arguments)
             self._results = self._window.generate()
             self._arguments = None
-        return next(self._results)
+        for result in self._results:  # quicker than `next`, as the interpreter can inline it
+            return result
+        raise StopIteration
 
     def close(self) -> None:
         """Start no more items, cancel those that are running, and wait for them to end.

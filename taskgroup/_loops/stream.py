@@ -34,6 +34,12 @@ _LONGEST_PAUSE = 30  # seconds
 class StreamLoop(Loop):
     """A loop whose owner reads the items, a bounded way ahead of those that have started."""
 
+    __slots__ = (
+        "abstain_until", "count", "cursor", "exhausted", "input_failed_at", "low", "oldest",
+        "owners_share", "pace", "quick_items", "reader", "remaining", "share_until", "solo",
+        "source", "uncounted", "waiting", "width",
+    )  # fmt: skip
+
     owner_stays_outside = True
 
     def __init__(self, plan: Plan, source: Iterator[Any], results: Any, keeps: bool) -> None:
@@ -43,6 +49,7 @@ class StreamLoop(Loop):
         # Only the owner changes these.
         self.source: Iterator[Any] | None = source  # None once there is no more to read
         self.exhausted = False  # the input has ended by itself
+        self.input_failed_at = -1
         self.count = 0  # items read; raised *after* the item is in `waiting`
         self.reader: Reader | None = Reader(self)
         self.low = 0  # it wants to read again when only this many items wait

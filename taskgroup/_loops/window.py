@@ -10,7 +10,6 @@ from typing import Any
 
 from taskgroup._base import WakeSignal, wake
 from taskgroup._core import UNBOUNDED, ScopeFrame, flush_item, local, this_thread
-from taskgroup._loops.loop import MISSING
 from taskgroup._loops.plan import Plan
 from taskgroup._loops.stream import AHEAD_PER_WORKER, MOST_AHEAD, StreamLoop
 
@@ -19,6 +18,11 @@ _IN_MEMORY = {type(iter([])), type(iter(())), type(iter(range(0)))}  # iterators
 
 class Window(StreamLoop):
     """A loop that stays at most `size` items ahead of its consumer, which is its owner."""
+
+    __slots__ = (
+        "__weakref__", "claims_first", "consumer", "early", "ended", "handed", "head", "in_order",
+        "size",
+    )  # fmt: skip
 
     def __init__(self, plan: Plan, source: Iterator[Any], ordered: bool, size: int | None) -> None:
         StreamLoop.__init__(self, plan, source, {}, True)
@@ -98,15 +102,20 @@ class Window(StreamLoop):
         """
         state, frame, go_on = this_thread(), ScopeFrame(self), [True]
         outer, waiting, diagnostics = state.frame, self.waiting, self.diagnostics
-        run, body, source = self.own_variables().run, self.body, self.source
-        options = bool(self.deadlines or self.permits is not None or self.progress is not None)
-        index, reading, in_memory = self.head, (outer, self.reader), self.claims_first
+        run, body = self.own_variables().run, self.body
+        source: Any = self.source
+        # An input that has ended counts as an option, since `read` then does nothing.
+        options = source is None or self.permits is not None or self.progress is not None
+        options = options or bool(self.deadlines)
+        index, count = self.head, self.count
+        reading, is_plain = (outer, self.reader), self.claims_first and not options
         self.halt_with(go_on)
-        while go_on:
-            if options and not self._may_start():
-                return
-            value = waiting.pop(index, MISSING)
-            if value is MISSING:
+        if not go_on or not self._may_start():
+            return
+        while True:
+            try:
+                value = waiting.pop(index)
+            except KeyError:
                 return self._after_item(index, counts=False)
             try:
                 frame.offset = index
@@ -119,7 +128,9 @@ class Window(StreamLoop):
                 return self.ended.append(index)
             if options:
                 self._after_item(index, counts=True)
-            if not go_on or (options and self.cutoff() != UNBOUNDED):
+                if self.cutoff() != UNBOUNDED:
+                    go_on.clear()
+            if not go_on:
                 self.record(index, value)
                 return self.ended.append(index)
             if diagnostics:
@@ -128,23 +139,28 @@ class Window(StreamLoop):
             yield (value, value := None)[0]  # so that this frame does not keep it alive
             if not go_on or local.state is not state or state.frame is not outer:
                 return  # halted, or with another consumer
-            if source is None:
-                continue
-            if options:
-                self.read(1, bool, offer=False)
-                continue
-            count, redirect = self.count, state.redirect
-            try:
-                if in_memory:
+            if is_plain:
+                try:
                     waiting[count] = next(source)
-                else:
+                except StopIteration as end:
+                    return self.input_ended(end)
+                self.count = count = count + 1
+            elif options:
+                self.read(1, bool, offer=False)
+                if not go_on or not self._may_start():
+                    return
+            else:
+                redirect = state.redirect
+                try:
                     state.redirect = reading
                     waiting[count] = next(source)
                     state.redirect = redirect
-                self.count = count + 1
-            except BaseException as error:
-                state.redirect = redirect
-                return self.input_ended(error)
+                except BaseException as error:
+                    state.redirect = redirect
+                    return self.input_ended(error)
+                self.count = count = count + 1
+                if not go_on:
+                    return
 
     def _may_start(self) -> bool:
         return self.cutoff() >= 0 and (self.permits is None or self.take_permit())

@@ -59,6 +59,22 @@ def test_statistics():
     assert (seen.loops, seen.groups, seen.tasks) == (1, 1, 2)
 
 
+def test_statistics_count_what_the_workers_open(context):
+    meet = meeting(4)
+
+    def item(_):
+        with TaskGroup() as group:
+            meet()
+            active = context.statistics().active
+            meet()
+            group.spawn(parallel_for, abs, [1])
+        return active
+
+    assert parallel_map(item, range(4)) == [5] * 4
+    seen = context.statistics()
+    assert (seen.loops, seen.groups, seen.tasks, seen.active) == (5, 4, 4, 0)
+
+
 def test_the_nearest_context_is_used(context):
     def item(_):
         parallel_for(abs, [1])  # the work's context, not the block around the outer call

@@ -204,3 +204,12 @@ def test_a_combine_that_fails_in_a_chunk_does_so_at_its_own_index():
     with Context(1), ordered_diagnostics() as found, pytest.raises(Boom, match="by item 99 "):
         reduce()
     assert found == list(range(100))
+
+
+def test_a_reader_goes_solo_though_some_items_take_a_little_longer():
+    loop = types.SimpleNamespace(quick_items=0)
+    for index in range(100):
+        stream.StreamLoop._count_quick(loop, 0.03 if index % 16 == 15 else 0)
+    assert loop.quick_items >= stream._QUICK_ITEMS
+    stream.StreamLoop._count_quick(loop, 1)
+    assert loop.quick_items == 0
