@@ -19,7 +19,7 @@ from taskgroup._core import (
     timed_blocks,
 )
 from taskgroup._groups.limited import LimitedGroup
-from taskgroup._groups.scheduling import ALL, Group
+from taskgroup._groups.scheduling import Group
 from taskgroup._groups.task import Task
 
 P = ParamSpec("P")
@@ -122,7 +122,7 @@ class TaskGroup:
         try:
             if error is None:
                 if group.pending:
-                    group.help(ALL)
+                    group.help()
                 if not group.finished():
                     group.join()
                 group.unlist()

@@ -25,8 +25,6 @@ from taskgroup._groups.task import CANCELLED, Task
 
 R = TypeVar("R")
 
-ALL: Any = object()
-
 
 class Group(Scope):
     """The scope behind a `TaskGroup`. Tasks start oldest first, but for one that is awaited."""
@@ -134,10 +132,7 @@ class Group(Scope):
         return True
 
     def work(self, frame: ScopeFrame, only: Task[Any] | None) -> None:
-        """Run any tasks, or `only` one. The owner passes ALL, as it has no wake-up to pass on."""
         pending, first = self.pending, only is None
-        if only is ALL:
-            only = None
         while pending:
             if only is not None:
                 index = only._index
@@ -152,7 +147,9 @@ class Group(Scope):
                     self.cursor = index + 1
                 if first:
                     first = False
-                    self.pool.wake_next()
+                    pool = self.pool
+                    if pool.idle or pool.standby or len(pool.workers) < pool.most_workers:
+                        pool.wake_next()
                 if not (self.stopped or self.deadlines or self.tree.epoch) or self.cutoff() >= 0:
                     try:
                         if task._kwargs is None:

@@ -282,17 +282,24 @@ def cycle():
     assert not tasks
 
 
-def limited_group():
+def limited_group(awaits=True):
     running = []
 
     def task(name):
         running.append(name)
-        assert running == [name]
+        with threading.Lock():  # a step, at which the other thread can run
+            assert running == [name]
         running.pop()
 
     with Context(2), TaskGroup(limit=1) as group:
         group.spawn(task, "first")
-        group.spawn(task, "second").result()
+        second = group.spawn(task, "second")
+        if awaits:
+            second.result()
+
+
+def limited_group_that_its_owner_finishes():
+    limited_group(awaits=False)
 
 
 def lent_permit():
@@ -408,6 +415,7 @@ ALL = [
     solo_reader,
     solo_consumer,
     limited_group,
+    limited_group_that_its_owner_finishes,
     lent_permit,
     permit_lent_through_another_group,
     two_limited_groups,
