@@ -7,7 +7,7 @@ unless the objects settle it.
 import abc
 import weakref
 from collections.abc import Callable
-from types import UnionType
+from types import GetSetDescriptorType, MethodDescriptorType, UnionType
 from typing import Any
 
 from taskgroup._races import locks, peek
@@ -167,13 +167,17 @@ def _may_admit(wanted: type, cls: type) -> bool:
 
 
 def has_attribute(frame: AbstractFrame, subject: Value, name: str) -> Value:
-    """`hasattr` is false for good on an object that can gain no attribute, such as an array."""
+    """`hasattr` is settled for good on an object that can gain no attribute, such as an array."""
 
     def holds(atom: Atom) -> bool | None:
         cls = exact_class(frame, atom)
-        if cls is None or any(peek.defines(cls, n) for n in (name, "__dict__", "__getattr__")):
+        if cls is None or any(peek.defines(cls, n) for n in ("__dict__", "__getattr__")):
             return None
-        plain = peek.inherited(cls, "__getattribute__") is object.__getattribute__
-        return False if plain else None
+        if peek.inherited(cls, "__getattribute__") is not object.__getattribute__:
+            return None
+        # A slot may be empty, and a property may raise. What is written in C is taken to be there.
+        found = peek.inherited(cls, name)
+        is_there = peek.is_a(found, GetSetDescriptorType, MethodDescriptorType)
+        return False if found is peek.MISSING else is_there or None
 
     return as_value(_test(subject, holds))

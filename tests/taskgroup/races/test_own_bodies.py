@@ -20,7 +20,11 @@ _taskgroup.parallel_for(_control, [1], context=_taskgroup.Context(1))
 
 # The compiler's bodies reach the whole verifier at each level of nesting, which is
 # more than the usual budget covers.
-LARGER_BUDGET = "from taskgroup._races import frame\nframe._MAX_STEPS *= 10\n"
+LARGER_BUDGET = """
+from taskgroup._races import frame, verdict
+frame._MAX_STEPS *= 10
+verdict._MAX_PAIRS *= 10
+"""
 
 WORKLOADS = """
 from repro._demo.program import nested_loops

@@ -57,6 +57,8 @@ def test_numpy():
     def convert(i):
         if isinstance(block := a[:, :2], dict):
             block["last"] = i
+        if not hasattr(a, "shape"):
+            a[0] = i
 
     assert races(shift) == {"a"}
     assert races(convert) == set()
