@@ -8,22 +8,35 @@ import itertools
 import logging
 import shlex
 import shutil
-from collections.abc import Generator, Iterable
+import sys
+import unittest
+from collections.abc import Generator, Iterable, Mapping
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
-from typing import Any
+from typing import Any, cast
 
 import pytest
 
 from repro._explore import explore, replay
 from repro._support import InputError, release_package_names
-from repro.explorer import ManagedProgram, Result, explain
+from repro.explorer import (
+    ManagedProgram,
+    Result,
+    explain,
+    is_standard,
+    order_log_lines,
+    program_frames,
+)
 
 __all__: list[str] = []
 
 _INCONCLUSIVE = "inconclusive"
 _EXPLORER = "repro.explorer."
 _TEST_RUNNERS = (__name__, _EXPLORER, "_pytest.", "pluggy.", "unittest.")
+# A little under a second, since a queue waits for what is left of its timeout.
+_SAFETY_NET_SECONDS = 0.99
 _TEST = pytest.StashKey["_ExploredTest"]()
 
 
@@ -70,6 +83,8 @@ class _ExploredTest(ManagedProgram):
         self._stash: dict[Any, object] = {}
         self._properties: list[tuple[str, object]] = []
         self._folder: Path | None = None  # the latest run's `tmp_path`
+        self._marker = item.get_closest_marker("explore") or pytest.mark.explore.mark
+        self._was_to_fail = False  # unittest expected a failure, and a run had none
         self.is_running = False
         self.result: Result | None = None
         self.report = ""
@@ -110,15 +125,40 @@ class _ExploredTest(ManagedProgram):
             raise result.error
         if result.verdict != "exhausted":
             pytest.fail(self.report, pytrace=False)
+        if self._was_to_fail:
+            pytest.fail("Unexpected success", pytrace=False)
 
     def _explore(self) -> Result:
         config = self._item.config
         if (schedule := config.getoption("explore_replay")) is not None:
             return replay(self, schedule)
-        marker = self._item.get_closest_marker("explore") or pytest.mark.explore.mark
         seconds = config.getoption("explore_timeout")
         defaults = {} if seconds is None else {"timeout": seconds}
-        return explore(self, *marker.args, **{**defaults, **marker.kwargs})
+        result = explore(self, *self._marker.args, **{**defaults, **self._marker.kwargs})
+        if not self._passes_on_the_main_thread(result):
+            return result
+        reason = (
+            f"{result.reason} before it started a thread, but the test passes when it is not "
+            "explored. It may need the interpreter's main thread, as a signal handler does, or a "
+            "wider fixture's SQLite connection or thread-local data."
+        )
+        return replace(
+            result, verdict="inconclusive", reason=reason, error=None, schedule=None, _trace=None
+        )
+
+    def _passes_on_the_main_thread(self, result: Result) -> bool:
+        """Whether a failure that owes nothing to the schedule is the explorer's doing."""
+        is_error = isinstance(result.error, Exception | pytest.fail.Exception)
+        if not is_error or result.schedule != "v2-0" or len(cast(Any, result._trace).threads) > 1:
+            return False
+        self.prepare()
+        with suppress(Exception, pytest.fail.Exception, pytest.skip.Exception):
+            try:
+                self()
+            finally:
+                self.tear_down()
+            return True
+        return False
 
     def _replay_command(self, result: Result) -> str:
         test = self._item.config.cwd_relative_nodeid(self._item.nodeid)
@@ -126,6 +166,18 @@ class _ExploredTest(ManagedProgram):
 
     def roots(self) -> Iterable[object]:
         return self._roots
+
+    def shared(self) -> Mapping[str, object]:
+        asked = self._item._fixtureinfo.argnames
+        return {f"the fixture {name}": self._shared[name] for name in self._shared.keys() & asked}
+
+    def is_safety_net(self, timeout: float) -> bool:
+        """A test writes `join(timeout=5)` so as not to hang, and does not mean it to expire."""
+        if timeout < _SAFETY_NET_SECONDS or "early_timeouts" in self._marker.kwargs:
+            return False
+        files = (frame.f_code.co_filename for frame in program_frames(sys._getframe(1)))
+        file = Path(next((each for each in files if not is_standard(each)), ""))
+        return bool(file == self._item.path or file.name == "conftest.py")
 
     def prepare(self) -> None:
         """Forget the previous run, so that what pytest reports is the last one's."""
@@ -148,6 +200,9 @@ class _ExploredTest(ManagedProgram):
         _clear_captured_logs()
         type(item).setup(item)
         _clear_captured_logs()
+        if isinstance(item.instance, unittest.TestCase):
+            vars(item.instance)["subTest"] = _plain_block
+            item.addUnexpectedSuccess = lambda *args: setattr(self, "_was_to_fail", True)
         type(item).runtest(item)
         if errors := vars(item).pop("_excinfo", None):  # unittest reports them, and does not raise
             raise errors[0].value
@@ -179,9 +234,19 @@ class _ExploredTest(ManagedProgram):
         finally:
             # If the run ended halfway, pytest would take it that there is nothing to tear down.
             definition.cached_result = definition.cached_result or (None, None, None)
-        if definition.argname == "tmp_path" and definition.func.__module__ == "_pytest.tmpdir":
-            self._folder = value
+        match definition.func.__module__, definition.argname:
+            case "_pytest.tmpdir", "tmp_path":
+                self._folder = value
+            case "_pytest.logging", "caplog":
+                order_log_lines(value.handler)
+            case _, "subtests" if hasattr(value, "test"):
+                value.test = _plain_block
         return value
+
+
+def _plain_block(*args: object, **kwargs: object) -> AbstractContextManager[None]:
+    """Stands in for a subtest, which would keep its failure from the search."""
+    return suppress(pytest.skip.Exception, unittest.SkipTest)
 
 
 def _clear_captured_logs() -> None:

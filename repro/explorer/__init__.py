@@ -14,10 +14,19 @@ the rest of `repro` needs. From the bottom up:
 from repro.explorer._access import Source, tags_for
 from repro.explorer._record import SourceFrame, Step, ThreadState, ThreadWait, Trace
 from repro.explorer._report import Result, chrome_trace, explain, place
-from repro.explorer._runtime import ControlledThread, Op, Run, Schedule, skip_rest, stack_of
+from repro.explorer._runtime import (
+    ControlledThread,
+    Op,
+    Run,
+    Schedule,
+    is_standard,
+    program_frames,
+    skip_rest,
+    stack_of,
+)
 from repro.explorer._search import SAMPLERS, STRATEGIES, Search, Session, Settings, replay_in
 from repro.explorer._state import ManagedProgram
-from repro.explorer._sync import real_time
+from repro.explorer._sync import order_log_lines, real_time
 
 __all__ = [
     "SAMPLERS",
@@ -39,7 +48,10 @@ __all__ = [
     "Trace",
     "chrome_trace",
     "explain",
+    "is_standard",
+    "order_log_lines",
     "place",
+    "program_frames",
     "real_time",
     "replay_in",
     "skip_rest",

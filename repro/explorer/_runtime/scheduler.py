@@ -34,6 +34,8 @@ MAX_SLICES = 50
 # In `Run.watched` once threads are known to share something that they read without a step and
 # without a race being found: the clock or `sys.modules`.
 UNWATCHED_STATE = "state that is not watched"
+# In `Run.watched` once a timeout has been taken for a safety net.
+SAFETY_NETS = "timeouts that only guard against a hang"
 # In `Run.points` once it matters when an object's last reference goes. No instruction has this tag.
 DROPS = 0
 
@@ -59,6 +61,7 @@ class ControlledThread(Resource):
         self.target: Resource = self
         self.ready: Callable[[], bool] | None = None  # None: the step cannot block
         self.deadline: float | None = None
+        self.may_end_early = True  # that deadline, while another thread could run
         self.overdue_at = 0.0  # the run's `effort` at which that deadline is overdue
         self.branch = True  # whether a switch just before this step can change the outcome
 
@@ -166,6 +169,8 @@ class Run:
         self.observer: Observer | None = None
         self.tracer: Callable[[], None] | None = None  # called on each new thread
         self.profiler: Callable[[FrameType, str, object], None] | None = None  # set on each
+        # Given the timeout of the calling thread's wait, whether it only guards against a hang.
+        self.is_safety_net: Callable[[float], bool] = lambda timeout: False
         self.naming: Callable[[Resource, str], None] | None = None
         # Where the locks were made whose release is a branch. Shared by the runs of a session.
         self.watched: set[Hashable] = set()
@@ -240,7 +245,10 @@ class Run:
             me.overdue_at = self.effort + SLICE * max(len(self.live), min(timeout, MAX_SLICES))
             self.timed = True
             self.watched.add(UNWATCHED_STATE)
-            if me.on_timed_wait is not None:
+            me.may_end_early = op is Op.SLEEP or not self.is_safety_net(timeout)
+            if not me.may_end_early:
+                self.watched.add(SAFETY_NETS)
+            elif me.on_timed_wait is not None:
                 me.on_timed_wait(timeout)
         # On 3.11 tracing slows down all of a thread's code, and nothing here needs it.
         if tracer := self.tracer and sys.gettrace():
@@ -334,7 +342,8 @@ class Run:
                 found.append(Option(thread, preempts, thread is me))
             elif thread.deadline is not None:
                 early = not (idle and thread.deadline == default.deadline)
-                found.append(Option(thread, int(early), early))
+                if thread.may_end_early or not early:
+                    found.append(Option(thread, int(early), early))
         return found
 
     def past_after(self, thread: ControlledThread) -> int:

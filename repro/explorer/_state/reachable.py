@@ -19,7 +19,7 @@ import types
 import weakref
 from _queue import SimpleQueue
 from _thread import _local
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -56,6 +56,7 @@ _ALL_GLOBALS = ("globals", "modules", "eval", "exec", "__globals__")
 _CACHE = type(functools.cache(int))
 _CELL = (vars(types.CellType)["cell_contents"],)
 _DEFAULTS = (vars(types.FunctionType)["__defaults__"],)
+_DEFAULT_FACTORY = vars(defaultdict)["default_factory"]
 _IMPORT_NAME = opcode.opmap["IMPORT_NAME"]
 _HEAP_TYPE = 1 << 9
 
@@ -303,6 +304,12 @@ class Reachable:
             self._follow([object.__getattribute__(value, "__dict__")], value, of_library)
         if kind is contextvars.ContextVar:
             self._follow([value.get(None)], value, of_library)
+        if kind is types.MappingProxyType:
+            # The dict of a class must be changed only through the class.
+            behind = gc.get_referents(value)
+            self._follow(
+                (d for d in behind if type(d) is dict and "__doc__" not in d), value, of_library
+            )
         if layout.transparent:
             self._follow(gc.get_referents(value), value, of_library)
 
@@ -314,7 +321,7 @@ class Reachable:
         slots = tuple(
             member
             for space in spaces
-            if "__slots__" in space
+            if "__slots__" in space or space.get("default_factory") is _DEFAULT_FACTORY
             for member in space.values()
             if type(member) is types.MemberDescriptorType
         )

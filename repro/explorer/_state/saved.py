@@ -4,8 +4,12 @@ Objects are restored in place, so every reference to one stays valid. Contents a
 identity, and read through the built-in base class, so that none of the program's code runs.
 """
 
+import _socket
 import gc
+import os
+import sys
 from _queue import SimpleQueue
+from array import array
 from collections import OrderedDict, deque
 from contextlib import suppress
 from operator import is_
@@ -223,6 +227,57 @@ def queue_items(queue: Any) -> list[Any]:
     return items
 
 
+class _SavedValue(Saved):
+    """State that is read as a new object each time, and so is compared by equality."""
+
+    __slots__ = ()
+
+    def value(self) -> object:
+        raise NotImplementedError
+
+    def read(self) -> Contents:
+        now, saved = (self.value(),), getattr(self, "contents", ())
+        return saved if now == saved else now
+
+
+class _SavedBuffer(_SavedValue):
+    __slots__ = ()
+
+    def value(self) -> bytes:
+        return memoryview(self.target).tobytes()
+
+    def write(self, contents: Contents) -> None:
+        target = self.target
+        with suppress(BufferError):  # A view that a run has left keeps it at its size.
+            if issubclass(type(target), array):
+                array.__setitem__(target, slice(None), array(target.typecode, contents[0]))
+            else:
+                bytearray.__setitem__(target, slice(None), contents[0])
+
+
+# How to read and to write each.
+SETTINGS = (
+    (os.getcwd, os.chdir),
+    (sys.getrecursionlimit, sys.setrecursionlimit),
+    (_socket.getdefaulttimeout, _socket.setdefaulttimeout),
+)
+
+
+class SavedSetting(_SavedValue):
+    """One of `SETTINGS`. The working directory may have been removed, and is then left alone."""
+
+    __slots__ = ()
+
+    def value(self) -> object:
+        with suppress(OSError):
+            return self.target[0]()
+        return ""
+
+    def write(self, contents: Contents) -> None:
+        with suppress(OSError):
+            self.target[1](contents[0])
+
+
 _CONTAINERS: dict[type, type[Saved]] = {
     OrderedDict: _SavedOrderedDict,
     dict: SavedDict,
@@ -230,6 +285,8 @@ _CONTAINERS: dict[type, type[Saved]] = {
     deque: _SavedDeque,
     set: _SavedSet,
     SimpleQueue: SavedQueue,
+    bytearray: _SavedBuffer,
+    array: _SavedBuffer,
 }
 
 

@@ -10,12 +10,12 @@ second search restores them too, and afterwards they get back what the first sea
 """
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from repro.explorer._state.owners import Owners
 from repro.explorer._state.reachable import Reachable
-from repro.explorer._state.saved import Contents, Saved, same
+from repro.explorer._state.saved import SETTINGS, Contents, Saved, SavedSetting, same
 
 _RUNS_ALWAYS_CHECKED = 4
 # Comparing this many references costs a small part of a short run.
@@ -32,6 +32,14 @@ class ManagedProgram:
 
     def reloads(self, name: str, file: str) -> bool:
         """Whether the program imports this module anew in each run."""
+        return False
+
+    def shared(self) -> Mapping[str, object]:
+        """Those of the roots that the program is sure to use, by what a message calls them."""
+        return {}
+
+    def is_safety_net(self, timeout: float) -> bool:
+        """Whether the wait that the calling thread begins has a timeout only in case of a hang."""
         return False
 
     def prepare(self) -> None:
@@ -78,6 +86,10 @@ class Snapshot:
             restored = self._restores_users or self.reachable.is_librarys(saved)
             (self._stable if restored else self._users).append(saved)
             self._references += 10 + len(saved.contents)
+
+    def add_settings(self) -> None:
+        """Save those of the process that are kept in no object."""
+        self._stable += map(SavedSetting, SETTINGS)
 
     def before_run(self, thorough: bool) -> bool:
         """Restore. False if that shows that an earlier run began in another state."""

@@ -3,6 +3,7 @@
 from repro.explorer._sync.clock import REAL_CLOCK, real_time
 from repro.explorer._sync.control import Control
 from repro.explorer._sync.locks import Lock, RLock
+from repro.explorer._sync.logs import order_log_lines
 from repro.explorer._sync.queues import SimpleQueue, contents
 from repro.explorer._sync.threads import (
     attempt,
@@ -26,6 +27,7 @@ __all__ = [
     "finish_run",
     "launch",
     "mark_finished",
+    "order_log_lines",
     "other_threads",
     "real_time",
     "uncontrolled_thread_shares",

@@ -5,11 +5,11 @@ import builtins
 import os
 import sys
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import ExitStack
 
 from repro.explorer._access import note_contested_access
-from repro.explorer._runtime import ControlledThread, Run, Unexplored, ignoring_abort
+from repro.explorer._runtime import SAFETY_NETS, ControlledThread, Run, Unexplored, ignoring_abort
 from repro.explorer._state import ManagedProgram, Owners, Reachable, Saved, Snapshot
 from repro.explorer._sync import (
     clock,
@@ -23,6 +23,7 @@ from repro.explorer._sync import (
 from repro.explorer._sync.adopt import Substitutes, adopt, adopt_in_copies
 from repro.explorer._sync.garbage import Collector, offer_collection
 from repro.explorer._sync.imports import Imports
+from repro.explorer._sync.leftovers import Leftovers
 from repro.explorer._sync.locks import Lock, RLock
 from repro.explorer._sync.patches import Patches
 from repro.explorer._sync.uncontrolled import RealLocks, other_threads
@@ -61,6 +62,7 @@ class Control:
         self._imports = Imports(self._owners, self._snapshot, reloads)
         self._collector = Collector(watched, library, complete)
         self.real_locks = RealLocks(library, everywhere=complete)
+        self._leftovers = Leftovers()
         self._resets: list[Callable[[], object]] = []
         self._runs = 0
         self._delays = False  # some run may have been offered one
@@ -70,10 +72,11 @@ class Control:
 
     def install(self, undo: ExitStack, more: list[tuple[object, object]]) -> None:
         """`more` pairs real objects with their replacements. `undo` receives the way back."""
-        pairs = [*more, *clock.replacements(self._library), *self._collector.replacements()]
+        clocks = clock.Clocks(self._library)
+        pairs = [*more, *clocks.replacements(), *self._collector.replacements()]
         pairs += services.replacements(self._owners, self._complete)
         if self._complete:
-            pairs += file_system.replacements()
+            pairs += file_system.replacements(self._leftovers)
             pairs += (*process_locks.REPLACEMENTS, *thread_locals.REPLACEMENTS, *drops.REPLACEMENTS)
         self._collector.install(undo)
         patches = Patches(undo, pairs)
@@ -87,6 +90,7 @@ class Control:
         if self._complete:
             patches.set(_thread, "allocate_lock", Lock)
             patches.set(_thread, "RLock", RLock)
+            clocks.control_datetime(undo)
             process_locks.install(patches)
             thread_locals.install(patches, undo)
             self._imports.install(patches)
@@ -102,7 +106,20 @@ class Control:
         program = self._program
         roots = program.roots() if isinstance(program, ManagedProgram) else [program]
         self._snapshot.add([*roots, os.environ, builtins])
-        undo.callback(lambda: self._snapshot.close(self._found_bug))
+        self._snapshot.add_settings()
+        held = set(map(id, foreign.data()))
+        shared: Mapping[str, object] = (
+            program.shared() if isinstance(program, ManagedProgram) else {}
+        )
+        for name, value in shared.items():
+            if id(value) in held:
+                self._watched.add(Unexplored(f"a thread from before the search uses {name} too."))
+        undo.callback(self._close)
+
+    def _close(self) -> None:
+        self._snapshot.close(self._found_bug)
+        if self._found_bug:
+            self._leftovers.before_run()  # A replay may follow.
 
     def _take_over(self, reachable: Reachable, found: list[object], copies: list[Saved]) -> None:
         thread_locals.track_among(found)
@@ -114,6 +131,8 @@ class Control:
         """`thorough`: compare all of the state, since a verdict rests on this run."""
         if isinstance(self._program, ManagedProgram):
             self._program.prepare()
+            run.is_safety_net = self._program.is_safety_net
+        self._leftovers.before_run()
         self._restore(self._snapshot.before_run, thorough or self._is_first_failure())
         self._collector.before_run(run)
         self._runs += 1
@@ -187,6 +206,10 @@ class Control:
             notes.append(
                 "The garbage collector runs at most once, before an operation on a lock or a "
                 "contested access. That counts as a preemption."
+            )
+        if SAFETY_NETS in self._watched and early_timeouts:
+            notes.append(
+                "A timeout of a second or more that the test itself gives never ends early."
             )
         if self._delays and early_timeouts:
             notes.append(

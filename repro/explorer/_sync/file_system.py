@@ -23,11 +23,13 @@ from repro.explorer._runtime import (
     is_standard,
 )
 from repro.explorer._sync import threads
+from repro.explorer._sync.leftovers import Leftovers
 
 # In `Run.watched` once a file has been changed while another thread lived.
 _CHANGED = "a change to a file"
 _READING = ("stat", "lstat", "access", "listdir", "scandir")
-_CHANGING = ("mkdir", "rmdir", "remove", "unlink", "rename", "replace", "link", "symlink")
+_TWO_PATHS = ("rename", "replace", "link", "symlink")
+_CHANGING = ("mkdir", "rmdir", "remove", "unlink", *_TWO_PATHS)
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 
 
@@ -56,6 +58,8 @@ def _is_source(path: object) -> bool:
 class _Operation:
     """Stands in for a built-in function. It equals the real one, for `os.supports_dir_fd`."""
 
+    leftovers: Leftovers
+
     def __init__(self, real: Callable[..., Any], changes: Callable[..., bool]) -> None:
         self.__wrapped__ = real
         self._changes = changes
@@ -69,6 +73,10 @@ class _Operation:
         changes = self._changes(*args, **kwargs)
         if changes or not (args and _is_source(args[0])):
             _step(me, changes)
+            name = self.__wrapped__.__name__
+            if not any(key.endswith("dir_fd") and kwargs[key] is not None for key in kwargs):
+                for file in args[: 2 if name in _TWO_PATHS else 1]:
+                    self.leftovers.note(me, file, asks=not changes or name == "mkdir")
         return self.__wrapped__(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
@@ -103,7 +111,7 @@ def _has_write_flags(path: object = None, flags: object = 0, *args: Any, **kwarg
     return isinstance(flags, int) and bool(flags & _WRITE_FLAGS)
 
 
-def replacements() -> list[tuple[object, object]]:
+def replacements(leftovers: Leftovers) -> list[tuple[object, object]]:
     reading = [getattr(os, name) for name in _READING]
     # On Windows these are written in C, and do not call `os.stat`.
     reading += [os.path.exists, os.path.isdir, os.path.isfile]
@@ -114,6 +122,8 @@ def replacements() -> list[tuple[object, object]]:
         _Open(os.open, _has_write_flags),
         *_file_locks(),
     ]
+    for each in operations:
+        each.leftovers = leftovers
     # One that a test has replaced, as with a mock, stays as the test left it.
     return [
         (op.__wrapped__, op) for op in operations if type(op.__wrapped__) is BuiltinFunctionType

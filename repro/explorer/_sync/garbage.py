@@ -11,14 +11,24 @@ import weakref
 from _thread import get_ident
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
+from functools import partial
 from types import FrameType
 from typing import Any
 
-from repro.explorer._runtime import CONTROLLED, ControlledThread, Run, is_explorers, is_standard
+from repro.explorer._runtime import (
+    CONTROLLED,
+    ControlledThread,
+    Run,
+    is_explorers,
+    is_standard,
+    is_users,
+)
 from repro.explorer._sync.clock import real_time
 
 # In `Run.watched` once the program is known to leave cycles that have finalizers.
 _FINALIZERS = "garbage with a finalizer"
+# And once it calls `gc.collect` itself, which makes the survivors old.
+_COLLECTS = "a collection by the program"
 _FIRST_LOOKS, _RUNS_BETWEEN_LOOKS = (1, 8), 128  # for a finalizer
 _SEARCHES = 8  # for a weak reference with a callback, in the first run
 _REAL: dict[str, Any] = {
@@ -34,7 +44,7 @@ def offer_collection(me: ControlledThread) -> None:
     if run.version > 1 and run.offer(me, "collect", run.may_collect and _FINALIZERS in run.watched):
         run.may_collect = False  # A second one would miss what survived the first.
         steps = run.steps
-        if not _REAL["collect"](0) and run.steps == steps:
+        if not _REAL["collect"](2 if _COLLECTS in run.watched else 0) and run.steps == steps:
             run.chooser = None  # Nothing happened, so another run covers what follows.
 
 
@@ -47,7 +57,7 @@ class Collector:
         self._explores = explores
         self._was_enabled = False  # before the session
         self._enabled = False  # as the program sees it
-        self._program_collects = False  # it calls `gc.collect` itself
+        self._earlier_callbacks: list[object] = []  # of the collector, from before the first run
         self.expects_callbacks = False  # the program can reach `weakref.ref`
         self._earlier_references: set[int] = set()  # with callbacks, from before the first run
         self._searches_left = _SEARCHES
@@ -59,7 +69,8 @@ class Collector:
             return self._enabled if get_ident() in CONTROLLED else bool(_REAL["isenabled"]())
 
         def collect(generation: int = 2) -> int:
-            self._program_collects |= get_ident() in CONTROLLED
+            if get_ident() in CONTROLLED:
+                self._watched.add(_COLLECTS)
             return int(_REAL["collect"](generation))
 
         new: dict[str, Callable[..., object]] = {"isenabled": isenabled, "collect": collect}
@@ -91,7 +102,7 @@ class Collector:
         # Without the GIL every collection is a full one, so a run with only delays gets none.
         may_collect = self.has_found_finalizers() and (run.events or not run.plan)
         # A collection in this run must find only this run's garbage.
-        if self._program_collects:
+        if _COLLECTS in self._watched:
             self.collect(2)
         elif self._explores and (may_collect or not self._runs):
             _REAL["collect"](0)
@@ -102,13 +113,20 @@ class Collector:
         elif real_time() >= self._due:
             self.collect()
         self._runs += 1
-        if self._runs == 1 and self.expects_callbacks:
-            self._earlier_references = self._references_with_callbacks()
+        if self._runs == 1 and self._explores:
+            self._earlier_callbacks = list(gc.callbacks)
             run.before_collection = self.look_for_callbacks
+            if self.expects_callbacks:
+                self._earlier_references = self._references_with_callbacks()
 
     def look_for_callbacks(self) -> None:
         """Called in a run. A weak reference goes with the run's other data, and then calls nothing,
         so a collection between runs would not show that it has a callback."""
+        for callback in gc.callbacks if self._runs == 1 and self._is_looking() else ():
+            # The user's may be gone again by the end of the run.
+            file = getattr(getattr(callback, "__code__", None), "co_filename", "")
+            if callback not in self._earlier_callbacks and is_users(file, self._library):
+                self._watched.add(_FINALIZERS)
         if (
             self._runs == 1
             and self.expects_callbacks
@@ -140,20 +158,33 @@ class Collector:
         began = real_time()
         watches = self._is_looking()
         if watches and sys.getprofile() is None:
-            # Hypothesis and profilers time each collection from here, which is no finalizer.
-            callbacks, gc.callbacks[:] = gc.callbacks.copy(), []
+            callbacks = gc.callbacks.copy()
+            gc.callbacks[:] = [partial(self._call_back, each) for each in callbacks]
             sys.setprofile(self._note_finalizer)
             try:
                 _REAL["collect"](generation)
             finally:
                 sys.setprofile(None)
-                gc.callbacks[:0] = callbacks
+                gc.callbacks[: len(callbacks)] = callbacks
         elif (
             _REAL["collect"](generation) and watches
         ):  # A profiler is in the way, so assume the worst.
             self._watched.add(_FINALIZERS)
         ended = real_time()
         self._due = ended + max(0.05, min(2.0, 20 * (ended - began)))
+
+    def _call_back(self, callback: Callable[..., object], *args: object) -> None:
+        """Most of `gc.callbacks` only time the collection. One counts if it takes a lock."""
+
+        def note_lock(frame: FrameType, event: str, arg: object) -> None:
+            if frame.f_code.co_qualname == "Primitive._caller":
+                self._watched.add(_FINALIZERS)
+
+        sys.setprofile(note_lock)
+        try:
+            callback(*args)
+        finally:
+            sys.setprofile(self._note_finalizer)
 
     def _note_finalizer(self, frame: FrameType, event: str, arg: object) -> None:
         if event != "call" or frame.f_back is None:

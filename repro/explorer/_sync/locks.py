@@ -7,7 +7,7 @@ from _thread import get_ident
 from typing import Any
 
 from repro.explorer._runtime import CONTROLLED, ControlledThread, Op, Run, walk_stack
-from repro.explorer._sync.drops import step_before_drops
+from repro.explorer._sync.drops import note_finalizer_step, step_before_drops
 from repro.explorer._sync.garbage import offer_collection
 from repro.explorer._sync.primitive import Primitive, StandsIn, poll
 
@@ -85,6 +85,8 @@ class Mutex(Primitive):
     def _take(self, me: ControlledThread, blocking: bool, timeout: float) -> bool:
         run = me.run
         self.note_user(me)
+        if me.atomic:  # The profiler, which looks for finalizers, may be what is running.
+            note_finalizer_step(me, sys._getframe())
         offer_collection(me)
         if blocking and timeout == -1:
             branch = self.owner is not None or self._is_choice(run)

@@ -1,5 +1,6 @@
 """The locks of `logging`, and the handlers that a program adds in each run."""
 
+import io
 import logging
 import sys
 import weakref
@@ -26,6 +27,12 @@ class LoggingLock(RLock):
     taking one is a choice only once some thread has taken another step while holding one."""
 
     kind = "Lock"
+    is_read_back = False  # the program looks at what the handler gets, so each line is a choice
+
+    def _take(self, me: ControlledThread, blocking: bool, timeout: float) -> bool:
+        if self.is_read_back and me.run.version > 1 and len(me.run.live) > 1:
+            me.run.step(me, Op.EXTERNAL, me)
+        return super()._take(me, blocking, timeout)
 
     def _caller(self) -> ControlledThread | None:
         return super()._caller() if get_ident() in CONTROLLED else None  # Any thread may log.
@@ -56,6 +63,12 @@ class _ModuleLock(LoggingLock):
 
     def _give(self, me: ControlledThread) -> None:
         atomically(super()._give)(me)
+
+
+def order_log_lines(handler: logging.Handler) -> None:
+    """Have the search that is running try each order of this handler's lines."""
+    if isinstance(lock := getattr(handler, "lock", None), LoggingLock):
+        lock.is_read_back = True
 
 
 def install(patches: Patches, undo: ExitStack, module_lock: bool) -> None:
@@ -104,6 +117,10 @@ def _replacing(add: Callable[[logging.Logger, logging.Handler], None]) -> Callab
             while earlier and earlier[0][0] is not me.run:
                 logger.removeHandler(earlier.pop(0)[1])
             earlier.append((me.run, hdlr))
+            # The second is the handler of `assertLogs`.
+            keeps_text = type(getattr(hdlr, "stream", None)) is io.StringIO
+            if keeps_text or type(hdlr).__name__ == "_CapturingHandler":
+                order_log_lines(hdlr)
         add(logger, hdlr)
 
     return add_handler

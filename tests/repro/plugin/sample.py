@@ -2,9 +2,11 @@
 
 import logging
 import os
+import sqlite3
 import threading
 import unittest
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -176,6 +178,18 @@ class TestUnit(unittest.TestCase):
         both(self.counter.add_in_two_steps, self.counter.add_in_two_steps)
         self.assertEqual(self.counter.value, 2)
 
+    def test_failed_in_a_subtest(self):
+        with self.subTest():
+            self.test_failed()
+
+    @unittest.expectedFailure
+    def test_xfailed(self):
+        self.test_failed()
+
+    @unittest.expectedFailure
+    def test_failed_to_fail(self):
+        self.test_passed()
+
     def test_skipped(self):
         self.skipTest("not here")
 
@@ -208,3 +222,48 @@ def test_inconclusive(mark, counter):
 @pytest.mark.explore(preemptions=-1)
 def test_failed_on_a_bad_option():
     pass
+
+
+def test_failed_in_the_subtests_fixture(subtests, counter):
+    with subtests.test():
+        both(counter.add_in_two_steps, counter.add_in_two_steps)
+        assert counter.value == 2
+
+
+def test_failed_on_the_order_of_log_lines(caplog):
+    both(*[lambda: (log.warning("begin"), log.warning("end"))] * 2)
+    assert caplog.messages == ["begin", "end"] * 2
+
+
+def test_passed_with_a_timeout_against_hangs(pool):
+    pool.submit(int).result(timeout=5)
+
+
+@pytest.mark.explore(early_timeouts=True)
+def test_failed_when_that_may_end_early(pool):
+    pool.submit(int).result(timeout=5)
+
+
+@pytest.fixture(scope="module")
+def database():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        yield connection
+
+
+def test_inconclusive_off_the_main_thread(database):
+    database.execute("select 1")
+
+
+@pytest.fixture(scope="class")
+def served_counter():
+    counter, stop = Counter(), threading.Event()
+    thread = threading.Thread(target=lambda: (stop.wait(), counter.add()))
+    thread.start()
+    yield counter
+    stop.set()
+    thread.join()
+
+
+class TestServed:
+    def test_inconclusive_on_an_earlier_threads_data(self, served_counter):
+        assert served_counter.value == 0

@@ -1,10 +1,12 @@
 """Every schedule starts from the same state, and callers keep what they gather."""
 
+import array
 import collections
 import functools
 import itertools
 import logging.handlers
 import os
+import socket
 import threading
 import warnings
 
@@ -36,6 +38,8 @@ CACHES = {
     "load = lambda: v.get().get(0)\ndef store(new): v.get()[0] = new",
     "thread": "import threading\nt = threading.Thread()\nload = lambda: getattr(t, 'v', None)\n"
     "def store(new): t.v = new",
+    "proxy": "import types\nd = types.MappingProxyType({0: {}})\nload = lambda: d[0].get(0)\n"
+    "def store(new): d[0][0] = new",
     "lru_cache": "import functools\nbox = functools.lru_cache(8)(lambda: [None])\n"
     "load = lambda: box()[0]\ndef store(new): box()[0] = new",
 }
@@ -231,3 +235,24 @@ def test_warnings_and_log_records_can_be_gathered():
     finally:
         log.removeHandler(handler)
     assert len(handler.buffer) == 1
+
+
+def claimed_twice(is_claimed, claim):
+    def program():
+        claims = []
+        together(*[lambda: is_claimed() or (claim(), claims.append(1))] * 2)
+        assert len(claims) <= 1
+
+    return repro.explore(program).verdict == "failure"
+
+
+@pytest.mark.parametrize("make", [bytearray, functools.partial(array.array, "i")])
+def test_a_buffer_is_put_back(make):
+    buffer = make()
+    assert claimed_twice(lambda: len(buffer), lambda: buffer.insert(0, 1))
+    assert not buffer
+
+
+def test_a_setting_of_the_process_is_put_back():
+    assert claimed_twice(lambda: socket.getdefaulttimeout(), lambda: socket.setdefaulttimeout(5))
+    assert socket.getdefaulttimeout() is None

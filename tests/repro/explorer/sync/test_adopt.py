@@ -205,3 +205,11 @@ def test_a_real_lock_that_only_a_rare_schedule_of_a_library_uses_is_no_pass(writ
     result = repro.explore(program, 0)
     assert result.verdict == "inconclusive"
     assert "outside the explorer's control at locking_library.py:" in result.reason
+
+
+def test_a_librarys_defaultdict_makes_controlled_locks(write_module):
+    source = "import collections, threading\nlocks = collections.defaultdict(threading.Lock)"
+    library = write_module("keyed_locks", source, installed=True)()
+    result = repro.explore(lambda: in_both_orders(library.locks[1], library.locks[2]))
+    assert result.verdict == "deadlock"
+    assert library.locks.default_factory is threading.Lock

@@ -4,6 +4,7 @@ import concurrent.futures as futures
 import queue
 import threading
 import time
+from datetime import UTC, datetime, timedelta
 from time import monotonic, sleep
 
 import pytest
@@ -154,3 +155,31 @@ def test_times_that_are_read_outside_the_lock_can_be_stored_out_of_order():
         assert times == sorted(times)
 
     assert repro.explore(program).verdict == "failure"
+
+
+def test_no_duration_is_zero():
+    def program():
+        for clock in (time.perf_counter, time.time, time.monotonic_ns):
+            assert clock() < clock()
+
+    assert repro.explore(program).verdict == "exhausted"
+
+
+def test_datetime_is_on_the_virtual_clock_during_a_search_only():
+    def program():
+        began = datetime.now(UTC)
+        sleep(3600)
+        assert timedelta(hours=1) <= datetime.now(UTC) - began < timedelta(hours=1, seconds=1)
+
+    real = vars(datetime)["now"]
+    assert repro.explore(program).verdict == "exhausted"
+    assert vars(datetime)["now"] is real
+    assert abs(datetime.now().timestamp() - time.time()) < 600
+
+
+def test_a_thread_may_be_delayed_before_it_asks_datetime():
+    def wait():
+        end = datetime.now() + timedelta(seconds=0.5)
+        sleep((end - datetime.now()).total_seconds())
+
+    assert isinstance(repro.explore(lambda: together(wait)).error, ValueError)

@@ -67,3 +67,22 @@ def test_a_cycle_of_file_locks(tmp_path):
 
     result = repro.explore(lambda: in_both_orders(FileLock("a"), FileLock("b")), 1)
     assert result.reason.startswith("lock cycle")
+
+
+def test_an_empty_folder_from_an_earlier_schedule_is_removed(tmp_path):
+    folder = tmp_path / "cache"
+
+    def program():
+        together(*[lambda: folder.exists() or folder.mkdir()] * 2)
+
+    result = repro.explore(program)
+    assert isinstance(result.error, FileExistsError)
+    assert repro.replay(program, result.schedule).verdict == "failure"
+
+
+def test_a_file_with_contents_from_an_earlier_schedule_is_kept_and_is_no_pass(tmp_path):
+    file = tmp_path / "cache"
+    result = repro.explore(lambda: together(*[lambda: file.exists() or file.write_text("x")] * 2))
+    assert result.verdict == "inconclusive"
+    assert "an earlier schedule created or removed, at test_file_system.py:" in result.reason
+    assert file.read_text() == "x"

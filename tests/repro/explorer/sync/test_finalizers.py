@@ -3,6 +3,7 @@
 import gc
 import threading
 import weakref
+from functools import partial
 
 import pytest
 
@@ -149,3 +150,40 @@ def test_a_callback_of_the_collector_is_not_taken_for_a_finalizer():
         assert repro.explore(program).schedules == alone
     finally:
         gc.callbacks.remove(callback)
+
+
+@pytest.mark.parametrize("added", ["before", "inside"])
+def test_a_callback_of_the_collector_that_takes_a_lock_is_tried(added, request):
+    lock = threading.Lock()
+
+    def callback(phase, info):
+        with lock:
+            pass
+
+    def program():
+        gc.callbacks.extend([callback] * (added == "inside"))
+        try:
+            with lock:
+                pass
+        finally:
+            if added == "inside":
+                gc.callbacks.remove(callback)
+
+    if added == "before":
+        gc.callbacks.append(callback)
+        request.addfinalizer(partial(gc.callbacks.remove, callback))
+    assert repro.explore(program).verdict == "deadlock"
+
+
+@pytest.mark.slow
+def test_garbage_that_survived_the_programs_own_collection_is_tried():
+    def program():
+        lock = threading.Lock()
+        lease = Lease(lock)
+        lease.cycle = lease
+        gc.collect()
+        del lease
+        with lock:
+            pass
+
+    assert repro.explore(program).verdict == "deadlock"
