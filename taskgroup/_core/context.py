@@ -149,8 +149,8 @@ class Context:
     def _check_open(self) -> None:
         if self._pool.closed and not self._runs_here():
             raise RuntimeError(
-                "this taskgroup.Context is closed (a `with` block closes it at its end): "
-                "make a new one"
+                "this taskgroup.Context is closed (a `with` block closes it at its end, and a "
+                "loop closes the one that its workers= made): make a new one"
             )
 
 

@@ -33,16 +33,23 @@ def note_others(
 
     A caller with many may pass only the first `MOST_LISTED`, and their `total` number.
     """
+    told: dict[int, str] = {}  # an exception that many items raise has a vast traceback
     for name, other in others[:MOST_LISTED]:
         if other is not error:
-            note(error, f"{name} also failed{_place(other)}: " + "\n  ".join(_summary(other)))
+            if id(other) not in told:
+                told[id(other)] = f"{_place(other)}: " + "\n  ".join(_summary(other))
+            note(error, f"{name} also failed{told[id(other)]}")
     if (unlisted := max(total, len(others)) - MOST_LISTED) > 0:
         note(error, f"and {unlisted:,} more failed")
 
 
 def _place(error: BaseException) -> str:
-    frames = list(traceback.walk_tb(error.__traceback__))
-    return f" at {frames[-1][0].f_code.co_filename}:{frames[-1][1]}" if frames else ""
+    entry = error.__traceback__
+    if entry is None:
+        return ""
+    while entry.tb_next is not None:  # `walk_tb` would work out the line of each
+        entry = entry.tb_next
+    return f" at {entry.tb_frame.f_code.co_filename}:{entry.tb_lineno}"
 
 
 def _summary(error: BaseException) -> list[str]:

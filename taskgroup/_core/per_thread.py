@@ -25,6 +25,9 @@ class PerThread(Generic[T]):
     The items of a nested loop may run on the thread of the item around them, and then get the same
     object. Raises TypeError if `factory` is not a plain callable.
 
+    Each call with `workers=` starts new threads, whose objects stay open until the block ends. So
+    put one `with Context(n)` around repeated loops instead.
+
         with PerThread(requests.Session) as session:
             pages = parallel_map(lambda url: session.get().get(url), urls, workers=16)
     """

@@ -158,6 +158,7 @@ class Loop(Scope):
             if index in self.failures:
                 note_others(self.failures[index], [("the progress bar", error)])
             else:
+                note(error, f"raised by the progress bar's update({count})")
                 self.fail(index, error, stop=True)
                 self.tree.new_epoch()
 

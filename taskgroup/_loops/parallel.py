@@ -93,8 +93,8 @@ def parallel_for(
                 everything and returns a list with None or the exception for each item.
     timeout:    seconds after which nothing new starts and `cancelled()` is true. TimeoutError comes
                 once the running items have ended.
-    progress:   a tqdm bar, or anything with `update(n)`. One thread at a time tells it of finished
-                items, in batches while they take microseconds.
+    progress:   a tqdm bar, or anything whose `update(n)` adds n. One thread at a time tells it of
+                finished items, in batches while they take microseconds.
 
     Raises TypeError or ValueError for a bad argument, before any item runs, and CancelledError if
     a loop or group around this one is stopped.
@@ -162,8 +162,8 @@ def parallel_map(
     timeout:    seconds after which nothing new starts and `cancelled()` is true. TimeoutError comes
                 once the running items have ended. Its `results` is a dict, by index, of the items
                 that finished in time.
-    progress:   a tqdm bar, or anything with `update(n)`. One thread at a time tells it of finished
-                items, in batches while they take microseconds.
+    progress:   a tqdm bar, or anything whose `update(n)` adds n. One thread at a time tells it of
+                finished items, in batches while they take microseconds.
 
     Raises TypeError or ValueError for a bad argument, before any item runs, and CancelledError if
     a loop or group around this one is stopped.
@@ -242,8 +242,8 @@ def parallel_imap(
     timeout:    seconds after which nothing new starts and `cancelled()` is true. TimeoutError comes
                 once the running items have ended. It counts from this call, and covers the whole
                 iteration.
-    progress:   a tqdm bar, or anything with `update(n)`. One thread at a time tells it of finished
-                items, in batches while they take microseconds.
+    progress:   a tqdm bar, or anything whose `update(n)` adds n. One thread at a time tells it of
+                finished items, in batches while they take microseconds.
 
     Raises TypeError or ValueError for a bad argument, before any item runs, and CancelledError if
     a loop or group around this one is stopped.
@@ -310,8 +310,8 @@ def parallel_reduce(
                 everything and gives the exceptions to `combine`.
     timeout:    seconds after which nothing new starts and `cancelled()` is true. TimeoutError comes
                 once the running items have ended.
-    progress:   a tqdm bar, or anything with `update(n)`. One thread at a time tells it of finished
-                items, in batches while they take microseconds.
+    progress:   a tqdm bar, or anything whose `update(n)` adds n. One thread at a time tells it of
+                finished items, in batches while they take microseconds.
 
     Raises TypeError or ValueError for a bad argument, before any item runs, and CancelledError if
     a loop or group around this one is stopped.

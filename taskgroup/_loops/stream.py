@@ -158,9 +158,10 @@ class StreamLoop(Loop):
         That idled up to `width - 1` threads to use one, and abstaining idles one. So a pause in
         proportion keeps either loss within a small multiple of the least possible.
         """
-        began = time.monotonic()
+        # A small window runs out in any turn, and then needs the owner all the more.
+        began, had_plenty = time.monotonic(), len(self.waiting) >= 2 * self.width
         self.help(indexes)
-        if self.width > 2 and not self.waiting:
+        if had_plenty and self.width > 2 and not self.waiting:
             now = time.monotonic()
             self.abstain_until = now + min(2 * (self.width - 2) * (now - began), _LONGEST_PAUSE)
 
@@ -232,7 +233,8 @@ class StreamLoop(Loop):
 
         It does not reset the count, since a reduction combines several values at every 32nd item.
         """
-        change = -int(seconds / QUICK_ITEM_SECONDS) or 1
+        # A test may have frozen the clock, and nobody could then see the pace drop.
+        change = -int(seconds / QUICK_ITEM_SECONDS) or int(seconds > 0)
         self.quick_items = max(0, min(self.quick_items + change, 2 * _QUICK_ITEMS))
 
     def go_solo_if_quick(self) -> None:

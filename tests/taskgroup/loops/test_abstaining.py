@@ -31,18 +31,18 @@ def abstaining(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("workers", "seconds", "others_ran_out", "pause"),
-    [(4, 1, True, 4), (4, 1, False, 0), (2, 1, True, 0), (4, 3600, True, 30)],
+    ("workers", "seconds", "waiting", "left", "pause"),
+    [(4, 1, 8, 0, 4), (4, 1, 8, 1, 0), (4, 1, 4, 0, 0), (2, 1, 8, 0, 0), (4, 3600, 8, 0, 30)],
 )
-def test_the_pause_follows_the_loss(workers, seconds, others_ran_out, pause, monkeypatch):
+def test_the_pause_follows_the_loss(workers, seconds, waiting, left, pause, monkeypatch):
     clock = types.SimpleNamespace(now=0, monotonic=lambda: clock.now)
     monkeypatch.setattr(stream, "time", clock)
     body = partial(setattr, clock, "now")
     plan = Plan(body, (), (), Context(workers), None, None, "raise", None, None)
     loop = stream.StreamLoop(plan, iter([seconds] * 9), None, False)
     loop.shared = False  # so that no worker takes an item
-    loop.read(1 if others_ran_out else 2, bool, offer=False)
-    loop.take_turn([0])
+    loop.read(waiting, bool, offer=False)
+    loop.take_turn(range(waiting - left))
     assert max(loop.abstain_until - clock.now, 0) == pause
 
 

@@ -1,6 +1,7 @@
 import dataclasses
 import threading
 import traceback
+import types
 
 import pytest
 
@@ -226,3 +227,26 @@ def test_notes_are_capped(clock):
         parallel_for(fails, range(999), errors="collect", timeout=99)
     assert caught.value.__notes__[20:] == ["and 80 more failed"]
     assert notes(caught.value).count("\n") < 1000
+
+
+def test_one_exception_that_many_items_raise_is_described_once(clock):
+    shown = []
+
+    class Shared(Exception):
+        def __str__(self):
+            return shown.append(self) or "shared"
+
+    def body(item, error=Shared()):  # noqa: B008
+        clock.now = item
+        raise error
+
+    with Context(1), pytest.raises(TimeoutError) as caught:
+        parallel_for(body, range(999), errors="collect", timeout=99)
+    assert notes(caught.value).count(f"also failed at {__file__}:") == 20
+    assert len(shown) == 1
+
+
+def test_a_progress_bar_that_raises_is_named():
+    with pytest.raises(Boom) as caught:
+        parallel_for(abs, [1], progress=types.SimpleNamespace(update=boom))
+    assert "raised by the progress bar's update(1)" in notes(caught.value)

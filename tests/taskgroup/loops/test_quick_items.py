@@ -21,6 +21,7 @@ from taskgroup import (
     parallel_reduce,
 )
 from taskgroup._loops import chunks, indexed, stream
+from taskgroup._loops import loop as loop_module
 from taskgroup._loops.reduce import Reduction
 from tests.taskgroup.loops.tools import LOOPS, Boom, boom, every_loop, meeting, notes, until
 
@@ -209,7 +210,16 @@ def test_a_combine_that_fails_in_a_chunk_does_so_at_its_own_index():
 def test_a_reader_goes_solo_though_some_items_take_a_little_longer():
     loop = types.SimpleNamespace(quick_items=0)
     for index in range(100):
-        stream.StreamLoop._count_quick(loop, 0.03 if index % 16 == 15 else 0)
+        stream.StreamLoop._count_quick(loop, 0.03 if index % 16 == 15 else 0.001)
     assert loop.quick_items >= stream._QUICK_ITEMS
     stream.StreamLoop._count_quick(loop, 1)
     assert loop.quick_items == 0
+
+
+@pytest.mark.parametrize("name", ["map-iterator", "imap"])
+def test_slow_items_still_spread_out_under_a_frozen_clock(name, monkeypatch):
+    frozen = types.SimpleNamespace(monotonic=lambda: 0.0, perf_counter=lambda: 0.0)
+    for module in (stream, loop_module):
+        monkeypatch.setattr(module, "time", frozen)
+    meet = meeting(2)
+    assert len(LOOPS[name](lambda x: x in (200, 201) and meet(), range(300))) == 300
