@@ -6,6 +6,7 @@ Each schedule sets up the test's function-scoped fixtures, calls it, and tears t
 
 import itertools
 import logging
+import os
 import shlex
 import shutil
 import sys
@@ -35,8 +36,9 @@ __all__: list[str] = []
 _INCONCLUSIVE = "inconclusive"
 _EXPLORER = "repro.explorer."
 _TEST_RUNNERS = (__name__, _EXPLORER, "_pytest.", "pluggy.", "unittest.")
-# A little under a second, since a queue waits for what is left of its timeout.
-_SAFETY_NET_SECONDS = 0.99
+# The shortest timeouts that do not end early: the test's own, and those of code that it calls. They
+# are a little under 1 and 10 seconds, since a queue waits for what is left of its timeout.
+_OWN_SAFETY_NET, _CALLEES_SAFETY_NET = 0.99, 9.9
 _TEST = pytest.StashKey["_ExploredTest"]()
 
 
@@ -173,11 +175,14 @@ class _ExploredTest(ManagedProgram):
 
     def is_safety_net(self, timeout: float) -> bool:
         """A test writes `join(timeout=5)` so as not to hang, and does not mean it to expire."""
-        if timeout < _SAFETY_NET_SECONDS or "early_timeouts" in self._marker.kwargs:
+        if timeout < _OWN_SAFETY_NET or "early_timeouts" in self._marker.kwargs:
             return False
         files = (frame.f_code.co_filename for frame in program_frames(sys._getframe(1)))
-        file = Path(next((each for each in files if not is_standard(each)), ""))
-        return bool(file == self._item.path or file.name == "conftest.py")
+        callers = (file for file in files if not is_standard(file))
+        return any(
+            file == str(self._item.path) or os.path.basename(file) == "conftest.py"
+            for file in itertools.islice(callers, 1 if timeout < _CALLEES_SAFETY_NET else None)
+        )
 
     def prepare(self) -> None:
         """Forget the previous run, so that what pytest reports is the last one's."""

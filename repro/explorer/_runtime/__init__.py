@@ -13,7 +13,7 @@ from repro.explorer._runtime.files import (
     walk_stack,
 )
 from repro.explorer._runtime.log import op_of, thread_of, unpack
-from repro.explorer._runtime.native_threads import NativeThread, NativeThreads
+from repro.explorer._runtime.native_threads import WITHOUT_GIL, NativeThread, NativeThreads
 from repro.explorer._runtime.operations import Op, Resource
 from repro.explorer._runtime.outcomes import Event, Outcome
 from repro.explorer._runtime.schedule import Schedule
@@ -42,6 +42,7 @@ __all__ = [
     "SAFETY_NETS",
     "SLICE",
     "UNWATCHED_STATE",
+    "WITHOUT_GIL",
     "Abort",
     "Affinity",
     "ControlledThread",

@@ -9,6 +9,7 @@ with an `__init__` cannot be made new that way, so native threads that have used
 import _thread
 import gc
 import sys
+import sysconfig
 from _queue import Empty, SimpleQueue
 from _thread import start_new_thread
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from typing import Any
 
 from repro.explorer._runtime.unwind import Abort
 
+WITHOUT_GIL = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 _threads: Any = _thread
 # Finding every `threading.local` takes a walk over the heap, which a short session is spared.
 _RUNS_BEFORE_REUSE = 20
@@ -121,7 +123,11 @@ class NativeThreads:
 
     def _find_locals(self) -> None:
         self._modules = len(sys.modules)
+        if frozen := WITHOUT_GIL and gc.get_freeze_count():  # by the session, which hides them
+            gc.unfreeze()
         found = [each for each in gc.get_objects() if issubclass(type(each), _thread._local)]
+        if frozen:
+            gc.freeze()
         self._plain = _Locals([each for each in found if _is_plain(each)])
         self._initialized = _Locals([each for each in found if not _is_plain(each)])
 

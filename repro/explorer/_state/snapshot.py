@@ -76,6 +76,7 @@ class Snapshot:
         self._gathered: list[tuple[Saved, Contents]] = []
         self._references = 0
         self._runs = 0
+        self._finalizer_checks = 2  # that are left, and that compare every object
         self._unchecked_runs = 0  # since `_stable` was compared
 
     def add(self, roots: Iterable[object]) -> None:
@@ -105,14 +106,25 @@ class Snapshot:
             return True
         exact = True
         if thorough:
-            if changed := {saved for saved in self._stable if saved.has_changed()}:
-                self._changing += [saved for saved in self._stable if saved in changed]
-                self._stable = [saved for saved in self._stable if saved not in changed]
-                exact = self._unchecked_runs == 1
+            exact = not self._find_changes() or self._unchecked_runs == 1
             self._unchecked_runs = 0
         for saved in self._changing:
             exact &= saved.restore()
         return exact
+
+    def _find_changes(self) -> bool:
+        if changed := {saved for saved in self._stable if saved.has_changed()}:
+            self._changing += [saved for saved in self._stable if saved in changed]
+            self._stable = [saved for saved in self._stable if saved not in changed]
+        return bool(changed)
+
+    def undo_finalizers(self, thorough: bool) -> None:
+        """Restore once more, since finalizers ran as the last run's objects were let go."""
+        if thorough and self._finalizer_checks:
+            self._finalizer_checks -= 1
+            self._find_changes()
+        for saved in self._changing:
+            saved.restore()
 
     def include_users_variables(self, keep_gathered: bool) -> bool:
         """Restore those too from now on, if the runs have changed any. True if so."""

@@ -48,7 +48,7 @@ class Substitutes:
     def __init__(
         self, replacements: Mapping[int, object], pools: tuple[type, ...], process_locks: bool
     ) -> None:
-        self._replacements = replacements
+        self.replacements = replacements
         self._pools = pools
         self._classes = dict(STAND_INS)
         if process_locks:
@@ -61,7 +61,7 @@ class Substitutes:
             return True
         if kind is tuple or _is_named_tuple(kind):
             return len(value) < 1000 and any(map(self.applies_to, value))
-        return id(value) in self._replacements or kind in self._classes or self._is_pool(value)
+        return id(value) in self.replacements or kind in self._classes or self._is_pool(value)
 
     def _is_pool(self, value: Any) -> bool:
         kind = type(value)
@@ -73,8 +73,8 @@ class Substitutes:
         kind = type(value)
         if not self.applies_to(value):
             return value
-        if id(value) in self._replacements:
-            return self._replacements[id(value)]
+        if id(value) in self.replacements:
+            return self.replacements[id(value)]
         if kind is types.BuiltinMethodType:
             return getattr(self.get(name, value.__self__), value.__name__, value)
         if issubclass(kind, tuple):
@@ -129,7 +129,8 @@ def _rewrite(saved: Saved, change: Callable[[object], object]) -> None:
 def adopt(program: object, substitutes: Substitutes, undo: ExitStack) -> list[Callable[[], object]]:
     """Swap in stand-ins, and return what resets the events, queues and unused executors found."""
     stateful: list[object] = []
-    seen = {id(program): program}
+    # A replacement must keep the real thing that it calls.
+    seen = {id(each): each for each in (program, *substitutes.replacements.values())}
     pending = deque([("", program)])
     while pending and len(seen) < _MAX_OBJECTS:
         path, holder = pending.popleft()

@@ -135,6 +135,7 @@ class Control:
         self._leftovers.before_run()
         self._restore(self._snapshot.before_run, thorough or self._is_first_failure())
         self._collector.before_run(run)
+        self._snapshot.undo_finalizers(thorough=self._collector.has_found_finalizers())
         self._runs += 1
         if self.real_locks.are_likely or self._runs.bit_count() == 1:  # Watching is slow.
             run.profiler = self.real_locks.profile
@@ -209,7 +210,8 @@ class Control:
             )
         if SAFETY_NETS in self._watched and early_timeouts:
             notes.append(
-                "A timeout of a second or more that the test itself gives never ends early."
+                "A timeout does not end early if the test gives it and it is 1 s or more, or if "
+                "code that the test calls does and it is 10 s or more."
             )
         if self._delays and early_timeouts:
             notes.append(

@@ -30,6 +30,8 @@ _CHANGED = "a change to a file"
 _READING = ("stat", "lstat", "access", "listdir", "scandir")
 _TWO_PATHS = ("rename", "replace", "link", "symlink")
 _CHANGING = ("mkdir", "rmdir", "remove", "unlink", *_TWO_PATHS)
+# They keep caches, so what they look at depends on what the process did before.
+_FINDERS = "<frozen importlib._bootstrap_external>"
 _WRITE_FLAGS = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 
 
@@ -39,7 +41,11 @@ def _caller() -> ControlledThread | None:
     if me is None or me.atomic or len(me.run.live) == 1:
         return None
     files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
-    outer = next(file for file in files if file != __file__ and not is_standard(file))
+    outer = next(
+        file for file in files if file == _FINDERS or (file != __file__ and not is_standard(file))
+    )
+    if outer == _FINDERS:
+        return None
     # A thread whose target is a standard function has only the frames that started it.
     return me if outer == threads.__file__ or not is_explorers(outer) else None
 

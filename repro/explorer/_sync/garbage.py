@@ -17,6 +17,7 @@ from typing import Any
 
 from repro.explorer._runtime import (
     CONTROLLED,
+    WITHOUT_GIL,
     ControlledThread,
     Run,
     is_explorers,
@@ -56,6 +57,7 @@ class Collector:
         self._library = library
         self._explores = explores
         self._was_enabled = False  # before the session
+        self._freezes = False
         self._enabled = False  # as the program sees it
         self._earlier_callbacks: list[object] = []  # of the collector, from before the first run
         self.expects_callbacks = False  # the program can reach `weakref.ref`
@@ -92,19 +94,42 @@ class Collector:
             _REAL["disable"]()
             undo.callback(_REAL["enable"])
         self._due = real_time() + 0.2
+        if self._explores:  # before the state is saved, which finalizers may change
+            _REAL["collect"](0)
+        # Without the GIL there are no generations, and freezing is the way to skip old objects.
+        self._freezes = WITHOUT_GIL and self._explores and not gc.get_freeze_count()
+        if self._freezes:
+            undo.callback(gc.unfreeze)
 
     def has_found_finalizers(self) -> bool:
         return _FINALIZERS in self._watched
 
     def before_run(self, run: Run) -> None:
         self._enabled = run.may_collect = self._was_enabled
+        if self._runs:
+            self._clear_garbage(run)
+        elif self._explores:
+            self._earlier_callbacks = list(gc.callbacks)
+            run.before_collection = self.look_for_callbacks
+        if self._freezes and self._runs < 2:  # The first run may import much.
+            gc.freeze()
+        if self.expects_callbacks and not self._runs:
+            self._earlier_references = self._references_with_callbacks()
+        self._runs += 1
+
+    def _clear_garbage(self, run: Run) -> None:
         # A search plans its collections, and a sampler, which has no plan, decides as it goes.
         # Without the GIL every collection is a full one, so a run with only delays gets none.
         may_collect = self.has_found_finalizers() and (run.events or not run.plan)
         # A collection in this run must find only this run's garbage.
         if _COLLECTS in self._watched:
             self.collect(2)
-        elif self._explores and (may_collect or not self._runs):
+        elif self._freezes and may_collect:
+            if real_time() >= self._due:
+                gc.unfreeze()
+                self.collect()
+            gc.freeze()  # which hides the garbage, and is quicker than collecting it
+        elif self._explores and may_collect:
             _REAL["collect"](0)
         elif self._is_looking():
             # By count and not by the clock, so that a search takes the same course every time.
@@ -112,12 +137,6 @@ class Collector:
                 self.collect()
         elif real_time() >= self._due:
             self.collect()
-        self._runs += 1
-        if self._runs == 1 and self._explores:
-            self._earlier_callbacks = list(gc.callbacks)
-            run.before_collection = self.look_for_callbacks
-            if self.expects_callbacks:
-                self._earlier_references = self._references_with_callbacks()
 
     def look_for_callbacks(self) -> None:
         """Called in a run. A weak reference goes with the run's other data, and then calls nothing,

@@ -38,6 +38,21 @@ class _ImportLock(RLock):
         return holder is me
 
 
+def _can_be_made_again(name: str) -> bool:
+    """Of a module that the program put in `sys.modules` by hand, as a plugin loader does.
+
+    An extension cannot be, nor can a package without the modules in it, which are imported once.
+    """
+    spec = inspect.getattr_static(sys.modules[name], "__spec__", None)
+    if spec is None:
+        return True
+    is_source = str(getattr(spec, "origin", "")).endswith(".py")
+    is_alias = getattr(spec, "name", name) != name
+    return (
+        is_source and not is_alias and not any(k.startswith(f"{name}.") for k in list(sys.modules))
+    )
+
+
 class Imports:
     """`reloads(name, file)` tells the modules that the program itself imports anew in each run."""
 
@@ -107,16 +122,25 @@ class Imports:
 
     def _load(self, real: Callable[[ModuleSpec], object], spec: ModuleSpec) -> object:
         me = CONTROLLED.get(get_ident())
+        if me is None:
+            self._kept.add(spec.name)
         if me is None or me in self._importing_once:
             return real(spec)
         file = (spec.origin or "") if spec.has_location else ""
         if len(me.run.threads) > 1 and self._is_users(spec, file):
             return self._load_with_steps(me, real, spec)
         if self._reloads(spec.name, file):
+            self._kept.add(spec.name)
             return real(spec)
         if len(me.run.live) > 1:
             self.unexplored = self.unexplored or spec.name
         self._importing_once.add(me)
+        # Nothing in here is a step, and to be watched would slow it down several times.
+        profiler, tracer = me.run.profiler and sys.getprofile(), me.run.tracer and sys.gettrace()
+        if profiler:
+            sys.setprofile(None)
+        if tracer:
+            sys.settrace(None)
         before = self._guarded(self._snapshot.before_import)
         try:
             module = real(spec)
@@ -129,6 +153,10 @@ class Imports:
             self._guarded(lambda: self._snapshot.keep_import(before))
             self._kept |= sys.modules.keys() - (before.modules if before else set())
             self._importing_once.remove(me)
+            if profiler:
+                sys.setprofile(profiler)
+            if tracer:
+                sys.settrace(tracer)
 
     def _guarded(self, work: Callable[[], object]) -> Any:
         """The explorer's own work. An error in it is raised after the run, not in the program."""
@@ -171,11 +199,10 @@ class Imports:
             space = getattr(sys.modules.get(parent), "__dict__", {})
             if module is not None and space.get(child) is module:
                 del space[child]
-        if len(sys.modules) != len(self._kept):
-            for name in sys.modules.keys() - self._kept:
-                # Without a spec no import made it, so the program put it there by hand.
-                if inspect.getattr_static(sys.modules[name], "__spec__", None) is None:
-                    del sys.modules[name]
-            self._kept = set(sys.modules)
+        for name in sys.modules.keys() - self._kept:
+            if _can_be_made_again(name):
+                del sys.modules[name]
+            else:
+                self._kept.add(name)
         if self._error is not None:
             raise self._error

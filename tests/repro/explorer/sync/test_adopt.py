@@ -213,3 +213,8 @@ def test_a_librarys_defaultdict_makes_controlled_locks(write_module):
     result = repro.explore(lambda: in_both_orders(library.locks[1], library.locks[2]))
     assert result.verdict == "deadlock"
     assert library.locks.default_factory is threading.Lock
+
+
+def test_a_name_that_is_reached_twice_does_not_lead_into_its_substitute(write_module):
+    module = write_module("timed", "from time import monotonic\ndef now(): return monotonic()")()
+    assert repro.explore(lambda: module.now()).verdict == "exhausted"

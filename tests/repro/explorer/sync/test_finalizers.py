@@ -187,3 +187,30 @@ def test_garbage_that_survived_the_programs_own_collection_is_tried():
             pass
 
     assert repro.explore(program).verdict == "deadlock"
+
+
+@pytest.mark.parametrize("cycle", ["", "self.cycle = self"])
+def test_finalizers_of_an_earlier_runs_objects_leave_the_next_runs_state_alone(write_module, cycle):
+    source = f"""
+        import threading
+        class Connection:
+            count, lock = 0, threading.RLock()
+            def __init__(self):
+                Connection.count += 1
+                {cycle}
+            def __del__(self):
+                with self.lock:
+                    Connection.count -= 1
+        opened = []
+    """
+    library = write_module("connections", source, installed=True)()
+
+    def program():
+        assert library.Connection.count == 0
+        library.opened.append(library.Connection())
+        together(
+            *[lambda: library.Connection.lock.acquire() and library.Connection.lock.release()] * 2
+        )
+
+    result = repro.explore(program, 1)
+    assert result.verdict == "exhausted", result.explain()

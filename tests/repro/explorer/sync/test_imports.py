@@ -1,5 +1,6 @@
 """Imports inside a run."""
 
+import importlib.util
 import sys
 import threading
 
@@ -84,3 +85,21 @@ def test_a_name_that_is_bound_during_a_search_gets_the_real_object_back(write_mo
     module = write_module("plugin", lazy if sys.version_info >= (3, 15) else late)()
     repro.explore(module.use, races=races)
     assert module.Lock is threading.Lock
+
+
+def test_a_module_that_a_run_loads_by_hand_is_gone_for_the_next(write_module):
+    write_module("plugin_by_hand", "", installed=True)
+
+    def program():
+        loads = []
+
+        def load():
+            if "plugin_by_hand" not in sys.modules:
+                spec = importlib.util.find_spec("plugin_by_hand")
+                sys.modules["plugin_by_hand"] = importlib.util.module_from_spec(spec)
+                loads.append(spec)
+
+        together(load, load)
+        assert len(loads) <= 1
+
+    assert repro.explore(program).verdict == "failure"
