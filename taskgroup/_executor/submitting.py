@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from taskgroup._base import need_stack, new_wake_signal, park
-from taskgroup._executor import admission, waiting
-from taskgroup._executor import scheduler as steps
+from taskgroup._executor import admission, task_steps, waiting
 from taskgroup._executor.monitor import STEP_FRAMES
 from taskgroup._executor.state import ExecutorPool, ExecutorTask
 
@@ -21,7 +20,7 @@ def submit(task: ExecutorTask) -> None:
         submitter = this_thread.worker.task
     if this_thread.in_step:  # The step below will be put off, but the caller needs its answer.
         admission.admit(task, submitter)
-    monitor.run(steps.enqueue, task, submitter)
+    monitor.run(task_steps.enqueue, task, submitter)
     if task.rejection:
         broken = task.rejection is admission.BROKEN
         if not (broken and task.accepted):  # If the pool broke afterwards, the future says so.

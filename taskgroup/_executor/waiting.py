@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from taskgroup._base import DeadlockError, cycle_error, describe, need_stack, park, wake
-from taskgroup._executor import scheduler as steps
+from taskgroup._executor import wait_steps
 from taskgroup._executor.condition import FutureCondition
 from taskgroup._executor.monitor import STEP_FRAMES
 from taskgroup._executor.state import ExecutorScheduler, ExecutorTask, ExecutorWorker, FutureWait
@@ -77,19 +77,19 @@ def block(wait: FutureWait, worker: ExecutorWorker, timeout: float | None) -> No
     enclosing = worker.wait
     try:
         if enclosing:
-            run(steps.suspend_inside_block, wait, enclosing, timeout)
+            run(wait_steps.suspend_inside_block, wait, enclosing, timeout)
         else:
-            run(steps.suspend, wait, worker, timeout)
+            run(wait_steps.suspend, wait, worker, timeout)
         while wait.worker:
             woken = sleep(wait, deadline)
             if wait.worker:
-                run(steps.reconsider, wait, scheduler, not woken)
+                run(wait_steps.reconsider, wait, scheduler, not woken)
     except BaseException:  # a timeout too large for a lock, say
-        run(steps.reconsider, wait, scheduler, True)
+        run(wait_steps.reconsider, wait, scheduler, True)
         raise
     finally:
         if enclosing:
-            run(steps.suspend, enclosing, worker, None)
+            run(wait_steps.suspend, enclosing, worker, None)
     if wait.cycle:
         functions, wait.cycle = wait.cycle, None
         raise cycle_error([describe(function) for function in functions])
@@ -123,7 +123,7 @@ def declared_wait(scheduler: ExecutorScheduler) -> Iterator[None]:
         wait = FutureWait([])
         wait.declared = wait.external = wait.any_member = wait.foreign = True
         need_stack(STEP_FRAMES)
-        scheduler.monitor.run(steps.suspend, wait, worker, None)
+        scheduler.monitor.run(wait_steps.suspend, wait, worker, None)
     wait.open_blocks += 1
     try:
         yield
@@ -140,7 +140,7 @@ def declared_wait(scheduler: ExecutorScheduler) -> Iterator[None]:
 def end_declared_wait(wait: FutureWait, worker: ExecutorWorker) -> None:
     """Block until the worker has a slot again."""
     wait.open_blocks = 0
-    worker.pool.scheduler.monitor.run(steps.end_declared_wait, wait)
+    worker.pool.scheduler.monitor.run(wait_steps.end_declared_wait, wait)
     while wait.worker:
         sleep(wait, None)
 

@@ -6,8 +6,7 @@ import threading
 from collections.abc import Callable
 
 from taskgroup._base import new_thread, refusal_of
-from taskgroup._executor import scheduler as steps
-from taskgroup._executor import stdlib, threads, waiting
+from taskgroup._executor import stdlib, threads, waiting, worker_steps
 from taskgroup._executor.admission import BROKEN
 from taskgroup._executor.state import ExecutorTask, ExecutorWorker
 
@@ -33,7 +32,7 @@ def launch(worker: ExecutorWorker) -> None:
         pool.threads[thread] = worker  # The thread does this too, but may not have yet.
         return
     stranded: list[ExecutorTask] = []
-    pool.scheduler.monitor.run(steps.on_thread_refused, worker, stranded)
+    pool.scheduler.monitor.run(worker_steps.on_thread_refused, worker, stranded)
     for task in stranded:
         _fail(task, RuntimeError, str(refusal) or "can't start new thread")
 
@@ -49,12 +48,12 @@ def _worker(worker: ExecutorWorker) -> None:
     stdlib.set_inherited_daemon_flag(thread, worker.daemon)
     if not _initialize(worker):
         return
-    monitor.run(steps.search, worker)
+    monitor.run(worker_steps.search, worker)
     while not worker.stopped:
         if worker.task:
             _run_task(worker, worker.task)
         elif _sleep_while_idle(worker):
-            monitor.run(steps.search, worker)
+            monitor.run(worker_steps.search, worker)
         else:
             monitor.run(threads.retire, worker)
     if pool.finalizer:
@@ -91,7 +90,7 @@ def _initialize(worker: ExecutorWorker) -> bool:
             pool.initializer()
     except BaseException:
         is_first_failure: list[bool] = []
-        run(steps.on_initializer_failed, worker, is_first_failure)
+        run(worker_steps.on_initializer_failed, worker, is_first_failure)
         if any(is_first_failure):
             stdlib.LOGGER.warning("Exception in an extra thread's initializer:", exc_info=True)
         if worker.stopped:
@@ -104,7 +103,7 @@ def _initialize(worker: ExecutorWorker) -> bool:
             for task in queued:
                 _fail(task, pool.broken_error, BROKEN)
         finally:
-            run(steps.on_pool_broken, worker)
+            run(worker_steps.on_pool_broken, worker)
         return False
     return True
 
@@ -139,7 +138,7 @@ def _run_task(worker: ExecutorWorker, task: ExecutorTask) -> None:
     # waiting task holds, so any such task goes on first.
     in_two_steps = has_callbacks or task.awaited or bool(task.waits)
     if in_two_steps and not worker.forked:
-        run(steps.finish, worker, True)
+        run(worker_steps.finish, worker, True)
     if has_callbacks:
         _guarded(stdlib.run_callbacks, future)
     # The locals are cleared too, because a traceback that the future holds includes this frame.
@@ -147,9 +146,9 @@ def _run_task(worker: ExecutorWorker, task: ExecutorTask) -> None:
     if worker.wait:
         _end_open_block(worker)
     if in_two_steps and not worker.forked:
-        run(steps.move_on, worker)
+        run(worker_steps.move_on, worker)
     elif not worker.forked:
-        run(steps.finish, worker, False)
+        run(worker_steps.finish, worker, False)
     if worker.forked:  # The only thread of a forked child has come to the end of its program.
         worker.stopped = pool.scheduler.exiting = True
         run(threads.stop_drained_pools, pool.scheduler)

@@ -19,8 +19,7 @@ from functools import partial
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from taskgroup._executor import scheduler as steps
-from taskgroup._executor import submitting, threads
+from taskgroup._executor import submitting, task_steps, threads
 from taskgroup._executor.admission import BROKEN
 from taskgroup._executor.state import Call, ExecutorPool, ExecutorTask
 from taskgroup._executor.stdlib import futures
@@ -128,7 +127,7 @@ class _WorkQueue:
         deadline = None if timeout is None else time.monotonic() + timeout
         while True:
             taken: list[ExecutorTask] = []
-            self._pool.scheduler.monitor.run(steps.take_oldest, self._pool, taken)
+            self._pool.scheduler.monitor.run(task_steps.take_oldest, self._pool, taken)
             if taken:
                 future, call = taken[0].future, taken[0].call
                 if future and call:  # Otherwise it has just been cancelled.

@@ -14,8 +14,7 @@ from concurrent.futures import _base
 from typing import Any, TypeVar
 
 from taskgroup._base import locked
-from taskgroup._executor import scheduler as steps
-from taskgroup._executor import waiting
+from taskgroup._executor import task_steps, waiting
 from taskgroup._executor.condition import FutureCondition
 from taskgroup._executor.state import ExecutorTask
 
@@ -101,7 +100,7 @@ class Future(concurrent.futures.Future[T]):
         task = self._waiters.task
         # The standard class tells `wait` of a cancellation only when the task's turn comes.
         locked(self._condition.lock, _announce_if_cancelled, self)
-        task.pool.scheduler.monitor.run(steps.withdraw, task)
+        task.pool.scheduler.monitor.run(task_steps.withdraw, task)
         task.future = task.call = None
         run_callbacks(self)
 
