@@ -1,6 +1,7 @@
 """One run: real threads, one at a time, and the choice of who goes next."""
 
 from repro.explorer._runtime.affinity import Affinity
+from repro.explorer._runtime.default_order import POLL, SLICE
 from repro.explorer._runtime.files import (
     PACKAGE,
     is_explorers,
@@ -21,9 +22,7 @@ from repro.explorer._runtime.scheduler import (
     CONTROLLED,
     DROPS,
     MAX_STEPS,
-    POLL,
     SAFETY_NETS,
-    SLICE,
     UNWATCHED_STATE,
     ControlledThread,
     Option,

@@ -15,6 +15,7 @@ from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from types import FrameType
 from typing import Any, NamedTuple, NoReturn, Protocol
 
+from repro.explorer._runtime.default_order import SLICE, DefaultOrder
 from repro.explorer._runtime.log import pack, unpack
 from repro.explorer._runtime.native_threads import NativeThreads
 from repro.explorer._runtime.operations import Op, Resource
@@ -24,12 +25,6 @@ from repro.explorer._runtime.unwind import Abort, refuse
 MAX_STEPS = 200_000
 # A loop that takes no lock can still take a step at each access. This many of those count as one.
 ACCESSES_PER_STEP = 5
-# Fairness: a thread gives way after this many steps in a row. A poll in vain counts as POLL steps.
-SLICE = 1000
-POLL = SLICE // 4
-# A timer ends although other threads are busy, once they have taken a slice for each of its
-# seconds, or this many.
-MAX_SLICES = 50
 
 # In `Run.watched` once threads are known to share something that they read without a step and
 # without a race being found: the clock or `sys.modules`.
@@ -90,22 +85,6 @@ class ControlledThread(Resource):
         )
 
 
-def _is_in_lock_cycle(start: ControlledThread) -> bool:
-    """Whether it waits for ever, and keeps the program from ending, whatever the others do."""
-    thread: Resource | None = start
-    for _ in () if start.daemon else start.run.live:
-        if (
-            not isinstance(thread, ControlledThread)
-            or thread.op is not Op.ACQUIRE
-            or thread.deadline is not None
-        ):
-            break
-        thread = thread.target.holder()
-        if thread is start:
-            return start.target.holder() is not start
-    return False
-
-
 class Observer(Protocol):
     """Follows a run from the inside."""
 
@@ -134,13 +113,11 @@ def skip_rest() -> None:
     CONTROLLED[_thread.get_ident()].run.chooser = None
 
 
-class Run:
+class Run(DefaultOrder[ControlledThread]):
     """One execution of the program, which decides at each step which thread takes it.
 
-    The default is to go on with the same thread, else with the oldest that can run.
-
-    `plan` maps a step's number to the thread that takes it instead. After the plan, `chooser` is
-    asked wherever a switch can matter. `expect` is how its `log` must begin.
+    `plan` maps a step's number to the thread that takes it in place of the default. After the plan,
+    `chooser` is asked wherever a switch can matter. `expect` is how its `log` must begin.
     `events` names the offers to accept, each by its number and its thread.
     """
 
@@ -153,6 +130,7 @@ class Run:
         expect: Sequence[int] = (),
         hashing: bool = False,
     ) -> None:
+        super().__init__()
         self.plan = plan
         self.planned = max(max(plan, default=-1), len(expect) - 1)
         self.chooser = chooser
@@ -181,12 +159,7 @@ class Run:
 
         self.native_threads: NativeThreads
         self.threads: list[ControlledThread] = []
-        self.live: list[ControlledThread] = []
         self.current: ControlledThread
-        self.steps = 0
-        self.streak = 0  # steps that `current` has taken in a row
-        self.polls = 0  # in vain
-        self.next_timer_check = SLICE  # the `effort` at which to look for an overdue timer
         self.switches: list[tuple[int, int]] = []  # the departures from the default
         self.accepted: dict[tuple[int, int], tuple[int, Event]] = {}  # `steps` then, and which
         self.log = array("q")  # the steps so far
@@ -203,7 +176,6 @@ class Run:
         self.at_thread_end: Callable[[], None] | None = None  # called on each but the main one
         self.serials = 0
         self.timed = False  # some thread waited with a deadline
-        self.gave_way = False  # fairness forced a switch
         self.exit_hooks: list[Callable[[], object]] = []  # called before threads are awaited
         self.atexit: list[tuple[object, Callable[[], object]]] = []  # and after, by function
 
@@ -242,7 +214,7 @@ class Run:
         else:
             # A little late, as real timers are, so that rounding never makes a wait look short.
             me.deadline = self.now + timeout * (1 + 1e-12) + 1e-6
-            me.overdue_at = self.effort + SLICE * max(len(self.live), min(timeout, MAX_SLICES))
+            me.overdue_at = self._overdue_at(timeout)
             self.timed = True
             self.watched.add(UNWATCHED_STATE)
             me.may_end_early = op is Op.SLEEP or not self.is_safety_net(timeout)
@@ -291,17 +263,9 @@ class Run:
         run.points = self.points
         return run
 
-    def polled_in_vain(self) -> None:
-        self.streak += POLL
-        self.polls += 1
-
     def trusts_locks(self) -> bool:
         """Whether a step that nobody else can see needs no switch."""
         return self.race_free and UNWATCHED_STATE not in self.watched
-
-    @property
-    def effort(self) -> int:
-        return self.steps + POLL * self.polls
 
     def leave(self, me: ControlledThread) -> None:
         """`me` has finished: hand over for good."""
@@ -360,9 +324,9 @@ class Run:
         if self.stop is not None or (number >= MAX_STEPS and self._is_endless()):
             self.end(me, self.stop or "endless")
         if me.done or not (me.ready is None or me.runnable()):
-            default = self._successor(me)
+            default = self._successor() or self.end(me, "deadlock")
         elif self.streak >= SLICE or (self.timed and self.effort >= self.next_timer_check):
-            default = me if me.op in (Op.RELEASE, Op.START, Op.END) else self._give_way(me)
+            default = self._give_way(me)
         else:
             default = me
 
@@ -423,30 +387,3 @@ class Run:
 
     def _is_endless(self) -> bool:
         return self.steps - self.accesses + self.accesses // ACCESSES_PER_STEP >= MAX_STEPS
-
-    def _successor(self, me: ControlledThread) -> ControlledThread:
-        for thread in self.live:
-            if thread.runnable():
-                return thread
-        timer = self._next_timer()
-        # A thread that wakes for ever must not hide a cycle among the others.
-        if timer is None or any(map(_is_in_lock_cycle, self.live)):
-            self.end(me, "deadlock")
-        return timer
-
-    def _next_timer(self) -> ControlledThread | None:
-        timed = [a for a in self.live if a.deadline is not None and not a.runnable()]
-        return min(timed, key=lambda thread: thread.deadline or 0.0, default=None)
-
-    def _give_way(self, me: ControlledThread) -> ControlledThread:
-        """An overdue timer, else the next in turn, lest two pollers shut out a third."""
-        self.next_timer_check = self.effort + SLICE
-        other = self._next_timer()
-        if other is None or self.effort < other.overdue_at:
-            if self.streak < SLICE:
-                return me
-            self.streak = 0
-            at = self.live.index(me)
-            other = next((a for a in self.live[at + 1 :] + self.live[:at] if a.runnable()), me)
-        self.gave_way |= other is not me
-        return other

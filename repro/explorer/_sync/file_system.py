@@ -56,9 +56,9 @@ def _step(me: ControlledThread, changes: bool) -> None:
     me.run.step(me, Op.EXTERNAL, me, None, None, _CHANGED in me.run.watched)
 
 
-def _is_source(path: object) -> bool:
-    """Tracebacks and warnings read these, or not, depending on what the process did before."""
-    return type(path) is str and path.endswith(".py")
+def _is_constant(path: object) -> bool:
+    """Source files and time zones are read, or not, depending on what the process did before."""
+    return type(path) is str and (path.endswith(".py") or f"{os.sep}zoneinfo" in path)
 
 
 class _Operation:
@@ -77,7 +77,7 @@ class _Operation:
 
     def _perform(self, me: ControlledThread, args: Any, kwargs: Any) -> Any:
         changes = self._changes(*args, **kwargs)
-        if changes or not (args and _is_source(args[0])):
+        if changes or not (args and _is_constant(args[0])):
             _step(me, changes)
             name = self.__wrapped__.__name__
             if not any(key.endswith("dir_fd") and kwargs[key] is not None for key in kwargs):

@@ -8,20 +8,24 @@ Its import is ordinary code with steps, and is undone after the run so that ever
 """
 
 import _imp
+import dis
 import importlib
 import inspect
 import sys
+import zlib
 from _thread import get_ident
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import Any, cast
 
+from repro.explorer._access import WRITE, Detector, Site
 from repro.explorer._runtime import CONTROLLED, UNWATCHED_STATE, ControlledThread, Op
 from repro.explorer._state import Owners, Snapshot, StateOwner
 from repro.explorer._sync.locks import RLock
 from repro.explorer._sync.patches import Patches, atomically
 
 _importer: Any = importlib._bootstrap
+_IMPORT_TAG = zlib.crc32(b"import")
 
 
 class _ImportLock(RLock):
@@ -51,6 +55,15 @@ def _can_be_made_again(name: str) -> bool:
     return (
         is_source and not is_alias and not any(k.startswith(f"{name}.") for k in list(sys.modules))
     )
+
+
+def _record_change_to_modules(me: ControlledThread, spec: ModuleSpec) -> None:
+    """The import system is not watched, but a thread that walks `sys.modules` races with it."""
+    detector = me.run.observer
+    if isinstance(detector, Detector) and me.tracker is not None:
+        site = Site(_IMPORT_TAG, spec.origin or spec.name, "<module>", dis.Positions(1, 1, 0, 0))
+        site.name = "sys.modules"
+        me.tracker.record(site, detector.memory.item(sys.modules, spec.name, WRITE), me.run.steps)
 
 
 class Imports:
@@ -176,6 +189,7 @@ class Imports:
         self, me: ControlledThread, real: Callable[[ModuleSpec], object], spec: ModuleSpec
     ) -> object:
         self._to_undo.append(spec.name)
+        _record_change_to_modules(me, spec)
         me.run.watched.add(UNWATCHED_STATE)
         atomic, me.atomic = me.atomic, 0
         try:

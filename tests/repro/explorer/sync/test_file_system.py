@@ -1,7 +1,9 @@
 """Races and hangs through files."""
 
+import itertools
 import os
 import shutil
+import threading
 
 import pytest
 
@@ -86,3 +88,17 @@ def test_a_file_with_contents_from_an_earlier_schedule_is_kept_and_is_no_pass(tm
     assert result.verdict == "inconclusive"
     assert "an earlier schedule created or removed, at test_file_system.py:" in result.reason
     assert file.read_text() == "x"
+
+
+def test_a_time_zone_that_only_the_first_run_has_to_read_is_no_step(tmp_path):
+    cache = itertools.count()  # Like that of `zoneinfo`, it cannot be put back.
+    lock = threading.Lock()
+
+    def load():
+        if not next(cache):
+            os.path.exists(str(tmp_path / "zoneinfo" / "UTC"))
+        with lock:
+            pass
+
+    result = repro.explore(lambda: together(load, lambda: lock.acquire() and lock.release()))
+    assert result.verdict == "exhausted"

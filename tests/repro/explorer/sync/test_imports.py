@@ -103,3 +103,14 @@ def test_a_module_that_a_run_loads_by_hand_is_gone_for_the_next(write_module):
         assert len(loads) <= 1
 
     assert repro.explore(program).verdict == "failure"
+
+
+@pytest.mark.slow
+def test_a_walk_over_the_modules_races_with_an_import(write_module):
+    load = write_module("latecomer", "")
+
+    def walk():
+        for _ in sys.modules:
+            pass
+
+    assert isinstance(repro.explore(lambda: together(walk, load)).error, RuntimeError)
