@@ -8,6 +8,7 @@ import datetime
 import decimal
 import functools
 import io
+import itertools
 import json.encoder
 import operator
 import re
@@ -31,9 +32,11 @@ from repro.explorer._access.memory import (
     behind,
     is_builtin,
 )
+from repro.explorer._access.trusted import STATE
 
 _CACHED_FUNCTION = type(functools.cache(int))
 _PYTHON_CALLABLES = (types.FunctionType, types.MethodType)
+_GETTERS = (operator.attrgetter, operator.itemgetter)
 _BOUND = (types.BuiltinMethodType, types.MethodWrapperType)
 _UNBOUND = (types.MethodDescriptorType, types.WrapperDescriptorType)
 
@@ -71,13 +74,13 @@ _NOT_INSPECTING = (
 )
 # These follow their arguments into what those hold. The second kind also reads their attributes.
 _NESTING = ("repr", "ascii")
-_READING_ATTRIBUTES = ("dumps", "dump", "format", "format_map")
+_READING_ATTRIBUTES = ("dumps", "format", "format_map")
 _COPYING = ("__reduce_ex__", "__reduce__", "__getstate__")
 _JSON_ENCODER: Any = getattr(json.encoder, "c_make_encoder", None)
 _SETTINGS_MODULES = ("sys", "gc", "_locale", "_signal")
 # Functions that change their first argument.
 _MUTATING = re.compile(
-    r"_?heap|insort|setitem|delitem|i(add|concat|or|and|sub)$|pack_into|_remove_dead"
+    r"_?heap|insort|setitem|delitem|i(add|concat|or|and|sub)$|_remove_dead|_count_elements"
 )
 
 _SYSTEM_MODULES = ("posix", "nt", "io", "_io", "fcntl", "_socket", "_winapi", "msvcrt")
@@ -91,8 +94,11 @@ _SYSTEM_CONSTANTS = re.compile(
 
 def call(memory: Memory, callee: Any, arguments: Sequence[Any]) -> Footprint:
     footprint = _call(memory, callee, arguments)
-    if footprint and any(type(each) in _PYTHON_CALLABLES for each in arguments):
-        memory.calls_back = True  # as `min(table, key=age)` does, halfway through the table
+    for each in arguments if footprint else ():
+        if type(each) in _PYTHON_CALLABLES:
+            memory.calls_back = True  # as `min(table, key=age)` does, halfway through the table
+        elif type(each) in _GETTERS:  # It will be applied to the items.
+            footprint = [*footprint, *memory.inspect_deeply(arguments, attributes=True)]
     return footprint
 
 
@@ -124,8 +130,14 @@ def _call(memory: Memory, callee: Any, arguments: Sequence[Any]) -> Footprint:
         return memory.inspect_deeply(arguments)
     if kind is operator.attrgetter:
         return memory.inspect_deeply(arguments, attributes=True)
-    if callee is map and arguments:  # Its calls are taken to come now.
-        return [*_call(memory, arguments[0], ()), *memory.inspect(arguments)]
+    if kind is operator.methodcaller and arguments:
+        name = callee.__reduce__()[1][:1]
+        is_built_in = name and type(getattr(type(arguments[0]), name[0], None)) in _UNBOUND
+        return _method(memory, name[0], arguments[0], ()) if is_built_in else ()
+    if (callee is map or callee is itertools.starmap) and arguments:
+        # Its calls are taken to come now. A Python function's own accesses are watched.
+        look = memory.inspect if type(arguments[0]) in _PYTHON_CALLABLES else memory.inspect_deeply
+        return [*_call(memory, arguments[0], ()), *look(arguments)]
     if issubclass(kind, type):
         inspects = is_builtin(callee) or issubclass(callee, (*CONTAINERS, tuple))
         return (
@@ -164,10 +176,16 @@ def _function(memory: Memory, module: str | None, name: str, arguments: Sequence
         memory.expose_attributes(first)
     elif name == "next":
         return advance(memory, first)
-    elif name == "print":
+    elif name == "call" and module == "_operator":
+        return _call(memory, first, arguments[1:])
+    elif name == "SubElement":
+        return _method(memory, "append", first, ())
+    elif name == "pack_into":
+        return _method(memory, name, struct.Struct, arguments[1:])
+    elif name in ("print", "dump"):
         streams = (each for each in (*arguments, sys.stdout) if issubclass(type(each), io.IOBase))
         return [
-            *memory.inspect_deeply(arguments),
+            *memory.inspect_deeply(arguments, attributes=name == "dump"),
             *_method(memory, "write", next(streams, None), ()),
         ]
     elif name in _NESTING or name in _READING_ATTRIBUTES:
@@ -202,6 +220,12 @@ def _method(memory: Memory, name: str, owner: Any, arguments: Sequence[Any]) -> 
         if name in _READ_ONLY:
             return memory.inspect((owner, *arguments))
         return memory.rewrite(owner, () if name in _NOT_INSPECTING else arguments)
+    if name.endswith("into") and arguments:  # as `readinto` and `pack_into`, which fill a buffer
+        return [*_method(memory, "read", owner, ()), *memory.whole(behind(arguments[0]), WRITE)]
+    if name == "from_iterable":
+        return memory.inspect_deeply(arguments)
+    if kind is decimal.Context:
+        return memory.entry(owner, STATE, READ)
     if issubclass(kind, _INERT) or hasattr(object, name):
         return memory.inspect(arguments)
     if name == "__next__" or kind is types.GeneratorType:
@@ -212,8 +236,12 @@ def _method(memory: Memory, name: str, owner: Any, arguments: Sequence[Any]) -> 
     if is_file or kind.__module__ in _SYSTEM_OBJECTS:
         # The order of what is printed is not the program's own data.
         streams = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
-        return () if any(owner is each for each in streams) else ((memory.system, WRITE),)
+        if any(owner is each for each in streams):
+            return ()
+        return [(memory.system, WRITE), *memory.entry(owner, STATE, WRITE)]
+    mode = READ if name in _READ_ONLY else WRITE
     return [
-        *memory.whole(behind(owner), READ if name in _READ_ONLY else WRITE),
+        *memory.whole(behind(owner), mode),
+        *memory.entry(owner, STATE, mode),
         *memory.inspect(arguments),
     ]

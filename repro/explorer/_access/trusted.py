@@ -1,10 +1,15 @@
-"""What the program can see of objects whose own code is trusted, and so not watched."""
+"""What the program can see of objects whose own code is trusted or built in, and so not watched."""
 
 import logging
 import queue
 import threading
 from concurrent import futures
-from types import CodeType
+from types import CodeType, GetSetDescriptorType, MemberDescriptorType
+
+from repro.explorer._access.memory import is_builtin
+
+# The name of the variable that stands for all that such an object keeps to itself.
+STATE = ""
 
 _SYNCHRONIZING = (
     *(threading.Event, threading.Condition, threading.Semaphore, threading.Barrier),
@@ -20,15 +25,38 @@ _QUEUE_HOOKS = ("__init__", "_init", "_put", "_get", "_qsize")
 
 # Attributes that read the state of a thread or a logger, and methods that change it. To fetch such
 # a method counts as the change, since the call follows at once.
-_STATEFUL = (threading.Thread, logging.Logger)
-_READING = ("ident", "is_alive", "join", "handlers", "hasHandlers", "level", "getEffectiveLevel")
-_CHANGING = ("start", "addHandler", "removeHandler", "setLevel")
+_STATEFUL = (threading.Thread, logging.Logger, logging.Handler)
+_READING = (
+    *("ident", "is_alive", "join"),
+    *("handlers", "hasHandlers", "level", "getEffectiveLevel", "filters", "formatter"),
+)
+_CHANGING = (
+    *("start", "addHandler", "removeHandler", "setLevel"),
+    *("addFilter", "removeFilter", "setFormatter"),
+)
+# Attributes that show the state of a built-in object: a file, a SQLite connection, an XML element
+# or a decimal context.
+_BUILT_IN = (
+    "closed",
+    "in_transaction",
+    "isolation_level",
+    "row_factory",
+    "text",
+    "prec",
+    "rounding",
+)
 
-NAMES = frozenset((*_UNGUARDED, *_READING, *_CHANGING))
+NAMES = frozenset((*_UNGUARDED, *_READING, *_CHANGING, *_BUILT_IN))
 
 
 def changes_state(holder: object, name: str) -> bool | None:
-    """Whether this attribute of a thread or logger changes its state, or reads it. Else None."""
+    """Whether to fetch this attribute changes its holder's `STATE`, or reads it. Else None."""
+    if name in _BUILT_IN:
+        for base in type(holder).__mro__:
+            if name in vars(base):
+                is_field = type(vars(base)[name]) in (GetSetDescriptorType, MemberDescriptorType)
+                return False if is_field and is_builtin(base) else None
+        return None
     if name in _UNGUARDED or not issubclass(type(holder), _STATEFUL):
         return None
     return name in _CHANGING
