@@ -22,6 +22,8 @@ from repro.explorer._runtime import (
 _real_proxy = weakref.proxy
 # These run finalizers too, but not because the last of several threads has dropped an object.
 _NOT_DROPS = ("offer_collection", "drop_for_this_thread")
+# No thread drops anything of the program's while it holds one of these modules' inner locks.
+_OWN_LOCKS = ("threading", "queue", "logging")
 _PROXY_DIED = (
     "the object behind a `weakref.proxy` dies at {} while other threads live, and their uses of "
     "the proxy cannot be seen. Keep the object until they have ended."
@@ -37,12 +39,16 @@ def step_before_drops(me: ControlledThread) -> None:
 def note_finalizer_step(me: ControlledThread, frame: FrameType) -> None:
     """`frame` is taking a lock. If it is a finalizer's, another thread might have run it."""
     # Without the GIL, another thread's drop is handed to the object's maker, inside a step.
-    if (len(me.run.live) > 1 or me.atomic) and DROPS not in me.run.points:
-        for each in program_frames(frame):
-            if each.f_code.co_name == "__del__" or each.f_code.co_qualname == "finalize.__call__":
-                if each.f_back is None or each.f_back.f_code.co_name not in _NOT_DROPS:
-                    contest_drops(me.run)
-                return
+    if (len(me.run.live) == 1 and not me.atomic) or DROPS in me.run.points:
+        return
+    for depth, each in enumerate(program_frames(frame)):
+        code = each.f_code
+        if not depth and each.f_globals.get("__name__") in _OWN_LOCKS:
+            return
+        if code.co_name == "__del__" or code.co_qualname == "finalize.__call__":
+            if each.f_back is None or each.f_back.f_code.co_name not in _NOT_DROPS:
+                contest_drops(me.run)
+            return
 
 
 def _note_death(me: ControlledThread) -> None:

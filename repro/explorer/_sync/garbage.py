@@ -125,6 +125,9 @@ class Collector:
         if _COLLECTS in self._watched:
             self.collect(2)
         elif self._freezes and may_collect:
+            # What other threads have dropped waits for its maker to run, frozen or not.
+            for native in run.native_threads.idle:
+                native.call(lambda: None)
             if real_time() >= self._due:
                 gc.unfreeze()
                 self.collect()

@@ -19,7 +19,7 @@ from importlib.machinery import ModuleSpec
 from typing import Any, cast
 
 from repro.explorer._access import WRITE, Detector, Site
-from repro.explorer._runtime import CONTROLLED, UNWATCHED_STATE, ControlledThread, Op
+from repro.explorer._runtime import CONTROLLED, UNWATCHED_STATE, ControlledThread, Op, is_standard
 from repro.explorer._state import Owners, Snapshot, StateOwner
 from repro.explorer._sync.locks import RLock
 from repro.explorer._sync.patches import Patches, atomically
@@ -123,7 +123,14 @@ class Imports:
                 lock.acquire()
             return real(*args)
 
-        return atomically(acquire)
+        def after_a_step(*args: object) -> object:
+            # The import system takes it or not, depending on what the process did before.
+            me, caller = CONTROLLED.get(get_ident()), sys._getframe(1).f_code.co_filename
+            if me is not None and not args and not is_standard(caller):
+                me.run.step(me, Op.EXTERNAL, me)
+            return atomically(acquire)(*args)
+
+        return after_a_step
 
     def _releasing(self, real: Callable[..., object], name_of: Callable[..., str]) -> Any:
         def release(*args: object) -> None:

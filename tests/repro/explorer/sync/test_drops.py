@@ -128,3 +128,15 @@ def test_a_death_behind_a_proxy_is_no_pass(drops):
         thread.join()
 
     assert repro.explore(program).verdict == ("inconclusive" if drops else "exhausted")
+
+
+def test_a_finalizer_that_only_uses_a_queue_costs_no_pruning():
+    def program():
+        box = [Thing()]
+        weakref.finalize(box[0], queue.Queue().put, 1)
+        together(box.clear, int)
+
+    def without():
+        together(queue.Queue().qsize, int)
+
+    assert repro.explore(program).schedules <= 2 * repro.explore(without).schedules

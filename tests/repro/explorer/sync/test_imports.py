@@ -1,5 +1,6 @@
 """Imports inside a run."""
 
+import _imp
 import importlib.util
 import sys
 import threading
@@ -9,6 +10,7 @@ import pytest
 import repro
 from repro.explorer._state import Snapshot
 from tests.repro.explorer.classics import together
+from tests.repro.explorer.sync.test_adopt import in_both_orders
 
 
 def test_a_cycle_through_a_modules_import_lock_is_found_and_replays(write_module):
@@ -114,3 +116,15 @@ def test_a_walk_over_the_modules_races_with_an_import(write_module):
             pass
 
     assert isinstance(repro.explore(lambda: together(walk, load)).error, RuntimeError)
+
+
+def test_the_interpreters_import_lock_takes_part_in_a_cycle():
+    class ImportLock:
+        def __enter__(self):
+            _imp.acquire_lock()
+
+        def __exit__(self, *exc_info):
+            _imp.release_lock()
+
+    result = repro.explore(lambda: in_both_orders(threading.Lock(), ImportLock()))
+    assert result.verdict == "deadlock"
