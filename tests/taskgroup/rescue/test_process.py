@@ -35,6 +35,36 @@ def test_a_program_runs_as_it_would_have_but_is_rescued(program, tmp_path):
     assert "has stalled" in done.stderr
 
 
+SHOWS_ITSELF = """
+import atexit, pickle, sys
+
+class Job: ...
+
+print(sys.argv, sys.path[:2], __file__, __package__, type(__loader__), type(__builtins__))
+atexit.register(lambda: print(pickle.dumps(Job()), sys.argv))
+raise KeyboardInterrupt
+"""
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "app/__main__.py",
+        "-mapp",
+        pytest.param("app", marks=pytest.mark.slow),
+        pytest.param("bad.py", marks=pytest.mark.slow),
+    ],
+)
+def test_a_program_sees_and_prints_what_it_would_under_python_alone(program, tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/__main__.py").write_text(SHOWS_ITSELF)
+    (tmp_path / "bad.py").write_text("def (\n")
+    alone, ours = python(program, "x", cwd=tmp_path), run(program, "x", cwd=tmp_path)
+    assert (ours.returncode, ours.stdout) == (alone.returncode, alone.stdout)
+    expected = [line for line in alone.stderr.splitlines() if "runpy" not in line]
+    assert ours.stderr.splitlines() == expected
+
+
 @pytest.mark.parametrize(
     "args, words",
     [
