@@ -6,11 +6,26 @@ import sys
 from collections import Counter
 from collections.abc import Iterable
 
+from taskgroup._base import new_thread, refusal_of
 from taskgroup._stalls import WaitSample
 
-LOGGER = logging.getLogger("taskgroup")
+_LOGGER = logging.getLogger("taskgroup")
+_HANDLER_SECONDS = 1.0  # how long a rescue waits for its message to be written
 _INSTALLED = tuple(f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist"))
 _NOT_THE_USERS = {*sys.stdlib_module_names, "taskgroup"}
+
+
+def log(level: int, message: str, *args: object, error: Exception | None = None) -> None:
+    """Log from another thread, since a stalled worker may hold a handler's lock."""
+
+    def write() -> None:
+        _LOGGER.log(level, message, *args, exc_info=error)
+
+    thread = new_thread("taskgroup-rescue-log", write)
+    if refusal_of(thread.start):
+        write()
+    else:
+        thread.join(_HANDLER_SECONDS)
 
 
 def waiting_line(wait: WaitSample) -> str:
@@ -40,7 +55,8 @@ class Reporter:
         if not lines and pool in self._reported:
             return
         self._reported.update(lines or [pool])
-        LOGGER.warning(
+        log(
+            logging.WARNING,
             "The thread pool %r has stalled: every worker waits for another thread, with %d "
             "queued. A spare thread will run a queued task.%s\n%s",
             pool,

@@ -118,7 +118,9 @@ def _contents(work_queue: Any) -> list[Any]:
     """What a queue holds, oldest first, without taking anything."""
     for name in ("queue", "_queue"):
         if hasattr(work_queue, name):
-            return list(getattr(work_queue, name).copy())
+            entries = getattr(work_queue, name).copy()
+            # A priority queue holds each item in a tuple, beside its priority.
+            return [part for e in entries for part in (e if isinstance(e, tuple) else [e])]
     # The C `SimpleQueue` shows its items only to the collector, and before 3.13 inside a list.
     found = gc.get_referents(work_queue)
     return next((each.copy() for each in found if type(each) is list), found)
@@ -176,9 +178,8 @@ class StandardQueue:
 
     def _run_spare(self, *args: object) -> None:
         thread: Any = threading.current_thread()
-        thread._daemonic = (
-            self.daemon
-        )  # Threads that it starts inherit this. Exit still ignores it.
+        # Threads that it starts inherit this. Exit still ignores it.
+        thread._daemonic = self.daemon
         _standard._worker(lambda: None, *args)  # With no executor, a failure cannot break the pool.
 
     def claim(self, item: WorkItem) -> WorkItem | None:

@@ -1,12 +1,13 @@
 """The thread that watches every pool of the process, and rescues those that stall."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable
 
 from taskgroup._base import new_wake_signal, wake
 from taskgroup._rescue.pools import PoolFinder, WatchedPool
-from taskgroup._rescue.report import LOGGER, Reporter
+from taskgroup._rescue.report import Reporter, log
 from taskgroup._stalls import StallTimer, WaitSample, WaitSampler
 
 MAX_SPARE_THREADS = 64  # for each pool
@@ -42,9 +43,10 @@ class RescueWatcher:
         for pool in self._finder.pools():
             try:
                 self._look_at(pool, now, after)
-            except Exception:  # One odd subclass must not end the watch on all the other pools.
+            except Exception as error:  # One odd subclass must not end the watch on the others.
                 if not self._has_failed:
-                    LOGGER.exception("rescue_pools cannot watch the thread pool %r", pool.name)
+                    message = "rescue_pools cannot watch the thread pool %r"
+                    log(logging.ERROR, message, pool.name, error=error)
                 self._has_failed = True
             seconds = min(seconds, pool.timer.seconds_to_next_look(now, after))
         self._sampler.end_round()
@@ -58,7 +60,7 @@ class RescueWatcher:
         if pool.spare_count() >= MAX_SPARE_THREADS:
             if not pool.reported_cap:
                 message = "The thread pool %r is still stalled with %d spare threads, the limit."
-                LOGGER.error(message, pool.name, MAX_SPARE_THREADS)
+                log(logging.ERROR, message, pool.name, MAX_SPARE_THREADS)
             pool.reported_cap = True
             return
         # The warning and the count come first, because the rescue may let the program end.

@@ -70,25 +70,29 @@ class WaitSampler:
         if cpu_time is None and module.partition(".")[0] not in ("threading", "taskgroup"):
             return None
         is_waiting = offset >= 0 and is_waiting_call(frame.f_code, offset, module)
-        if is_waiting or (is_waiting is None and _sleeps_on_futex(thread)):
-            return WaitSample(frame, offset, cpu_time)
-        return None
+        if is_waiting is None or (is_waiting and module != "threading"):
+            # The spelling is only a guess: `with connection` may be a commit that does I/O.
+            on_futex = _sleeps_on_futex(thread)
+            is_waiting = is_waiting if on_futex is None else on_futex
+        return WaitSample(frame, offset, cpu_time) if is_waiting else None
 
     def end_round(self) -> None:
         """Drop the frames, which would keep the variables of finished calls alive."""
         self._previous, self._current, self._frames = self._current, {}, None
 
 
-def _sleeps_on_futex(thread: threading.Thread) -> bool:
+def _sleeps_on_futex(thread: threading.Thread) -> bool | None:
     """Whether Linux has the thread in a wait for a lock, and not in a sleep or I/O.
 
-    This is not enough by itself, because C libraries also wait like that for their own I/O threads.
+    None if the system does not say. True is not enough by itself, because C libraries also wait
+    like that for their own I/O threads.
     """
     try:
         with open(f"/proc/self/task/{thread.native_id}/wchan", "rb") as file:
-            return b"futex" in file.read()
+            function = file.read()
     except OSError:
-        return False
+        return None
+    return None if function in (b"", b"0") else b"futex" in function
 
 
 def _module(frame: FrameType) -> str:

@@ -3,6 +3,8 @@
 import asyncio
 import concurrent.futures
 import gc
+import itertools
+import logging
 import queue
 import sys
 import threading
@@ -14,7 +16,7 @@ import pytest
 
 import taskgroup
 from taskgroup import rescue_pools
-from taskgroup._rescue import stdlib, watcher
+from taskgroup._rescue import report, stdlib, watcher
 
 Standard = concurrent.futures.ThreadPoolExecutor
 AFTER = 0.02
@@ -94,6 +96,37 @@ def test_a_worker_that_is_blocked_on_its_own_full_queue_is_freed():
         pool._work_queue = queue.Queue(2)
         futures = pool.submit(lambda: [pool.submit(abs, -n) for n in range(4)]).result()
         assert [future.result() for future in futures] == [0, 1, 2, 3]
+
+
+def test_a_queue_that_holds_items_beside_their_priorities_is_rescued():
+    numbers = itertools.count()
+
+    class Prioritized(queue.PriorityQueue):
+        def _put(self, item):
+            super()._put((next(numbers), item))
+
+        def _get(self):
+            return super()._get()[1]
+
+    with rescue_pools(AFTER), Standard(1) as pool:
+        pool._work_queue = Prioritized()
+        assert pool.submit(chained, pool, int, 7).result() == 7
+
+
+def test_a_worker_that_stalls_inside_a_log_handler_is_rescued(monkeypatch):
+    monkeypatch.setattr(report, "_HANDLER_SECONDS", 0.01)
+    messages = queue.SimpleQueue()
+
+    class Shipping(logging.Handler):
+        def emit(self, record):  # It is called with the handler's lock held.
+            messages.put(chained(pool, str, "shipped") if record.msg == "hello" else record.msg)
+
+    logger = logging.getLogger("taskgroup")
+    monkeypatch.setattr(logger, "handlers", [Shipping()])
+    with rescue_pools(AFTER), Standard(1) as pool:
+        pool.submit(logger.warning, "hello").result()
+        assert messages.get() == "shipped"
+        assert "has stalled" in messages.get()
 
 
 def test_a_dropped_pool_is_rescued_and_the_watch_keeps_no_pool_alive():

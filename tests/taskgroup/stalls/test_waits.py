@@ -7,7 +7,9 @@ import sys
 import threading
 import time
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -50,9 +52,13 @@ def kernel_names_waits():
     thread = threading.Thread(target=(items := queue.SimpleQueue()).get)
     thread.start()
     path = Path(f"/proc/self/task/{thread.native_id}/wchan")
-    while path.exists() and ") S" not in path.with_name("stat").read_text():
-        time.sleep(0.001)
-    named = path.exists() and path.read_text() != "0"
+    named = False
+    while path.exists():
+        # The name counts only if the thread slept throughout. At first it sleeps for the GIL.
+        before, name = path.with_name("status").read_text(), path.read_text()
+        if "(sleeping)" in before and path.with_name("status").read_text() == before:
+            named = name != "0"
+            break
     items.put(None)
     return named
 
@@ -108,9 +114,13 @@ def test_each_wait_of_a_loop_is_another():
     assert waits[0] != waits[1]
 
 
-def test_reading_a_socket_is_no_wait():
+@pytest.mark.parametrize("spelled_like_a_wait", [False, True])
+def test_reading_a_socket_is_no_wait(spelled_like_a_wait):
+    if spelled_like_a_wait and not kernel_names_waits():
+        pytest.skip("needs /proc/self/task/*/wchan")
     near, far = socket.socketpair()
-    thread = threading.Thread(target=near.recv, args=(1,))
+    client = SimpleNamespace(get=partial(near.recv, 1))
+    thread = threading.Thread(target=(lambda: client.get()) if spelled_like_a_wait else client.get)
     with near, far:
         thread.start()
         seen = samples(thread)
