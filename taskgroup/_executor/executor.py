@@ -13,15 +13,10 @@ from typing import Any, ParamSpec, TypeVar
 
 from taskgroup._base import usable_cpus
 from taskgroup._executor import process, stdlib, submitting, waiting
-from taskgroup._executor.state import Call, ExecutorPool, ExecutorTask
+from taskgroup._executor.state import ExecutorPool, ExecutorTask
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-# It spares `submit` a closer look for wrappers, unless there was one already.
-_submit_at_import: object = concurrent.futures.ThreadPoolExecutor.submit
-if not stdlib.is_standard(_submit_at_import):
-    _submit_at_import = None
 
 
 class ThreadPoolExecutor(stdlib.StandardAttributes, concurrent.futures.ThreadPoolExecutor):  # type: ignore[misc]
@@ -49,8 +44,6 @@ class ThreadPoolExecutor(stdlib.StandardAttributes, concurrent.futures.ThreadPoo
         TypeError: `initializer` cannot be called.
     """
 
-    __resolve: Callable[..., Call] | None = None
-
     @cached_property
     def _executor_pool(self) -> ExecutorPool:  # type: ignore[override]
         """Made at first use, since a subclass may set private attributes before `__init__`."""
@@ -70,8 +63,7 @@ class ThreadPoolExecutor(stdlib.StandardAttributes, concurrent.futures.ThreadPoo
             process.close(earlier)
         self._executor_pool = process.new_pool(self)
         super().__init__(max_workers, thread_name_prefix, initializer, initargs, **ctxkwargs)
-        setup = None if initializer is None else lambda: initializer(*initargs)
-        self.__resolve = stdlib.configure(self, self._executor_pool, setup)
+        stdlib.hide_adjust_thread_count(self)
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         """Queue `fn(*args, **kwargs)`. It is safe in a callback, a finalizer and a signal handler.
@@ -87,8 +79,7 @@ class ThreadPoolExecutor(stdlib.StandardAttributes, concurrent.futures.ThreadPoo
             BrokenThreadPool: An initializer has failed.
         """
         pool = self._executor_pool
-        inherited = super(ThreadPoolExecutor, type(self)).submit
-        is_wrapped = inherited is not _submit_at_import and not stdlib.is_standard(inherited)
+        is_wrapped = stdlib.is_submit_wrapped(super(ThreadPoolExecutor, type(self)).submit)
         if is_wrapped or pool.max_queued:
             this_thread = pool.scheduler.monitor.local.this_thread
             # A signal handler or a finalizer must not wait for the code that it has interrupted.
@@ -101,7 +92,7 @@ class ThreadPoolExecutor(stdlib.StandardAttributes, concurrent.futures.ThreadPoo
                         return ThreadPoolExecutor.submit(self, fn, *args, **kwargs)
                 finally:
                     this_thread.in_submit = False
-        call = self.__resolve(fn, args, kwargs) if self.__resolve else (fn, args, kwargs)
+        call = pool.make_call(fn, args, kwargs) if pool.make_call else (fn, args, kwargs)
         task = ExecutorTask(pool, call)
         future: Future[T] = stdlib.Future(task)
         task.future = future
@@ -163,7 +154,7 @@ class ThreadPoolExecutor(stdlib.StandardAttributes, concurrent.futures.ThreadPoo
         """
         pool = self._executor_pool
         this_thread = pool.scheduler.monitor.local.this_thread
-        process.note_ctrl_c(pool, sys.exception())
+        process.note_stops(pool, sys.exception())
         is_wrapped = not stdlib.is_standard(super(ThreadPoolExecutor, type(self)).shutdown)
         try:
             if is_wrapped and not (this_thread.in_step or this_thread.in_submit):
@@ -178,12 +169,12 @@ class ThreadPoolExecutor(stdlib.StandardAttributes, concurrent.futures.ThreadPoo
             if wait:
                 process.join(pool)
         except BaseException as error:
-            process.note_ctrl_c(pool, error)
+            process.note_stops(pool, error)
             raise
 
     def __exit__(self, *raised: Any) -> bool | None:
         if raised[1] is None:  # The block has ended normally, perhaps inside an `except` clause.
-            self._executor_pool.earlier_error = id(sys.exception())
+            self._executor_pool.earlier_stops = process.stops_in(sys.exception())
         else:
             self._executor_pool.failing = True
         return super().__exit__(*raised)

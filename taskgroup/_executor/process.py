@@ -28,6 +28,7 @@ def current() -> ExecutorScheduler:
 def new_pool(executor: object) -> ExecutorPool:
     """Make the pool of an executor. It closes when the executor is collected."""
     pool = ExecutorPool(current())
+    pool.earlier_stops = stops_in(sys.exception())
     # `weakref.finalize` has a registry, which would keep alive an initializer that is a method.
     pool.owner = weakref.ref(executor, partial(_on_collected, weakref.ref(pool)))
     return pool
@@ -60,20 +61,24 @@ def close(pool: ExecutorPool) -> None:
     pool.scheduler.monitor.run(threads.stop_if_drained, pool)
 
 
-def note_ctrl_c(pool: ExecutorPool, error: BaseException | None) -> None:
-    """Record whether `error`, which is being handled as the pool is shut down, is Ctrl-C."""
-    pool.interrupted |= _is_ctrl_c(error, pool.earlier_error)
+def note_stops(pool: ExecutorPool, error: BaseException | None) -> None:
+    """Record whether `error`, which is being handled as the pool is shut down, asks for a stop."""
+    for stop in stops_in(error):
+        if stop not in pool.earlier_stops:
+            pool.failing = True
+            pool.interrupted |= isinstance(stop, KeyboardInterrupt)
 
 
-def _is_ctrl_c(error: BaseException | None, *ignored_ids: int) -> bool:
-    """Whether `error` is a `KeyboardInterrupt`, or was raised while one was being handled."""
-    seen = set(ignored_ids)
-    while error is not None and id(error) not in seen:
-        if isinstance(error, KeyboardInterrupt):
-            return True
-        seen.add(id(error))
+def stops_in(error: BaseException | None) -> list[BaseException]:
+    """The requests to stop among `error` and the exceptions during which it was raised.
+
+    They are Ctrl-C, `SystemExit`, asyncio's cancellation, and whatever else is no `Exception`.
+    """
+    chain: dict[int, BaseException] = {}
+    while error is not None and id(error) not in chain:
+        chain[id(error)] = error
         error = error.__context__
-    return False
+    return [each for each in chain.values() if not isinstance(each, Exception)]
 
 
 def _on_collected(reference: "weakref.ref[ExecutorPool]", _owner: object) -> None:
@@ -153,8 +158,9 @@ def _drain(scheduler: ExecutorScheduler) -> None:
 
 
 def _at_exit() -> None:
+    stops = stops_in(getattr(sys, "last_value", None))
     for scheduler in _schedulers:
-        scheduler.interrupted = _is_ctrl_c(getattr(sys, "last_value", None))
+        scheduler.interrupted = any(isinstance(stop, KeyboardInterrupt) for stop in stops)
         _drain(scheduler)
 
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import os
 import queue
-import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Mapping
@@ -54,16 +53,17 @@ class ExecutorPool:
 
     def __init__(self, scheduler: ExecutorScheduler) -> None:
         self.scheduler = scheduler
-        # The executor's constructor sets these, before any other thread can see the pool.
+        # These follow the executor's attributes, and are set without the lock.
         self.name = ""
         self.initializer: Callable[[], object] | None = None
         self.finalizer: Callable[[], object] | None = None
+        self.make_call: Callable[..., Call] | None = None  # for a worker context of the user's
         self.broken_error: type[Exception] = BrokenThreadPool
         self.owner: object = None  # a weak reference to the executor, whose end closes the pool
 
-        # The id of an exception that was being handled before the pool was used, and so says
-        # nothing about why it is shut down. It is set without the lock.
-        self.earlier_error = id(sys.exception())
+        # Requests to stop that were being handled before the pool was used, and so say nothing
+        # about why it is shut down. It is set without the lock.
+        self.earlier_stops: list[BaseException] = []
 
         self.size = 0  # `max_workers`
         self.max_queued = 0  # the bound on the queue, if it is not zero; set without the lock
@@ -71,9 +71,10 @@ class ExecutorPool:
         # The threads to join. The thread that starts one also adds it, without the lock.
         self.threads: dict[threading.Thread, ExecutorWorker] = {}
 
-        # These only ever become true, and are set without the lock so that a signal handler can.
+        # These are set without the lock so that a signal handler can. Only the user's
+        # `_shutdown = False` makes any false again.
         self.closed = False
-        self.failing = False  # an exception has left its `with` block, or Ctrl-C a wait for it
+        self.failing = False  # the program is giving up on it; see `admission`
         self.interrupted = False  # it was shut down because of Ctrl-C
         self.cancelling = False
         self.broken = False

@@ -1,6 +1,6 @@
 """Every use that the executor makes of the standard library's private names."""
 
-from taskgroup._executor.stdlib.attributes import StandardAttributes, configure, is_standard
+from taskgroup._executor.stdlib.attributes import StandardAttributes, hide_adjust_thread_count
 from taskgroup._executor.stdlib.futures import (
     LOGGER,
     Future,
@@ -13,6 +13,7 @@ from taskgroup._executor.stdlib.futures import (
     set_inherited_daemon_flag,
     settle,
 )
+from taskgroup._executor.stdlib.wrappers import is_standard, is_submit_wrapped
 
 __all__ = [
     "LOGGER",
@@ -20,9 +21,10 @@ __all__ = [
     "StandardAttributes",
     "before_threads_are_joined",
     "begin",
-    "configure",
     "fail_after_fork",
+    "hide_adjust_thread_count",
     "is_standard",
+    "is_submit_wrapped",
     "locked_by_this_thread",
     "release_if_held",
     "run_callbacks",

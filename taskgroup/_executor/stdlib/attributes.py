@@ -4,166 +4,41 @@ They also let the standard `submit` and `shutdown` work on our pool. That is how
 those, such as Sentry's or OpenTelemetry's, takes effect.
 """
 
-import concurrent.futures
 import math
-import queue
 import sys
 import threading
-import time
 import warnings
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, MutableSet
 from concurrent.futures import thread as _thread_module
-from contextlib import suppress
-from functools import partial
-from types import FunctionType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any
 
-from taskgroup._executor import submitting, task_steps, threads
+from taskgroup._executor import threads
 from taskgroup._executor.admission import BROKEN
-from taskgroup._executor.state import Call, ExecutorPool, ExecutorTask
-from taskgroup._executor.stdlib import futures
+from taskgroup._executor.state import ExecutorPool
+from taskgroup._executor.stdlib.items import set_initializer
+from taskgroup._executor.stdlib.work_queue import WorkQueue
+from taskgroup._executor.stdlib.wrappers import is_standard
 
-_standard: Any = _thread_module
-_STANDARD_GLOBALS = vars(_thread_module), vars(concurrent.futures._base)
-_HAS_CONTEXTS = hasattr(_standard, "WorkerContext")  # from Python 3.14
-_POLL_SECONDS = 0.01
-_local = threading.local()  # `context` is this worker's, if the class overrides `prepare_context`
-
-
-def is_standard(method: object) -> bool:
-    """Whether a method is the standard library's own, and not a wrapper or an override of it."""
-    if type(method) is not FunctionType:
-        return False
-    return method.__globals__ is _STANDARD_GLOBALS[0] or method.__globals__ is _STANDARD_GLOBALS[1]
+_INITIALIZER_PARTS = {
+    "_initializer",
+    "_initargs",
+    "_create_worker_context",
+    "_resolve_work_item_task",
+}
 
 
-def configure(executor: Any, pool: ExecutorPool, initializer: Callable[[], object] | None) -> Any:
-    """Give the pool what the standard constructor has worked out.
-
-    Returns None, or the function that turns `(fn, args, kwargs)` into a task's call.
-    """
-    pool.name, pool.initializer = executor._thread_name_prefix, initializer
-    # The pool starts its own threads. This goes on the instance, to hide a subclass's override too.
+def hide_adjust_thread_count(executor: Any) -> None:
+    """Keep the standard `submit`, or a subclass's, from starting threads that are not ours."""
+    if not is_standard(type(executor)._adjust_thread_count):
+        warnings.warn(
+            "taskgroup.ThreadPoolExecutor starts its own threads, which exit waits for, and "
+            f"ignores {type(executor).__name__}._adjust_thread_count. To keep that method, use the "
+            "standard class with taskgroup.rescue_pools().",
+            RuntimeWarning,
+            stacklevel=3,
+        )
     executor._adjust_thread_count = lambda: None
-    if not _HAS_CONTEXTS:
-        return None
-    pool.broken_error = executor.BROKEN
-    if is_standard(getattr(type(executor).prepare_context, "__func__", None)):
-        return None
-    pool.initializer = partial(_enter_context, executor._create_worker_context)
-    pool.finalizer = lambda: _local.context.finalize()
-    resolve = executor._resolve_work_item_task
-    return lambda *call: (_run_in_context, (resolve(*call),), {})
-
-
-def _enter_context(create: Callable[[], Any]) -> None:
-    _local.context = create()
-    _local.context.initialize()
-
-
-def _context() -> Any:
-    return getattr(_local, "context", None) or _standard.WorkerContext(None, ())
-
-
-def _run_in_context(task: object) -> object:
-    return _context().run(task)
-
-
-def _run_item(item: Any) -> None:
-    item.run(*([_context()] if _HAS_CONTEXTS else []))
-
-
-class _WorkQueue:
-    """`_work_queue`: the pool's queue, seen as a queue of the standard class's work items."""
-
-    def __init__(self, pool: ExecutorPool, assigned: object) -> None:
-        self._pool, self._assigned = pool, assigned
-
-    def __getattr__(self, name: str) -> Any:
-        """The rest, such as `mutex`, comes from the queue that the user has assigned."""
-        return getattr(self._assigned, name)
-
-    @property
-    def queue(self) -> "_QueuedItems":
-        pool = self._pool
-        tasks: list[ExecutorTask] = []
-        pool.scheduler.monitor.run(lambda: tasks.extend(pool.queue))
-        pairs = [(task.future, task.call) for task in tasks]
-        items = _QueuedItems(self._item_of(future, call) for future, call in pairs if call)
-        items.source = self
-        return items
-
-    @property
-    def maxsize(self) -> int:
-        return self._pool.max_queued
-
-    def qsize(self) -> int:
-        return len(self._pool.queue)
-
-    def empty(self) -> bool:
-        return not self._pool.queue
-
-    def full(self) -> bool:
-        return 0 < self.maxsize <= self.qsize()
-
-    def put(self, item: Any, block: bool = True, timeout: float | None = None) -> None:
-        if item is None:  # The standard class wakes its workers with this. Ours need no waking.
-            return
-        task = ExecutorTask(self._pool, (_run_item, (item,), {}))
-        if type(item) is _standard._WorkItem and futures.convert(item.future, task):
-            task.call = self._call_of(item)
-        else:
-            # The item completes its own future, which no task can lend a slot to.
-            task.future = futures.Future(task)
-            task.future.add_done_callback(lambda own: own.cancelled() and item.future.cancel())
-        submitting.submit(task)
-
-    def put_nowait(self, item: Any) -> None:
-        self.put(item)
-
-    def get(self, block: bool = True, timeout: float | None = None) -> Any:
-        """Take the oldest task. The pool will not run it, and its future stays pending."""
-        deadline = None if timeout is None else time.monotonic() + timeout
-        while True:
-            taken: list[ExecutorTask] = []
-            self._pool.scheduler.monitor.run(task_steps.take_oldest, self._pool, taken)
-            if taken:
-                future, call = taken[0].future, taken[0].call
-                if future and call:  # Otherwise it has just been cancelled.
-                    return self._item_of(future, call)
-            elif not block or (deadline is not None and time.monotonic() >= deadline):
-                raise queue.Empty
-            else:
-                time.sleep(_POLL_SECONDS)
-
-    def get_nowait(self) -> Any:
-        return self.get(block=False)
-
-    def _call_of(self, item: Any) -> Call:
-        if not _HAS_CONTEXTS:
-            return item.fn, item.args, item.kwargs
-        call: Call = (_run_in_context, (item.task,), {}) if self._pool.finalizer else item.task
-        return call
-
-    def _item_of(self, future: object, call: Call) -> Any:
-        if call[0] is _run_item:
-            return call[1][0]
-        if not _HAS_CONTEXTS:
-            return _standard._WorkItem(future, *call)
-        return _standard._WorkItem(future, call[1][0] if call[0] is _run_in_context else call)
-
-
-class _QueuedItems(deque[Any]):
-    """`_work_queue.queue`: a copy of the queued items. Only `clear` changes the pool's queue."""
-
-    source: _WorkQueue
-
-    def clear(self) -> None:
-        super().clear()
-        with suppress(queue.Empty):
-            while True:
-                self.source.get_nowait()
 
 
 class _Threads(MutableSet[threading.Thread]):
@@ -171,6 +46,10 @@ class _Threads(MutableSet[threading.Thread]):
 
     def __init__(self, pool: ExecutorPool) -> None:
         self._pool = pool
+
+    @classmethod
+    def _from_iterable(cls, members: Iterable[Any]) -> set[Any]:
+        return set(members)  # Operators such as `-` make their results with this.
 
     def copy(self) -> set[threading.Thread]:
         return set(self)
@@ -208,6 +87,24 @@ class StandardAttributes:
     _assigned_max_workers: Any = None
     _assigned_queue: object = None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # The standard class reads these whenever it starts a thread, so a wrapper of its
+        # constructor, or later code, can change them.
+        super().__setattr__(name, value)
+        if name == "_thread_name_prefix":
+            self._executor_pool.name = value
+        elif name in _INITIALIZER_PARTS:
+            set_initializer(self, self._executor_pool)
+
+    @property
+    def _idle_semaphore(self) -> threading.Semaphore:
+        """Monitoring code reads the number of idle threads from this."""
+        return threading.Semaphore(len(self._executor_pool.idle))
+
+    @_idle_semaphore.setter
+    def _idle_semaphore(self, _: object) -> None:
+        pass
+
     @property
     def _max_workers(self) -> Any:
         return self._assigned_max_workers
@@ -222,13 +119,13 @@ class StandardAttributes:
 
     @property
     def _work_queue(self) -> Any:
-        return _WorkQueue(self._executor_pool, self._assigned_queue)
+        return WorkQueue(self._executor_pool, self._assigned_queue)
 
     @_work_queue.setter
     def _work_queue(self, replacement: Any) -> None:
         self._assigned_queue = replacement
         self._executor_pool.max_queued = max(getattr(replacement, "maxsize", None) or 0, 0)
-        if type(replacement).__name__ not in ("Queue", "SimpleQueue", "_WorkQueue"):
+        if type(replacement).__name__ not in ("Queue", "SimpleQueue", "WorkQueue"):
             warnings.warn(
                 f"taskgroup.ThreadPoolExecutor takes only the maxsize of the "
                 f"{type(replacement).__name__} that was assigned to _work_queue, and keeps its own "
@@ -239,7 +136,7 @@ class StandardAttributes:
 
     @property
     def _threads(self) -> Any:
-        if sys._getframe(1).f_globals is _STANDARD_GLOBALS[0]:
+        if sys._getframe(1).f_globals is vars(_thread_module):
             # The standard `shutdown` joins each of these, and must wait in the way that ours does.
             return [SimpleNamespace(join=self._join_threads)]
         return _Threads(self._executor_pool)
@@ -260,6 +157,8 @@ class StandardAttributes:
         if closed:
             pool.closed = True
             pool.scheduler.monitor.run(threads.stop_if_drained, pool)
+        else:
+            pool.closed = pool.cancelling = pool.failing = pool.interrupted = False
 
     @property
     def _broken(self) -> str | bool:

@@ -6,8 +6,9 @@ import queue
 import sys
 import threading
 import time
+from concurrent.futures import Future, wait
 from concurrent.futures import thread as standard_module
-from concurrent.futures import wait
+from types import FunctionType
 
 import pytest
 
@@ -28,14 +29,41 @@ def carry_context(monkeypatch):
     monkeypatch.setattr(STANDARD, "submit", submit)
 
 
-def test_a_wrapper_of_submit_applies_for_as_long_as_it_is_there(monkeypatch):
+def replace_code_of_submit(monkeypatch):
+    """Wrap as ddtrace does: the function stays, and its new code has the wrapper as a constant."""
+    code = STANDARD.submit.__code__
+    original = FunctionType(code, vars(standard_module))
+
+    def wrapper(self, *args):
+        return original(self, contextvars.copy_context().run, *args)
+
+    template = (lambda *args: "wrapper".__call__(*args)).__code__
+    constants = tuple(wrapper if each == "wrapper" else each for each in template.co_consts)
+    new = template.replace(co_consts=constants, co_filename=code.co_filename)
+    monkeypatch.setattr(STANDARD.submit, "__code__", new)
+
+
+def wrap_work_item(monkeypatch):
+    item = standard_module._WorkItem
+    init, run = item.__init__, item.run
+
+    def remember(self, *args):
+        init(self, *args)
+        self.context = contextvars.copy_context()
+
+    monkeypatch.setattr(item, "__init__", remember)
+    monkeypatch.setattr(item, "run", lambda self, *args: self.context.run(run, self, *args))
+
+
+@pytest.mark.parametrize("wrap", [carry_context, replace_code_of_submit, wrap_work_item])
+def test_a_wrapper_applies_for_as_long_as_it_is_there(wrap, monkeypatch):
     def as_user(name):
         user.set(name)
         return pool.submit(lambda: pool.submit(user.get, None).result()).result()
 
     with ThreadPoolExecutor(1) as pool:
         pool.submit(lambda: pool.submit(int).result()).result()
-        carry_context(monkeypatch)
+        wrap(monkeypatch)
         seen = [contextvars.Context().run(as_user, name) for name in ["ann", "bo"]]
         monkeypatch.undo()
         seen.append(contextvars.Context().run(as_user, "cy"))
@@ -54,6 +82,42 @@ def test_with_a_wrapper_only_nested_work_is_accepted_after_shutdown(monkeypatch)
     assert future.result() == (7, True)
 
 
+def test_a_wrapper_of_the_futures_constructor_applies(monkeypatch):
+    init = Future.__init__
+    monkeypatch.setattr(Future, "__init__", lambda self: init(self) or setattr(self, "span", 7))
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(lambda: pool.submit(int).result()).span == 7
+
+
+def test_a_wrapped_work_item_passes_on_its_error(monkeypatch):
+    wrap_work_item(monkeypatch)
+    with ThreadPoolExecutor(1) as pool:
+        assert type(pool.submit([].pop).exception()) is IndexError
+
+
+def test_a_wrapper_of_the_constructor_may_change_the_initializer_and_the_name(monkeypatch):
+    init = STANDARD.__init__
+
+    def wrapper(self, workers, *_):
+        init(self, workers, "", user.set, ("ann",))
+        self._thread_name_prefix = "traced"
+
+    monkeypatch.setattr(STANDARD, "__init__", wrapper)
+    with ThreadPoolExecutor(1) as pool:
+        seen = pool.submit(lambda: (user.get(None), threading.current_thread().name))
+    assert seen.result() == ("ann", "traced_0")
+
+
+def test_an_override_that_would_start_the_threads_gets_a_warning():
+    class Daemons(ThreadPoolExecutor):
+        def _adjust_thread_count(self):
+            raise AssertionError("the pool starts its own threads")
+
+    with pytest.warns(RuntimeWarning, match="ignores Daemons._adjust_thread_count"):
+        Daemons(1)
+
+
+@pytest.mark.filterwarnings("ignore:.*_adjust_thread_count")
 def test_a_mixin_behind_our_class_and_wrappers_of_map_and_shutdown_apply():
     calls = []
 
@@ -142,6 +206,43 @@ def test_a_bounded_queue_holds_the_producer_back(producer, monkeypatch):
         assert (max(backlog), running.peak) == (2, 1)
 
     explored(program)()
+
+
+@explored
+def test_a_bounded_queue_holds_back_code_that_puts_its_own_items():
+    def item():
+        call = (time.sleep, (1,), {})
+        return standard_module._WorkItem(
+            Future(), *([call] if sys.version_info >= (3, 14) else call)
+        )
+
+    with ThreadPoolExecutor(1) as pool:
+        pool._work_queue = queue.Queue(1)
+        items = pool._work_queue
+        for _ in range(4):
+            items.put(item())
+            assert items.qsize() <= 1
+        with pytest.raises(queue.Full):
+            items.put_nowait(item())
+        with pytest.raises(queue.Full):
+            items.put(item(), timeout=0.02)
+
+
+@explored
+def test_the_busy_threads_can_be_counted():
+    with ThreadPoolExecutor(2) as pool:
+        pool.submit(time.sleep, 2)
+        pool.submit(time.sleep, 1).result()
+        quiesce()
+        assert (len(pool._threads), pool._idle_semaphore._value) == (2, 1)
+        assert len(pool._threads - {next(iter(pool._threads))}) == 1
+
+
+def test_clearing_the_flag_opens_the_pool_again():
+    with ThreadPoolExecutor(1) as pool:
+        pool.shutdown(cancel_futures=True)
+        pool._shutdown = False
+        assert pool.submit(int, 7).result() == 7
 
 
 @explored

@@ -233,6 +233,31 @@ def test_a_crawler_stops_when_an_exception_leaves_the_block(error):
     assert max(depths) <= 2
 
 
+@pytest.mark.parametrize("error", [KeyboardInterrupt, SystemExit])
+@explored
+def test_a_crawler_stops_when_a_finally_clause_shuts_the_pool_down(error):
+    depths = []
+
+    def crawl(depth):
+        depths.append(depth)
+        time.sleep(1)
+        return depth < 9 and pool.submit(crawl, depth + 1)
+
+    try:
+        raise error
+    except error as earlier:
+        pool, address = ThreadPoolExecutor(1), id(earlier)
+    # A later exception can get the address of one that has been freed, and must still count as new.
+    later = min([error() for _ in range(1000)], key=lambda each: id(each) != address)
+    with pytest.raises(error):
+        try:
+            pool.submit(crawl, 0)
+            raise later
+        finally:
+            pool.shutdown()
+    assert max(depths) <= 1
+
+
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ValueError])
 @explored
 def test_only_ctrl_c_refuses_the_children_of_a_task_that_was_running(error):
