@@ -9,6 +9,8 @@ trusted    what the program can see of objects whose code is not watched
 sites      an instruction that may touch shared data, and what it touches
 decode     finding those in a function's bytecode
 scope      whose code is watched
+loops      letting others run beside a loop that may wait for them
+step_races the steps before which a preemption can matter
 detector   happens-before in one run, and the accesses that it does not order
 monitor    getting called at those instructions, on each version of Python
 """
@@ -17,11 +19,14 @@ from repro.explorer._access.detector import Access, Conflict, Detector, Findings
 from repro.explorer._access.lifetimes import contest_drops, note_contested_access
 from repro.explorer._access.lines import Source, tags_for
 from repro.explorer._access.memory import WRITE
+from repro.explorer._access.loops import PATIENCE, patience_for
 from repro.explorer._access.monitor import Monitor
 from repro.explorer._access.sites import Site
+from repro.explorer._access.step_races import next_branch
 
 __all__ = [
     "WRITE",
+    "PATIENCE",
     "Access",
     "Conflict",
     "Detector",
@@ -30,6 +35,8 @@ __all__ = [
     "Site",
     "Source",
     "contest_drops",
+    "next_branch",
     "note_contested_access",
+    "patience_for",
     "tags_for",
 ]

@@ -60,7 +60,7 @@ _MAKERS = {
     *("list", "dict", "defaultdict", "bytearray", "sorted", "copy", "fromkeys", "dir", "loads"),
     *("split", "rsplit", "splitlines", "readlines", "findall", "listdir", "tolist", "groupdict"),
     *("iter", "count", "cycle", "chain", "islice", "reversed", "enumerate", "zip", "map", "filter"),
-    *("md5", "sha1", "sha256"),
+    *("md5", "sha1", "sha256", "__new__"),
 }
 
 
@@ -125,7 +125,13 @@ def _makers(instructions: Sequence[dis.Instruction], depths: dict[int, int]) -> 
         sliced = each.opname == "BUILD_SLICE" or type(each.argval) is slice
         if each.opname not in ("PRECALL", "KW_NAMES", "EXTENDED_ARG"):
             names = {depth: name for depth, name in names.items() if depth < top - 1}
-        if each.opname in ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_ATTR", "LOAD_METHOD"):
+        if each.opname in (
+            "LOAD_GLOBAL",
+            "LOAD_NAME",
+            "LOAD_ATTR",
+            "LOAD_METHOD",
+            "LOAD_SUPER_ATTR",
+        ):
             names[top - 1] = each.argval
 
 
@@ -135,6 +141,11 @@ def sites_of(code: CodeType, file: str) -> Sites:
     instructions = list(dis.get_instructions(code))
     depths = stack_depths(code, instructions)
     makers = set(_makers(instructions, depths))
+    for_loops = {  # A long one begins with EXTENDED_ARG.
+        each.offset - 2 * ((each.arg or 0) > 255)
+        for each in instructions
+        if each.opname == "FOR_ITER"
+    }
     variables = variable_slots(code)
     prefix = zlib.crc32(
         os.fsencode(f"{dotted_name(file)}:{code.co_qualname}:{code.co_firstlineno}")
@@ -157,11 +168,14 @@ def sites_of(code: CodeType, file: str) -> Sites:
         is_class_body = each.opname.endswith("_NAME") and code.co_name != "<module>"
         operation = None if is_class_body else _operation(each, before)
         is_made = before is not None and before.offset in makers
-        if each.offset in depths and (operation or is_made or "BACKWARD" in each.opname):
+        jumps_back = "BACKWARD" in each.opname and each.argval not in for_loops
+        if each.offset in depths and (operation or is_made or jumps_back):
             site = found[offset] = site_at(offset, each.positions)
             top = len(variables) + depths[each.offset]
             site.new = (top - 1,) if is_made else ()
-            if "BACKWARD" in each.opname:
+            if each.opname == "FOR_ITER":
+                site.loop = "for"
+            elif jumps_back:
                 body = (
                     other.opname for other in instructions if each.argval <= other.offset < offset
                 )
@@ -169,6 +183,8 @@ def sites_of(code: CodeType, file: str) -> Sites:
                 site.loop = "any" if changes else "spin"
             if operation is not None:
                 site.effect, site.mode, operands = operation
+                if site.effect is sites.of_inspect and len(operands) == 1:
+                    site.effect = sites.of_operand
                 site.slots = (
                     [each.arg or 0] if site.effect is sites.of_cell else [top - n for n in operands]
                 )

@@ -15,7 +15,9 @@ from collections.abc import Callable
 from types import FrameType
 from typing import NamedTuple
 
+from repro.explorer._access.loops import Loops
 from repro.explorer._access.memory import (
+    ATOMS,
     CONFLICTS,
     READ,
     READ_ITEM,
@@ -24,18 +26,14 @@ from repro.explorer._access.memory import (
     Memory,
     WrittenNames,
 )
-from repro.explorer._access.operands import read_slots
+from repro.explorer._access.operands import read_slot, read_slots
 from repro.explorer._access.scope import Owner, Scope
-from repro.explorer._access.sites import SOLE_REFERENCE, Site, Sites
-from repro.explorer._runtime import SLICE, ControlledThread, Op, Resource, Run
+from repro.explorer._access.sites import SOLE_REFERENCE, Effect, Site, Sites
+from repro.explorer._access.step_races import Clock, StepRaces, next_branch
+from repro.explorer._runtime import ControlledThread, Op, Resource, Run
 
-# A thread that goes round its loops this often without a step may be waiting for another's write,
-# so it gives way. In the end it no longer does, and the session sees that it has stalled.
-ROUNDS_PER_TURN = 10_000
-MAX_ROUNDS = 100 * ROUNDS_PER_TURN
-
-# By thread, the number of its accesses that are known to have happened. Never changed in place.
-Clock = dict[int, int]
+# A site that has made this many accesses since its thread's last step is worth economizing on.
+HOT = 100
 
 
 class Access(NamedTuple):
@@ -45,6 +43,7 @@ class Access(NamedTuple):
     site: Site
     mode: int
     past: int  # its thread's hash at the time
+    branch: int  # the name of its thread's latest branch
     steps: int  # that the run had taken, or one more than it ever took if the access was only due
     caller: tuple[str, int] | None  # of the standard library, as file and line; only for reports
 
@@ -96,6 +95,7 @@ class Detector:
         self.learns = learns
         self.explains = explains
         self.conflicts: list[Conflict] = []
+        self.step_races = StepRaces(run)
         self.trackers: list[Tracker] = []
         self._starts: dict[ControlledThread, tuple[int, int]] = {}  # by whom, and at which count
         self._on_threads = on_threads
@@ -107,7 +107,7 @@ class Detector:
             self._on_threads()
         if thread.index:
             starter = self.run.current
-            starter.tracker.count += 1
+            starter.tracker.begin_step()
             self._starts[thread] = starter.index, starter.tracker.count
             self.trackers.append(Tracker(self, thread, starter.tracker.now()))
 
@@ -116,8 +116,14 @@ class Detector:
         if tracker is None:
             return
         target = thread.target
+        tracker.begin_step()
+        self.step_races.on_pause(self.run.current, self.run.current.tracker.branch)
+        if thread.branch:
+            tracker.branch = next_branch(thread)
+        if self.run.race_free and self.run.hashing:
+            self.step_races.on_step(thread, tracker.branch, tracker.count, tracker.clock)
         if target is not thread or thread.op is not Op.ACCESS:
-            tracker.rounds = 0
+            tracker.loops.rounds = 0
         if thread.branch:
             tracker.called_back = False
         if isinstance(target, ControlledThread):
@@ -125,13 +131,18 @@ class Detector:
             if starter != thread.index and count > tracker.clock.get(starter, 0):
                 self.findings.unprunable = True  # It races with the start of that thread.
             for other in self.run.threads if thread.op in (Op.SETTLE, Op.EXIT) else (target,):
-                if other.done:
+                if other.done and thread.op is not Op.START:
                     tracker.clock = _joined(tracker.clock, other.tracker.now())
         elif thread.op is not Op.ACCESS:
             earlier = target.clock if target.clock_of is self.run else {}
             if thread.branch:
                 tracker.clock = _joined(tracker.clock, earlier)
             target.clock, target.clock_of = _joined(tracker.now(), earlier), self.run
+
+    def interrupted_rounds(self) -> int:
+        """The most rounds of a loop that gave way although it may have been computing, or 0."""
+        loops = [tracker.loops for tracker in self.trackers]
+        return max(each.longest for each in loops) if any(e.interrupted for e in loops) else 0
 
     def conflicts_at_end(self) -> list[Conflict]:
         """Call it once. An access that a thread stood before conflicts as if it had come next."""
@@ -179,11 +190,16 @@ class Tracker:
         self._thread = thread
         self._run = thread.run
         self.clock = clock
-        self.count = 0  # of its accesses, and of the threads that it has started
+        self.count = 0  # of its accesses and steps, and of the threads that it has started
+        self.branch = 0  # the name of its latest one, as `StepRaces` has it
         self._writes = 0
         self._caller: tuple[str, int] | None = None  # of the access that is being recorded
-        self.rounds = 0  # of loops, since its last step other than to give way
-        self._spun: tuple[Site, int] | None = None  # its latest spin loop, and `_writes` then
+        self.loops = Loops(thread)
+        self._stepped_at = 0  # `count` at its latest step
+        self._accesses: dict[Site, int] = {}  # since then, by site
+        self._hot: set[Site] = set()
+        # All that it makes stays its own until its next step. A report needs every access.
+        self._keeps_private = not (detector.explains or detector.findings.lock_free)
         self.called_back = False  # by the library's lock-free code, since its last branch
         # The frame and offset of an instruction that may call back, and what it accesses.
         self._unfinished: tuple[int, int, Footprint] | None = None
@@ -191,26 +207,81 @@ class Tracker:
     def now(self) -> Clock:
         return self.clock | {self._thread.index: self.count}
 
+    def begin_step(self) -> None:
+        self._stepped_at = self.count = self.count + 1
+        self._accesses.clear()
+        self._hot.clear()
+        self._memory.private.clear()
+        self._memory.constructs = None
+
     def visit(self, site: Site, frame: FrameType) -> None:
         """`frame` is about to execute the instruction at `site`."""
+        memory, run = self._memory, self._run
+        if self._thread.atomic or run.outcome is not None:
+            return
         if site.new:
-            made = read_slots(frame, site.new)
-            if sys.getrefcount(made[0]) <= SOLE_REFERENCE:
-                self._memory.forget(made[0])
-        if site.effect is not None:
-            is_point = self._memory.cautious = site.tag in self._run.points
-            footprint = site.effect(self._memory, site, frame)
-            if footprint or is_point:
-                self._access(site, frame, footprint)
+            made = read_slot(frame, site.new[0])
+            if type(made) not in ATOMS and sys.getrefcount(made) <= SOLE_REFERENCE:
+                self._note_made(made)
+            del made
+        if (effect := site.effect) is None:
+            pass
+        elif site.tag in run.points:
+            memory.cautious = True
+            footprint = effect(memory, site, frame)
+            memory.cautious = False
+            # A cache hands what its callback makes to other threads, with no further step.
+            self._keeps_private &= not memory.calls_back
+            self._access(site, frame, footprint)
+        elif site in self._hot:
+            self._visit_hot(site, frame, effect)
+        elif footprint := effect(memory, site, frame):
+            count = self._accesses[site] = self._accesses.get(site, 0) + 1
+            if count >= HOT and not self._detector.explains:
+                self._hot.add(site)
+            self._access(site, frame, footprint)
         if site.loop:
-            self._loop(site)
+            self.loops.go_round(site, self._writes)
+
+    def _visit_hot(self, site: Site, frame: FrameType, effect: Effect) -> None:
+        """Leave out an access to what is still private, or one that this site has just made."""
+        memory, index = self._memory, self._thread.index
+        memory.skips_private = True
+        footprint = effect(memory, site, frame)
+        memory.skips_private = False
+        if memory.skipped_write:
+            memory.skipped_write = False
+            self._writes += 1
+        if not footprint:
+            memory.calls_back = False
+            return
+        writes = 0
+        for variable, mode in footprint:
+            last = variable.get((index, mode))
+            if last is None or last.site is not site or last.number <= self._stepped_at:
+                return self._access(site, frame, footprint)
+            writes += mode == WRITE
+        if memory.calls_back or memory.peeked:
+            return self._access(site, frame, footprint)
+        self._writes += writes
+
+    def _note_made(self, made: object) -> None:
+        self._memory.forget(made)
+        if self._keeps_private:
+            self._memory.private.add(id(made))
 
     def enter(self, sites: Sites, frame: FrameType, resumes: bool) -> None:
         """A call of `frame`'s function begins, or its generator `resumes`."""
         site, scope = sites.entry, self._detector.scope
+        memory = self._memory
         if site.new and not resumes:
             for made in read_slots(frame, site.new):
-                self._memory.forget(made)
+                # A call of `__init__` alone does not show that its object is new.
+                if type(made) is memory.constructs:
+                    self._note_made(made)
+                else:
+                    memory.forget(made)
+        memory.constructs = None
         caller, unfinished = frame.f_back, self._unfinished
         if caller is None:
             return
@@ -233,19 +304,6 @@ class Tracker:
             return
         if footprint or site.tag in self._run.points:
             self._access(site, frame, footprint)
-
-    def _loop(self, site: Site) -> None:
-        """See to it that a thread which waits in a loop for another's write lets that one run."""
-        run, me = self._run, self._thread
-        if site.loop == "spin":
-            if self._spun == (site, self._writes) and me.op is Op.ACCESS:
-                run.polled_in_vain()
-            self._spun = site, self._writes
-        self.rounds += 1
-        if self.rounds % ROUNDS_PER_TURN == 0 and self.rounds <= MAX_ROUNDS and len(run.live) > 1:
-            while run.streak < SLICE:
-                run.polled_in_vain()
-            run.step(me, Op.ACCESS, me)
 
     def _access(self, site: Site, frame: FrameType, footprint: Footprint) -> None:
         run, me, scope = self._run, self._thread, self._detector.scope
@@ -284,11 +342,22 @@ class Tracker:
                     and other.number > self.clock.get(other.thread, 0)
                 ):
                     self._race(other, site, mode, steps)
-            access = index, self.count, self.clock, site, mode, me.past, steps, self._caller
+            access = (
+                index,
+                self.count,
+                self.clock,
+                site,
+                mode,
+                me.past,
+                self.branch,
+                steps,
+                self._caller,
+            )
             variable[index, mode] = tuple.__new__(Access, access)  # quicker than Access(...)
 
     def _race(self, other: Access, site: Site, mode: int, steps: int) -> None:
         detector, run, me = self._detector, self._run, self._thread
+        detector.step_races.racing.add(other.branch)
         if site.tag not in run.points or other.site.tag not in run.points:
             # No step has put this order in the hash.
             past = hash((me.past, other.past, other.site.tag))
@@ -300,7 +369,15 @@ class Tracker:
             detector.findings.points.update((site.tag, other.site.tag))
         if detector.explains:
             access = Access(
-                me.index, self.count, self.clock, site, mode, me.past, steps, self._caller
+                me.index,
+                self.count,
+                self.clock,
+                site,
+                mode,
+                me.past,
+                self.branch,
+                steps,
+                self._caller,
             )
             detector.conflicts.append(Conflict(other, access))
         else:

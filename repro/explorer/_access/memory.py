@@ -16,6 +16,8 @@ import weakref
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
+from repro.explorer._access.operands import without_proxy
+
 # How an access uses a variable. The last three say, of a container as a whole, that one of its
 # items is read, replaced, or added or removed. Accesses to different items then do not conflict,
 # while each conflicts with an access to the whole, as in multiple-granularity locking.
@@ -123,6 +125,12 @@ class Memory:
         self.peeked: dict[int, Variable] = {}  # by address, those that trusted code writes unseen
         # The footprint must stay true while other threads run, so it may not depend on contents.
         self.cautious = False
+        # The addresses of what the running thread has made since its last step. No other thread
+        # can have one of those before it has taken another step, or raced on some other variable.
+        self.private: set[int] = set()
+        self.skips_private = False  # The footprint leaves those out.
+        self.skipped_write = False  # It has left out a write.
+        self.constructs: type | None = None  # The running thread has just called this class.
 
     def forget(self, holder: object) -> None:
         if not type(holder).__weakrefoffset__:
@@ -141,7 +149,13 @@ class Memory:
         self._namespaces.discard(id(holder))
         return variables
 
+    def _skipped(self, mode: int) -> Footprint:
+        self.skipped_write |= mode != READ
+        return ()
+
     def whole(self, holder: object, mode: int) -> Footprint:
+        if self.skips_private and id(holder) in self.private:
+            return self._skipped(mode)
         return ((self._variables(holder)[_WHOLE], mode),)
 
     def cell(self, cell: object, name: str, mode: int) -> Footprint:
@@ -151,6 +165,8 @@ class Memory:
 
     def entry(self, namespace: object, name: str, mode: int) -> Footprint:
         """A name in a module's globals, or among an object's own attributes."""
+        if self.skips_private and id(namespace) in self.private:
+            return self._skipped(mode)
         variables = self._variables(namespace)
         if mode == READ:
             return ((variables[name], READ),)
@@ -160,6 +176,8 @@ class Memory:
     def attribute(self, holder: Any, name: str, mode: int) -> Footprint:
         if type(holder) is super:
             holder = holder.__self__  # type: ignore[attr-defined]
+        elif type(holder) in weakref.ProxyTypes:
+            holder = without_proxy(holder)
         kind = type(holder)
         if kind in ATOMS or issubclass(kind, _thread._local):
             return ()
@@ -189,9 +207,11 @@ class Memory:
             namespace = object.__getattribute__(holder, "__dict__")
             self._objects[id(namespace)] = dict, self._variables(holder)
             self._namespaces.add(id(namespace))
+            self.private.discard(id(namespace))
 
     def share_attributes(self, holder: object, namespace: object) -> None:
         """`namespace` becomes `holder.__dict__`, and other objects may have it too."""
+        self.private -= {id(holder), id(namespace)}
         if issubclass(type(namespace), dict) and type(holder).__weakrefoffset__:
             self._objects[id(holder)] = weakref.ref(holder), self._variables(namespace)
             self._namespaces.add(id(namespace))
@@ -209,6 +229,8 @@ class Memory:
 
     def item(self, container: Any, key: object, mode: int) -> Footprint:
         """`mode` is READ, WRITE, or RESIZE for an operation that may add or remove the item."""
+        if self.skips_private and id(container) in self.private:
+            return self._skipped(mode)
         kind = type(container)
         name = _name_of(key)
         if issubclass(kind, SEQUENCES):
@@ -257,7 +279,7 @@ class Memory:
                 self.calls_back = True  # To resume it while it runs is an error.
                 footprint.append((self._variables(value)[_WHOLE], WRITE))
             elif issubclass(kind, CONTAINERS) or _holds_data(kind):
-                footprint.append((self._variables(behind(value))[_WHOLE], READ))
+                footprint += self.whole(value if kind in CONTAINERS else behind(value), READ)
         return footprint
 
     def inspect_deeply(self, values: Iterable[Any], attributes: bool = False) -> Footprint:

@@ -179,14 +179,6 @@ class Monitor:
             except Exception as error:
                 self._blame_self(error)
 
-    def _visit(self, site: Site, frame: FrameType) -> None:
-        me = CONTROLLED.get(get_ident())
-        if me is not None and me.tracker is not None and not me.atomic and me.run.outcome is None:
-            try:
-                me.tracker.visit(site, frame)
-            except Exception as error:
-                self._blame_self(error)
-
     def _blame_self(self, error: Exception) -> None:
         """An error in here must not look like the program's, unless its stack is nearly full."""
         self.findings.error = error.with_traceback(None)
@@ -240,10 +232,13 @@ class Monitor:
                 return None
             if offset in known.step_offsets:
                 line_step()
-            if (site := known.site_at.get(offset)) is not None:
-                self._visit(site, sys._getframe(1))
-            elif known.decoded and offset not in known.step_offsets:
-                return disable
+            if (site := known.site_at.get(offset)) is None:
+                return disable if known.decoded and offset not in known.step_offsets else None
+            if (me := CONTROLLED.get(get_ident())) is not None and me.tracker is not None:
+                try:
+                    me.tracker.visit(site, sys._getframe(1))
+                except Exception as error:
+                    self._blame_self(error)
             return None
 
         self._tool = tool
@@ -288,12 +283,17 @@ class Monitor:
         return known.tracer
 
     def _local_tracer(self, known: _Code) -> Callable[[FrameType, str, object], None]:
-        site_at, step_offsets, visit = known.site_at, known.step_offsets, self._visit
+        site_at, step_offsets = known.site_at, known.step_offsets
 
         # Returning None keeps a frame's tracer.
         def on_access(frame: FrameType, event: str, arg: object) -> None:
-            if frame.f_lasti in site_at and event == "opcode":
-                visit(site_at[frame.f_lasti], frame)
+            if frame.f_lasti not in site_at or event != "opcode":
+                return
+            if (me := CONTROLLED.get(get_ident())) is not None and me.tracker is not None:
+                try:
+                    me.tracker.visit(site_at[frame.f_lasti], frame)
+                except Exception as error:
+                    self._blame_self(error)
 
         def on_step(frame: FrameType, event: str, arg: object) -> None:
             if event == "line" or (event == "opcode" and frame.f_lasti in step_offsets):

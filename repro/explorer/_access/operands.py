@@ -15,6 +15,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from types import CodeType, FrameType
 from typing import Any
+from weakref import ProxyTypes
 
 # The newest version on which the tests have checked what this module assumes.
 NEWEST = (3, 15)
@@ -24,6 +25,7 @@ EMPTY = object()
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 # All of memory: the word at address `a` has index `a // _WORD - 1`, as no pointer may be null.
 _MEMORY = ctypes.cast(_WORD, ctypes.POINTER(ctypes.c_size_t))
+_OBJECTS = ctypes.cast(_WORD, ctypes.POINTER(ctypes.py_object))  # the same, quicker for an object
 _object_at: Callable[[int], object] = _ctypes.PyObj_FromPtr
 # A frame object begins with its header, its caller, and the address of its data.
 _DATA = object.__basicsize__ // _WORD
@@ -68,8 +70,24 @@ def read_slots(frame: FrameType, slots: Iterable[int]) -> list[Any]:
     values = []
     for slot in slots:
         word = _MEMORY[first + slot]
-        values.append(EMPTY if word < 4 or word & _NO_OBJECT else _object_at(word & ~_BORROWED))
+        values.append(_OBJECTS[first + slot] if word and not word & 3 else _tagged(word))
     return values
+
+
+def read_slot(frame: FrameType, slot: int) -> Any:
+    """`read_slots` for one. A watched run spends more time here than anywhere else."""
+    at = _MEMORY[id(frame) // _WORD + _DATA] // _WORD + _FIRST_SLOT + slot
+    word = _MEMORY[at]
+    return _OBJECTS[at] if word and not word & 3 else _tagged(word)
+
+
+def _tagged(word: int) -> object:
+    return EMPTY if word < 4 or word & _NO_OBJECT else _object_at(word & ~_BORROWED)
+
+
+def without_proxy(value: object) -> Any:
+    """The referent of a `weakref.proxy`, which is None once it has died. Or else `value` itself."""
+    return _OBJECTS[id(value) // _WORD + _DATA - 1] if type(value) in ProxyTypes else value
 
 
 def variable_slots(code: CodeType) -> list[str]:

@@ -9,8 +9,8 @@ from repro.explorer._runtime import is_explorers, is_installed, is_standard, wal
 
 # Modules that synchronize, or that guard their own state and would only add switch points.
 _TRUSTED_STANDARD = re.compile(
-    r"(threading|_threading_local|queue|concurrent|multiprocessing|importlib|zipimport|logging"
-    r"|re|typing)\b"
+    r"(threading|_threading_local|queue|concurrent|multiprocessing|zipimport|logging|re|typing)\b"
+    r"|importlib($|\._bootstrap)"
 )
 # The test runner's state is not the program's, and is not put back between runs.
 _TRUSTED_INSTALLED = re.compile(r"(_pytest|pluggy|coverage|xdist|execnet)\b")
@@ -55,7 +55,8 @@ class Scope:
         if file.startswith(self._library):
             return Owner.LIBRARY
         if is_standard(file):
-            module = dotted_name(file).removeprefix("<frozen ")
+            is_frozen = file.startswith("<frozen ")
+            module = file.removeprefix("<frozen ")[:-1] if is_frozen else dotted_name(file)
             return Owner.TRUSTED if _TRUSTED_STANDARD.match(module) else Owner.STANDARD
         trusted = is_installed(file) and _TRUSTED_INSTALLED.match(dotted_name(file))
         return Owner.TRUSTED if trusted else Owner.PROGRAM

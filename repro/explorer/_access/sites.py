@@ -10,14 +10,20 @@ from typing import Literal
 
 from repro.explorer._access import calls, trusted
 from repro.explorer._access.memory import ATOMS, CONTAINERS, READ, WRITE, Footprint, Memory
-from repro.explorer._access.operands import (
-    EMPTY,
-    read_slots,
-)
+from repro.explorer._access.operands import EMPTY, read_slot, read_slots, without_proxy
 
-# The count of an operand that nothing else refers to: the stack, the list of `read_slots`, and the
-# argument of `sys.getrefcount`.
-SOLE_REFERENCE = 3
+
+def _count_of_a_variable() -> int:
+    value = object()
+    return sys.getrefcount(value)
+
+
+# The count of an operand that only the stack refers to, once we have it in a variable.
+SOLE_REFERENCE = _count_of_a_variable() + 1
+# Iterators that read no variable, as long as one loop has them to itself.
+_READ_NOTHING = frozenset({types.GeneratorType, *(type(iter(each)) for each in (range(0), (), ""))})
+
+_NEW: object = object.__new__
 
 Effect = Callable[[Memory, "Site", FrameType], Footprint]
 
@@ -35,7 +41,8 @@ class Site:
     mode: int = READ
     name: str = ""  # of the attribute, global or cell
     reads: str | None = None  # `name`, if the instruction does nothing but read it
-    loop: Literal["", "any", "spin"] = ""  # it jumps back; "spin": and no local changes in the loop
+    # It begins a round of a `for` loop, or jumps back in another; "spin": which changes no local.
+    loop: Literal["", "for", "any", "spin"] = ""
     new: Sequence[int] = ()  # slots that hold a container or cell which was made just before
 
 
@@ -50,7 +57,7 @@ class Sites:
 
 
 def of_attribute(memory: Memory, site: Site, frame: FrameType) -> Footprint:
-    return memory.attribute(read_slots(frame, site.slots)[0], site.name, site.mode)
+    return memory.attribute(read_slot(frame, site.slots[0]), site.name, site.mode)
 
 
 def of_trusted_attribute(memory: Memory, site: Site, frame: FrameType) -> Footprint:
@@ -78,22 +85,28 @@ def of_global(memory: Memory, site: Site, frame: FrameType) -> Footprint:
 
 
 def of_cell(memory: Memory, site: Site, frame: FrameType) -> Footprint:
-    return memory.cell(read_slots(frame, site.slots)[0], site.name, site.mode)
+    return memory.cell(read_slot(frame, site.slots[0]), site.name, site.mode)
 
 
 def of_subscript(memory: Memory, site: Site, frame: FrameType) -> Footprint:
     holder, key = read_slots(frame, site.slots)
-    return calls.subscript(memory, holder, key, site.mode)
+    return calls.subscript(memory, without_proxy(holder), key, site.mode)
 
 
 def of_slice(memory: Memory, site: Site, frame: FrameType) -> Footprint:
-    return calls.subscript(memory, read_slots(frame, site.slots)[0], slice(None), site.mode)
+    return calls.subscript(memory, read_slot(frame, site.slots[0]), slice(None), site.mode)
 
 
 def of_contains(memory: Memory, site: Site, frame: FrameType) -> Footprint:
     key, holder = read_slots(frame, site.slots)
+    holder = without_proxy(holder)
     keyed = issubclass(type(holder), (dict, set))
     return memory.item(holder, key, READ) if keyed else memory.inspect((holder,))
+
+
+def of_operand(memory: Memory, site: Site, frame: FrameType) -> Footprint:
+    value = read_slot(frame, site.slots[0])
+    return () if type(value) in ATOMS else memory.inspect((value,))
 
 
 def of_inspect(memory: Memory, site: Site, frame: FrameType) -> Footprint:
@@ -108,28 +121,36 @@ def of_inspect_deeply(memory: Memory, site: Site, frame: FrameType) -> Footprint
 
 
 def of_in_place(memory: Memory, site: Site, frame: FrameType) -> Footprint:
-    left, right = read_slots(frame, site.slots)
+    left = read_slot(frame, site.slots[0])
     if type(left) in ATOMS:
         return ()
+    right = read_slot(frame, site.slots[1])
     if issubclass(type(left), CONTAINERS):
         return memory.rewrite(left, (right,))
     return [*calls.subscript(memory, left, slice(None), WRITE), *memory.inspect((right,))]
 
 
 def of_loop(memory: Memory, site: Site, frame: FrameType) -> Footprint:
-    values = read_slots(frame, site.slots)
-    is_private = sys.getrefcount(values[0]) <= SOLE_REFERENCE
-    if is_private and type(values[0]) is types.GeneratorType:
-        return ()
-    return memory.inspect(values) if is_private else calls.advance(memory, values[0])
+    iterator = read_slot(frame, site.slots[0])
+    if sys.getrefcount(iterator) > SOLE_REFERENCE:
+        return calls.advance(memory, iterator)
+    return () if type(iterator) in _READ_NOTHING else memory.inspect((iterator,))
 
 
 def of_call(memory: Memory, site: Site, frame: FrameType) -> Footprint:
     # One of the first two slots is empty, unless they hold a method and its object.
-    values = [value for value in read_slots(frame, site.slots[:2]) if value is not EMPTY]
-    if type(values[0]) is types.FunctionType:
+    slots = site.slots
+    callee = read_slot(frame, slots[0])
+    if callee is EMPTY:
+        callee, slots = read_slot(frame, slots[1]), slots[1:]
+    if type(callee) is types.FunctionType:
         return ()
-    return calls.call(memory, values[0], values[1:] + read_slots(frame, site.slots[2:]))
+    if type(callee) is type and callee.__new__ is _NEW:
+        memory.constructs = callee
+    arguments = read_slots(frame, slots[1:])
+    if arguments and arguments[0] is EMPTY:
+        del arguments[0]
+    return calls.call(memory, callee, arguments)
 
 
 def of_call_unpacking(memory: Memory, site: Site, frame: FrameType) -> Footprint:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 
 from repro._support import InputError
-from repro.explorer._access import Detector
+from repro.explorer._access import Detector, patience_for
 from repro.explorer._record import Trace
 from repro.explorer._report import Remarks, Result, Verdict, telling_races
 from repro.explorer._runtime import Run, Schedule
@@ -34,6 +34,10 @@ STRATEGIES = ("preemptions", *SAMPLERS)
 UNPRUNED_RUNS = 2000
 # A search that has come this far may never reach its last preemption, so it samples ahead, once.
 SCOUT_AFTER, SCOUT_RUNS = 1000, 200
+# While this many plans wait, a search also takes random walks: a first batch, and then one run in
+# ten. They switch far more often than the bound allows, and so try many pairs of places at once.
+LONG_BACKLOG, FIRST_WALKS, RUNS_PER_WALK = 1000, 100, 10
+LAST_CHANCE = 50  # runs in which to find a shorter way to a bug that a walk has found
 SAMPLE_SIZE = 10_000  # of a sampler that was given no `max_schedules`
 
 
@@ -51,6 +55,12 @@ class Search(Progress):
         self._progress = progress
         self.began = real_time()
         self._has_sampled = False
+        self._walks: Iterator[Run] = random_runs(settings.seed, early_timeouts=False)
+        self._walked = 0
+        self._walk: Run | None = None  # the latest
+        self._walk_points: set[int] = set()
+        self._beyond: Result | None = None  # a walk's bug that takes more than the bound
+        self._patience: set[int] = set()  # the tag that says how long a loop may run, if any
         self._first: Run | None = None  # of the default schedule
         session.should_stop = self._out_of_time
         # With `prune` the caller has given their word that nothing races.
@@ -62,7 +72,7 @@ class Search(Progress):
         try:
             result = self._search()
             while self._must_start_over(result):
-                self._first = None
+                self._first = self._beyond = None
                 self._session.should_stop = self._out_of_time
                 result = self._search()
             return result
@@ -84,6 +94,8 @@ class Search(Progress):
         for run in self._runs():
             if self.schedules == limit or (self.schedules and self._out_of_time()):
                 return self._unfinished()
+            if self._gives_up():
+                return self._unfinished()
             outcome = self._session.execute(run)
             if outcome == "stopped":
                 return self._unfinished()
@@ -92,8 +104,10 @@ class Search(Progress):
             self.threaded |= len(run.threads) > 1
             self.gave_way |= run.gave_way
             if outcome != "finished":
-                return self._explain(run)
-            if not run.switches and not run.accepted:
+                result = self._explain(run)
+                if run is not self._walk or not self._sets_aside(result):
+                    return result
+            elif not run.switches and not run.accepted:
                 self._first = run
         if self.systematic is None or not self.systematic.complete:
             return self._unfinished()
@@ -102,6 +116,19 @@ class Search(Progress):
         if self._finds_races and (error := self._session.monitor.findings.error) is not None:
             return self._result("inconclusive", wording.unwatched(error))
         return self._covered("exhausted", wording.exhausted(self))
+
+    def _sets_aside(self, result: Result) -> bool:
+        """Whether the search goes on in spite of what a walk met, as that lies beyond the bound."""
+        bound, trace = self.settings.preemptions, result._trace
+        if bound is None or self._session.abandoned:
+            return False
+        if trace is not None:
+            if _preemptions(trace, result._remarks) <= bound:
+                return False
+            self._beyond = result
+        self._walks = iter(())
+        self._session.should_stop = self._out_of_time
+        return True
 
     def _runs(self) -> Iterator[Run]:
         settings, monitor = self.settings, self._session.monitor
@@ -125,37 +152,65 @@ class Search(Progress):
         if pruning == "observed":
             session.monitor.watch(learn=self._finds_races, library=True)
         session.race_free = pruning == "predicted"
-        watched, points = len(session.watched), frozenset(findings.points)
+        watched, known = len(session.watched), len(findings.points)
+        points = frozenset(findings.points | self._patience)
         systematic = self.systematic = FewestPreemptions(
-            settings.preemptions, pruning=pruning, early_timeouts=settings.early_timeouts
+            settings.preemptions,
+            pruning=pruning,
+            early_timeouts=settings.early_timeouts,
+            plain=not settings.races,
         )
-        last, level = math.inf, math.inf
-        for count, run in enumerate(self._with_sample(systematic), 1):
-            if count > last or systematic.level > level:
+        self.outdated = False
+        last, covered = math.inf, math.inf
+        for count, run in enumerate(systematic, 1):
+            if count > last or systematic.covered > covered:
                 return False
+            on_classes = len(findings.written.on_classes)
             run.points = points
             yield run
             if findings.written.missed and pruning == "observed":
                 return False  # Its hashes lack the order of some accesses.
+            if points and len(findings.written.on_classes) > on_classes:
+                return False  # So do those of its reads at switch points.
             while findings.written.missed:
                 yield run.again(strictly=True)
+            rounds = run.observer.interrupted_rounds() if isinstance(run.observer, Detector) else 0
+            if rounds and len(findings.points) == known:
+                # A loop gave way, and no race showed that it was waiting. So it was computing,
+                # and schedules in which it runs to its end must not count as unfair.
+                self._patience = {patience_for(rounds)}
+                return False
+            yield from self._sample_ahead(points)
+            if self._finds_races and systematic.waiting >= LONG_BACKLOG:
+                yield from self._take_walk()
             # Earlier runs passed releases that now turn out to be choices, or pruned wrongly.
             if len(session.watched) > watched or self._pruning() != pruning:
                 return False
-            if len(findings.points) > len(points) and not self.outdated:
+            if len(findings.points) > known and not self.outdated:
                 # Races come in groups, and to start again for each would repeat too many runs.
-                self.outdated, last, level = True, 2 * count, systematic.level
+                self.outdated, last, covered = True, 2 * count, systematic.covered
         return not self.outdated
 
-    def _with_sample(self, systematic: FewestPreemptions) -> Iterator[Run]:
-        self.outdated = False
-        for run in systematic:
+    def _sample_ahead(self, points: frozenset[int]) -> Iterator[Run]:
+        if self.schedules >= SCOUT_AFTER and not (self._has_sampled or self.outdated):
+            self._has_sampled = True
+            bound = self.settings.preemptions
+            ahead = pileup_runs(self.settings.seed, early_timeouts=False, bound=bound)
+            for run in itertools.islice(ahead, SCOUT_RUNS):
+                run.points = points
+                yield run
+
+    def _take_walk(self) -> Iterator[Run]:
+        if self._walked >= FIRST_WALKS + self.schedules // RUNS_PER_WALK:
+            return
+        findings = self._session.monitor.findings
+        for run in itertools.islice(self._walks, 1):
+            # A race that takes more preemptions than the bound must not start a new pass.
+            known, findings.points = findings.points, findings.points | self._walk_points
+            run.points = frozenset(findings.points | self._patience)
+            self._walk, self._walked = run, self._walked + 1
             yield run
-            if self.schedules >= SCOUT_AFTER and not (self._has_sampled or self.outdated):
-                self._has_sampled = True
-                bound = self.settings.preemptions
-                ahead = pileup_runs(self.settings.seed, early_timeouts=False, bound=bound)
-                yield from itertools.islice(ahead, SCOUT_RUNS)
+            findings.points, self._walk_points = known, findings.points
 
     def _pruning(self) -> Pruning:
         monitor, findings = self._session.monitor, self._session.monitor.findings
@@ -173,12 +228,24 @@ class Search(Progress):
         timeout = self.settings.timeout
         return self.interrupted or (timeout is not None and real_time() - self.began >= timeout)
 
+    def _gives_up(self) -> bool:
+        """Whether a bug beyond the bound is known, and the waiting plans would outlast the time."""
+        timeout, beyond = self.settings.timeout, self._beyond
+        if timeout is None or beyond is None or self.schedules < beyond.schedules + LAST_CHANCE:
+            return False
+        assert self.systematic is not None
+        return (real_time() - self.began) * (1 + self.systematic.waiting / self.schedules) > timeout
+
     def _unfinished(self) -> Result:
+        if self._beyond is not None:
+            return replace(self._beyond, schedules=self.schedules)
         result = self._covered("inconclusive", wording.unfinished(self))
         return replace(result, _interrupted=self.interrupted)
 
     def _covered(self, verdict: Verdict, reason: str) -> Result:
         assumptions = wording.assumptions(self, self._session, self._finds_races)
+        if self._beyond is not None:
+            assumptions += (wording.beyond_bound(self._beyond),)
         return replace(self._result(verdict, reason), assumptions=assumptions)
 
     def _result(self, verdict: Verdict, reason: str, trace: Trace | None = None) -> Result:
@@ -225,6 +292,10 @@ def _record(
     return trace, Remarks(telling_races(conflicts, trace), tuple(run.accepted.values()))
 
 
+def _preemptions(trace: Trace, remarks: Remarks) -> int:
+    return sum(step.preempts for step in trace.steps) + len(remarks.events)
+
+
 def _verdict(trace: Trace) -> Verdict:
     return "deadlock" if trace.outcome == "deadlock" else "failure"
 
@@ -265,7 +336,7 @@ def replay_in(
         verdict=_verdict(trace) if ended else "inconclusive",
         schedules=1,
         schedule=trace.schedule,
-        preemptions=sum(step.preempts for step in trace.steps) + len(run.accepted),
+        preemptions=_preemptions(trace, remarks),
         reason=reason + wording.abandoned(session.abandoned),
         error=trace.error,
         _trace=trace,

@@ -36,6 +36,7 @@ from repro.explorer._sync import (
 # read off a clock, so that a suspended or starved process is not mistaken for it.
 STALL_SECONDS = 5.0
 _IMPORT_SECONDS = 60.0  # the same for an import, which in a large package takes long
+_WATCHED_SLOWDOWN = 6  # A thread that computes while it is watched gets this many times as long.
 _CHECK_SECONDS = 0.1
 _UNWIND_SECONDS = 2.0
 
@@ -188,10 +189,13 @@ class Session:
             checks += 1
             waited = checks * _CHECK_SECONDS
             patience = _IMPORT_SECONDS if self.control.is_importing() else STALL_SECONDS
+            busy = time.process_time() - cpu > waited / 50
+            tracker = run.current.tracker
+            if busy and tracker is not None and not tracker.loops.is_spinning():
+                patience = max(patience, STALL_SECONDS * _WATCHED_SLOWDOWN)
             if waited >= 1 and _is_in_debugger(run.current):
                 checks = 0
             elif waited >= (min(1.0, patience) if run.stop else patience):
-                busy = time.process_time() - cpu > waited / 50
                 run.stalled = run.current
                 run.outcome = run.stop or ("spinning" if busy else "blocked")
                 return

@@ -7,11 +7,13 @@ turn to the same thread's previous or next one, where the end survives it, leave
 import itertools
 from collections.abc import Callable, Iterator
 
+from repro.explorer._access import PATIENCE
 from repro.explorer._runtime import ControlledThread, Op, Run, unpack
 from repro.explorer._search.session import Session
 
 _MAX_RUNS = 1500
 _MAX_DELAYS = 60
+_RUN_ON = -1  # in an order: the running thread goes on for as long as that is the default
 
 
 class _Attempt:
@@ -50,7 +52,7 @@ def shrink(session: Session, run: Run, early_timeouts: bool, stop: Callable[[], 
     budget = min(_MAX_RUNS, 500_000 // (run.steps + 1))
     skip = fruitless = 0  # Go on from where the last gain was, and stop after a round without one.
     while True:
-        orders = list(itertools.islice(_rearranged(best.order), budget))
+        orders = list(itertools.islice(_rearranged(best.order, session.version), budget))
         if fruitless >= len(orders) or stop():
             return _pausing_late(session, best, early_timeouts, stop)
         budget -= 1
@@ -99,7 +101,7 @@ def with_fewest_points(session: Session, run: Run) -> Run:
 
     whole.before_step = note
     session.execute(whole)
-    unneeded = run.points - needed
+    unneeded = run.points - needed - PATIENCE
     steps = map(unpack, whole.log)
     order = [s.thread for s in steps if s.op is not Op.ACCESS or s.serial not in unneeded]
     shorter = Run(dict(enumerate(order)), events=tuple(run.accepted))
@@ -108,8 +110,12 @@ def with_fewest_points(session: Session, run: Run) -> Run:
     return shorter if same_end(run, shorter) else run
 
 
-def _rearranged(order: list[int]) -> Iterator[Callable[[], list[int]]]:
+def _rearranged(order: list[int], version: int) -> Iterator[Callable[[], list[int]]]:
     turns = [list(turn) for _, turn in itertools.groupby(order)]
+
+    def run_on(turn: int) -> Callable[[], list[int]]:
+        end = sum(map(len, turns[: turn + 1]))
+        return lambda: [*order[:end], _RUN_ON, *order[end:]]
 
     def pick(*stretches: slice) -> Callable[[], list[int]]:
         return lambda: [index for part in stretches for turn in turns[part] for index in turn]
@@ -124,12 +130,18 @@ def _rearranged(order: list[int]) -> Iterator[Callable[[], list[int]]]:
             between, that = slice(at + 1, again), slice(again, again + 1)
             yield pick(before, this, that, between, slice(again + 1, None))
             yield pick(before, between, this, that, slice(again + 1, None))
+        if version > 1:
+            yield run_on(at)
 
 
 def _following(original: Run, order: list[int], early_timeouts: bool) -> Run:
     """A run that keeps to `order` as far as it can, passing over threads that cannot run."""
 
     def choose(run: Run, default: ControlledThread) -> ControlledThread:
+        if order[:1] == [_RUN_ON]:
+            if default is run.current and default.runnable():
+                return default
+            del order[0]
         options = {
             option.thread.index: option.thread
             for option in run.options(default)

@@ -4,6 +4,7 @@ import traceback
 
 from repro._support import counted
 from repro.explorer._record import Trace
+from repro.explorer._report import Result
 from repro.explorer._runtime import MAX_STEPS, POLL, SLICE, Op, Run, unpack
 from repro.explorer._search.progress import Progress
 from repro.explorer._search.session import Session
@@ -139,6 +140,13 @@ def unwatched(error: Exception) -> str:
         "no hang or failure, but the explorer could not watch all that threads read and write, "
         f"which is no fault of the program's ({_exception(error)}). Turn races off to search "
         "without that."
+    )
+
+
+def beyond_bound(result: Result) -> str:
+    return (
+        f"The bound is high enough. It may not be: with more preemptions, {result.reason}. "
+        f"Replay {result.schedule} to see it."
     )
 
 

@@ -163,6 +163,26 @@ def test_pruning_by_accesses_loses_nothing_where_they_do_not(seeds, bound, races
     compare(seeds, RACY, bound, None, races)
 
 
+@pytest.mark.parametrize("seeds", SEEDS, ids=["few", "many"])
+@pytest.mark.parametrize("bound", [1, 2])
+def test_preempting_only_before_racing_steps_loses_nothing(seeds, bound):
+    compare(seeds, (*LOCKED, *RACY[-3:] * 3), bound, None, races=True)
+
+
+@pytest.mark.parametrize("bound", [2, None])
+def test_a_delay_is_tried_after_each_order_of_the_reads_of_the_clock(bound):
+    def program():
+        times = {}
+
+        def read(name):
+            times[name] = time.monotonic()
+
+        together(lambda: read("a"), lambda: read("b"))
+        assert times["a"] <= times["b"]
+
+    assert repro.explore(program, bound).verdict == "failure"
+
+
 @pytest.mark.parametrize(
     ("scripts", "bound"),
     [

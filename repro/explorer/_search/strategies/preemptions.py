@@ -18,6 +18,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from repro.explorer._access import Detector, next_branch
 from repro.explorer._runtime import (
     SLICE,
     ControlledThread,
@@ -33,6 +34,7 @@ from repro.explorer._runtime import (
 MAX_UNFAIR = 2
 # More plans than this are not kept. No search could run them all, and it ends as incomplete.
 MAX_PLANS = 1_500_000
+_MANY = 20
 
 Pruning = Literal["off", "observed", "predicted"]
 # No other thread can affect or see these.
@@ -78,18 +80,26 @@ def _turn_is_unseen(run: Run) -> bool:
 
 
 class FewestPreemptions:
-    """Iterate over it to get the runs, and execute each before asking for the next."""
+    """Iterate over it to get the runs, and execute each before asking for the next.
 
-    def __init__(self, bound: int | None, *, pruning: Pruning, early_timeouts: bool) -> None:
+    If `plain`, it keeps to the runs and the order of the first release: the latest plan first
+    within each number of preemptions, and no pruning but that of equal states.
+    """
+
+    def __init__(
+        self, bound: int | None, *, pruning: Pruning, early_timeouts: bool, plain: bool
+    ) -> None:
         self._bound = bound
+        self._plain = plain
         self.pruning = pruning
+        self._skips_unseen = pruning == "predicted" and bound is not None and not plain
         self.pruned = 0  # plans dropped
         self._early_timeouts = early_timeouts
         # By preemptions, and then by how many others switch at the same place, as a power of two.
         # So a search tries each place once before it tries a busy one many times.
         self._plans: defaultdict[tuple[int, int], list[_Plan]] = defaultdict(list)
         self._places: Counter[Hashable] = Counter()
-        self._waiting = 0
+        self.waiting = 0  # plans in all
         self._cheapest: dict[Hashable, int] = {}  # the fewest preemptions that reach each state
         self._dropped_at: int | None = None
         self._unfair = 0  # of the plan being run
@@ -97,12 +107,18 @@ class FewestPreemptions:
         self._deferred: list[tuple[int, _Plan]] = []
         self._is_first_choice = False  # since the plan
         self._last_pasts: set[int] = set()  # hashes of threads whose next step is to end
+        self._has_events = False  # some plan has one
+        self._racing: set[int] = set()  # the names of the branches that have been seen to race
+        # Plans that preempt before some other branch, and their costs, by the name of that branch.
+        self._dormant: defaultdict[int, list[tuple[int, _Plan]]] = defaultdict(list)
+        self._dormant_count = 0
         self.level = 0  # the preemptions of the plan being run
 
     @property
     def covered(self) -> int:
         """Every schedule with up to this many preemptions has run. -1 if not even 0."""
-        return min(self.level, self.level if self._dropped_at is None else self._dropped_at) - 1
+        dropped = self.level if self._dropped_at is None else self._dropped_at
+        return min(self.level, dropped, *(cost for cost, _ in self._plans)) - 1
 
     @property
     def complete(self) -> bool:
@@ -111,9 +127,9 @@ class FewestPreemptions:
     def __iter__(self) -> Iterator[Run]:
         self._file(0, _Plan((), (), (), (), 0, 0, None))
         while self._plans:
-            first = min(self._plans)
+            first = self._next_rank()
             self.level, plan = first[0], self._plans[first].pop()
-            self._waiting -= 1
+            self.waiting -= 1
             if self._bound is None or self._cheapest.get(plan.state, self.level) >= self.level:
                 self._unfair, self._is_first_choice = plan.unfair, bool(plan.last)
                 run = Run(
@@ -126,8 +142,20 @@ class FewestPreemptions:
                 run.event_chooser = self._offered
                 yield run
                 self._file_deferred()
+                if self.pruning == "predicted" and isinstance(run.observer, Detector):
+                    self._wake(run.observer.step_races.at_end())
             if not self._plans[first]:
                 del self._plans[first]
+
+    def _next_rank(self) -> tuple[int, int]:
+        """The lowest. But where many plans have its cost, they might outlast the budget. So every
+        other run then has one more preemption, at a place where none has been tried."""
+        first = min(self._plans)
+        ahead = first[0] + 1, 1
+        if self.level != ahead[0] and ahead in self._plans:
+            alike = sum(len(plans) for rank, plans in self._plans.items() if rank[0] == first[0])
+            return ahead if alike >= _MANY else first
+        return first
 
     def _choose(self, run: Run, default: ControlledThread) -> ControlledThread:
         me = run.current
@@ -139,18 +167,18 @@ class FewestPreemptions:
                 if not self._is_new(self._state(run, alone, self._unfair), self.level):
                     run.chooser = None
                 return alone
-        elif self.pruning == "predicted" and self._is_settled(run, goes_on):
+        elif self._skips_unseen and self._is_settled(run, goes_on):
             return default
         options = [option for option in run.options(default) if self._allowed(option)]
         # If the default turn comes to nothing, the same options will be on offer after it.
-        defers = (
-            self._bound is not None and not goes_on and default.op in _UNSEEN and run.trusts_locks()
-        )
+        defers = self._skips_unseen and not goes_on and default.op in _UNSEEN and run.trusts_locks()
+        is_dormant = goes_on and self._is_dormant(run)
         earlier = tuple(run.switches)
         for thread, cost, is_unfair in options:
             unfair = self._unfair + is_unfair
             state = self._state(run, thread, unfair)
-            if not defers and not self._is_new(state, self.level + cost):
+            claims = not defers and (thread is default or not is_dormant)
+            if claims and not self._is_new(state, self.level + cost):
                 if thread is default:
                     run.chooser = None  # Another run covers what follows. This one just finishes.
             elif thread is not default:
@@ -159,9 +187,26 @@ class FewestPreemptions:
                 plan = _Plan(earlier, last, events, run.log, run.steps, unfair, state, place)
                 if defers:
                     self._deferred.append((self.level + cost, plan))
+                elif is_dormant:
+                    self._dormant[next_branch(me)].append((self.level + cost, plan))
+                    self._dormant_count += 1
                 else:
                     self._file(self.level + cost, plan)
         return default
+
+    def _is_dormant(self, run: Run) -> bool:
+        """Whether a preemption of the running thread can wait until its step is seen to race."""
+        knows_races = self.pruning == "predicted" and run.current.tracker is not None
+        has_room = self._dormant_count < MAX_PLANS
+        return knows_races and has_room and next_branch(run.current) not in self._racing
+
+    def _wake(self, racing: set[int]) -> None:
+        for name in sorted(racing - self._racing):
+            for cost, plan in self._dormant.pop(name, ()):
+                self._dormant_count -= 1
+                if self._is_new(plan.state, cost):
+                    self._file(cost, plan)
+        self._racing |= racing
 
     def _is_settled(self, run: Run, goes_on: bool) -> bool:
         """Deal with the turn so far, and say whether the other options here are covered."""
@@ -191,6 +236,7 @@ class FewestPreemptions:
     def _offered(self, run: Run, event: Event) -> bool:
         """An event costs a preemption, and is unfair since it could happen again and again."""
         if (event != "delay" or self._early_timeouts) and self._affords(1, True):
+            self._has_events = True
             events = (*run.accepted, (run.current.offers, run.current.index))
             plan = _Plan(
                 tuple(run.switches), (), events, run.log, run.steps, self._unfair + 1, None
@@ -216,6 +262,9 @@ class FewestPreemptions:
             return hash((run.key, thread.index, self._bound is None and unfair))
         past = run.past_after(thread)
         key = run.key - thread.past + past
+        if self._has_events or (run.version > 1 and not run.trusts_locks()):
+            # An event may follow this step, and then it matters which steps came before it.
+            return hash((key, past, self._bound is None and unfair))
         if self._bound is None:
             return hash((key, unfair))
         # Under a bound it matters who is running, as that thread goes on for free.
@@ -233,9 +282,9 @@ class FewestPreemptions:
         return True
 
     def _file(self, cost: int, plan: _Plan) -> None:
-        if self._waiting < MAX_PLANS or (cost == self.level and self._waiting < 2 * MAX_PLANS):
-            self._places[cost, plan.place] += 1
+        if self.waiting < MAX_PLANS or (cost == self.level and self.waiting < 2 * MAX_PLANS):
+            self._places[cost, plan.place] += not self._plain
             self._plans[cost, self._places[cost, plan.place].bit_length()].append(plan)
-            self._waiting += 1
+            self.waiting += 1
         elif self._dropped_at is None or cost < self._dropped_at:
             self._dropped_at = cost

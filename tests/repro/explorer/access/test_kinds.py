@@ -189,6 +189,20 @@ def test_a_built_in_cache_can_make_its_item_twice(cache):
     assert repro.explore(program).verdict == "failure"
 
 
+def test_a_proxy_stands_for_its_object():
+    def program():
+        state = Plain()
+        state.n, proxy = 0, weakref.proxy(state)
+
+        def add(through):
+            through.n += 1
+
+        together(lambda: add(proxy), lambda: add(state))
+        assert state.n == 2
+
+    assert repro.explore(program).verdict == "failure"
+
+
 def test_a_built_in_method_is_watched_as_a_task():
     def program():
         done = []
