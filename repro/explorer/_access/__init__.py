@@ -18,15 +18,15 @@ monitor    getting called at those instructions, on each version of Python
 from repro.explorer._access.detector import Access, Conflict, Detector, Findings
 from repro.explorer._access.lifetimes import contest_drops, note_contested_access
 from repro.explorer._access.lines import Source, tags_for
-from repro.explorer._access.memory import WRITE
 from repro.explorer._access.loops import PATIENCE, patience_for
+from repro.explorer._access.memory import WRITE
 from repro.explorer._access.monitor import Monitor
 from repro.explorer._access.sites import Site
 from repro.explorer._access.step_races import next_branch
 
 __all__ = [
-    "WRITE",
     "PATIENCE",
+    "WRITE",
     "Access",
     "Conflict",
     "Detector",

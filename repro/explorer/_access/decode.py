@@ -71,6 +71,8 @@ def _operation(
     name, after = each.opname, before.opname if before else ""
     if (name, each.argval) == ("STORE_ATTR", "__dict__"):
         return sites.of_replace_dict, WRITE, (1,)
+    if (name, each.argval) == ("STORE_ATTR", "__class__"):
+        return sites.of_replace_class, WRITE, (1, 2)
     if name in _PLAIN:
         return _PLAIN[name]
     if name in _CALLS:
@@ -90,13 +92,10 @@ def _operation(
     if name == "BINARY_OP" and each.argrepr == "[]":
         return _PLAIN["BINARY_SUBSCR"]
     if name in ("BINARY_OP", "COMPARE_OP"):
-        constant = before is not None and after in ("LOAD_CONST", "LOAD_SMALL_INT")
-        if (
-            constant
-            and before
-            and type(before.argval) in (int, float, str)
-            and "*" not in each.argrepr
-        ):
+        is_constant = before is not None and after in ("LOAD_CONST", "LOAD_SMALL_INT")
+        kind = type(before.argval) if before and is_constant else None
+        extends = kind is str and each.argrepr == "+="  # perhaps a list
+        if kind in (int, float, str) and "*" not in each.argrepr and not extends:
             return None
         if name == "COMPARE_OP" or each.argrepr == "%":
             return sites.of_inspect_deeply, READ, (2, 1)

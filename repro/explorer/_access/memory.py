@@ -179,9 +179,10 @@ class Memory:
         elif type(holder) in weakref.ProxyTypes:
             holder = without_proxy(holder)
         kind = type(holder)
-        if kind in ATOMS or issubclass(kind, _thread._local):
+        if kind in ATOMS:
             return ()
-        if name == "__dict__":
+        is_local = issubclass(kind, _thread._local)  # Only its class is shared.
+        if name == "__dict__" and not is_local:
             self.expose_attributes(holder)
         if issubclass(kind, types.ModuleType):
             return self.entry(object.__getattribute__(holder, "__dict__"), name, mode)
@@ -191,8 +192,11 @@ class Memory:
                 self._written.on_classes.add(name)
                 self._written.missed = True
         elif is_builtin(kind) and not kind.__dictoffset__ and kind is not types.CellType:
-            return ()
-        own = self.whole(holder, mode) if kind is types.CellType else self.entry(holder, name, mode)
+            return self.whole(holder, WRITE) if mode == WRITE and not is_local else ()
+        if kind is types.CellType:
+            own = self.whole(holder, mode)
+        else:
+            own = () if is_local else self.entry(holder, name, mode)
         if mode == WRITE or not (self._thorough or name in self._written.on_classes):
             return own
         bases = (base for base in kind.__mro__ if not is_builtin(base))

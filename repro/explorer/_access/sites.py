@@ -9,7 +9,15 @@ from types import FrameType
 from typing import Literal
 
 from repro.explorer._access import calls, trusted
-from repro.explorer._access.memory import ATOMS, CONTAINERS, READ, WRITE, Footprint, Memory
+from repro.explorer._access.memory import (
+    ATOMS,
+    CONTAINERS,
+    READ,
+    WRITE,
+    Footprint,
+    Memory,
+    is_builtin,
+)
 from repro.explorer._access.operands import EMPTY, read_slot, read_slots, without_proxy
 
 
@@ -74,6 +82,14 @@ def of_replace_dict(memory: Memory, site: Site, frame: FrameType) -> Footprint:
     holder, namespace = read_slots(frame, (site.slots[0], site.slots[0] - 1))
     memory.share_attributes(holder, namespace)
     return ()
+
+
+def of_replace_class(memory: Memory, site: Site, frame: FrameType) -> Footprint:
+    """Every attribute that either class defines may change."""
+    holder, new = read_slots(frame, site.slots)
+    classes = (*type(holder).__mro__, *(new.__mro__ if issubclass(type(new), type) else ()))
+    names = {"__class__"}.union(*(vars(each) for each in classes if not is_builtin(each)))
+    return [each for name in names for each in memory.attribute(holder, name, WRITE)]
 
 
 def of_match_class(memory: Memory, site: Site, frame: FrameType) -> Footprint:

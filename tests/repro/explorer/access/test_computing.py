@@ -115,6 +115,7 @@ def test_watched_computing_gets_longer_than_a_stall(monkeypatch):
 
 
 def make_box():
+    warm_up()
     box = Box()
     warm_up()
     return box
