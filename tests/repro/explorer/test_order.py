@@ -2,6 +2,7 @@
 
 import functools
 import queue
+import sys
 import threading
 import zlib
 
@@ -26,6 +27,8 @@ from tests.repro.explorer.classics import together
     ],
 )
 def test_without_races_the_runs_are_the_released_ones(name, options, runs, digest, monkeypatch):
+    if options.get("prune") and sys.version_info < (3, 12):
+        pytest.skip("a warm call has another offset there, so that release's own runs vary")
     switches, execute = [], Session.execute
 
     def note(session, run, *more):
