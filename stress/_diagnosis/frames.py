@@ -13,6 +13,11 @@ _SHORT = (
     r"|(?:concurrent/futures|multiprocessing|asyncio|http|urllib|logging)/[\w/]+\.py$"
 )
 _KNOWN = re.compile(rf"(?:^|/)((?:{_SHORT})|taskgroup/(?:llvm/|_)[\w/]*\.py$)")
+# Older releases of py-spy show a file without its folders.
+_BARE = {
+    "_base.py": ("concurrent.futures._base", ("result", "result_iterator", "wait", "as_completed")),
+    "thread.py": ("concurrent.futures.thread", ("_worker", "run", "_python_exit")),
+}
 _STANDARD = re.compile(r"(?:^|/)(?:lib(?:64)?/python[\d.]+t?|Lib)/(?!(?:site|dist)-packages/)(.+)")
 _WRAPPERS = re.compile(
     r"(?:^|[/\\])(?:stress[/\\]_campaign[/\\]|repro[/\\](?:_|_catalog[/\\])runtimes\.py$)"
@@ -30,7 +35,9 @@ def _module(file: str) -> str | None:
 
 def where(frame: DumpFrame) -> tuple[str, str]:
     """The module, if it is the standard library's or taskgroup's (else ""), and the function."""
-    return _module(frame.file) or "", frame.function.rpartition(".")[2]
+    function = frame.function.rpartition(".")[2]
+    module, functions = _BARE.get(frame.file, ("", ()))
+    return module if function in functions else _module(frame.file) or "", function
 
 
 def qualified(frame: DumpFrame) -> tuple[str, str]:
@@ -43,6 +50,8 @@ def qualified(frame: DumpFrame) -> tuple[str, str]:
 def _package_module(file: str) -> str:
     if _WRAPPERS.search(file):  # A campaign's own process is no library of the user's.
         return ""
+    if generated := re.match(r"<(\w+) generated ", file):  # as by SQLAlchemy and attrs
+        return generated[1]
     path = file.replace("\\", "/")
     *before, inside = re.split(r"/(?:site|dist)-packages/", path)
     if before or inside.partition("/")[0] in PACKAGES:

@@ -22,6 +22,7 @@ BLOCKERS: dict[Call, str] = {
     ("threading", "_shutdown"): "exit",
     (_SHARED, "__enter__"): "lock",
     (_SHARED, "wait"): "condition",
+    (_SHARED, "notify"): "return",
     ("logging.__init__", "acquire"): "lock",
     ("logging.__init__", "_acquireLock"): "lock",
     (_IMPORTLIB, "acquire"): "import",
@@ -61,7 +62,12 @@ CALLERS: dict[Call, Caller] = {
     ("multiprocessing.queues", "get"): Caller(("lock",), "get", "multiprocessing's Queue.get"),
     ("multiprocessing.queues", "put"): Caller(("lock",), "put", "multiprocessing's Queue.put"),
     ("multiprocessing.queues", "join"): Caller(_CONDITION, "task-done", "JoinableQueue.join"),
+    (_SHARED, "set"): Caller(("return",), "return", "multiprocessing's Event.set"),
+    ("socketserver", "shutdown"): Caller(_CONDITION, "return", "a server's shutdown()"),
     ("anyio.from_thread", "run"): Caller(("future",), "future", "anyio's from_thread.run"),
+    ("asgiref.current_thread_executor", "run_until_future"): Caller(
+        _BORROWED, "future", "asgiref's async_to_sync"
+    ),
     ("dask.local", "queue_get"): Caller(("get",), "future", "dask's compute"),
     ("s3transfer.futures", "result"): Caller(_CONDITION, "future", "s3transfer"),
     ("fsspec.asyn", "sync"): Caller(_CONDITION, "future", "fsspec's sync"),
@@ -71,6 +77,11 @@ CALLERS: dict[Call, Caller] = {
     ("httpcore._sync.connection_pool", "wait_for_connection"): _connections("httpx"),
     ("psycopg_pool.pool", "getconn"): _connections("psycopg"),
     ("pymongo.synchronous.pool", "_get_conn"): _connections("PyMongo"),
+}
+# A wait for a call to return: the function that waits, and the one that it waits for.
+AWAITED_CALLS: dict[Call, Call] = {
+    (_SHARED, "notify"): (_SHARED, "wait"),
+    ("socketserver", "shutdown"): ("socketserver", "serve_forever"),
 }
 # A wait beneath one of these is for work that the library itself gave to a pool.
 SUBMITTERS: frozenset[Call] = frozenset([("dask.local", "queue_get")])
@@ -94,6 +105,7 @@ WORKER_LOOPS: dict[Call, WorkerLoop] = {
         "process-pool", "a process pool"
     ),
     ("anyio._backends._asyncio", "run"): WorkerLoop("anyio", "anyio's thread limiter"),
+    ("waitress.task", "handler_thread"): WorkerLoop("server", "waitress"),
 }
 
 # The threads that feed a process pool, with the kind of wait that they serve.
@@ -113,6 +125,7 @@ IDLERS: frozenset[Call] = frozenset(
         ("multiprocessing.queues", "_feed"),
         ("multiprocessing.resource_tracker", "main"),
         ("multiprocessing.forkserver", "main"),
+        ("waitress.task", "handler_thread"),
     ]
 )
 # Threads that tools run beside the program. They do none of its work and end none of its waits.
@@ -138,6 +151,13 @@ ACCEPTORS: frozenset[Call] = frozenset(
         ("gunicorn.workers.gthread", "run"),
         ("gunicorn.workers.gthread", "wait_for_and_dispatch_events"),
     ]
+)
+# A thread with one of these frames handles a request; and with one of those, waits for a reply.
+HANDLERS: frozenset[Call] = frozenset(
+    [("socketserver", "finish_request"), ("waitress.task", "handler_thread")]
+)
+CLIENTS: frozenset[Call] = frozenset(
+    [("http.client", "_read_status"), ("httpcore._sync.http11", "_receive_response_headers")]
 )
 IO_MODULES = ("selectors", "socket", "ssl", "multiprocessing.connection", "asyncio.windows_events")
 PROCESS_WAITS: dict[Call, str] = {

@@ -2,6 +2,8 @@
 
 import concurrent.futures
 import os
+import signal
+import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -79,11 +81,22 @@ def dump_self(caller: FrameType | None, *, py_spy: bool = True) -> list[Dump]:
     """
     own, *descendants = pids = tree_of(os.getpid())
     look = _Look(pids)
-    look.probed[own] = from_probe(take(caller, interrupted=False))
+    interrupted = _interrupted_frame(caller)
+    look.probed[own] = from_probe(take(interrupted or caller, interrupted=bool(interrupted)))
     # py-spy is a child of ours, which a thread that waits for any child would get for its own.
     calls = ((activity(own, task), blocked_on(own, task)) for task in tasks(own))
     py_spy = py_spy and bool(descendants) and ("child", {}) not in calls
     return look.finish(descendants if py_spy else [], map, _STILL_SECONDS, may_pause=False)
+
+
+def _interrupted_frame(frame: FrameType | None) -> FrameType | None:
+    """Where the main thread stood, if `frame` runs in a signal handler."""
+    if frame is None or threading.get_ident() != threading.main_thread().ident:
+        return None
+    handlers = {getattr(signal.getsignal(n), "__code__", None) for n in signal.valid_signals()}
+    while frame is not None and frame.f_code not in handlers:
+        frame = frame.f_back
+    return frame.f_back if frame else None
 
 
 class _Look:

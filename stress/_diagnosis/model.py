@@ -39,6 +39,9 @@ class FrameCode:
     submits: tuple[str, ...] = ()  # the work that its line waits for, as "pool:function"
     runs_in: tuple[str, ...] = ()  # the pools to which its file submits the function
     serves: str | None = None  # the queue from which it takes one item after another
+    ended_by_task: bool = False  # a task that is submitted after it, to its pool, ends its wait
+    scoped: bool = False  # its file holds `subject` only within plain calls, never across an await
+    polls: bool = False  # its loop does nothing but ask again, for an item or for a child's end
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,7 @@ class Thread:
     child: int | None = None  # the process whose end it waits for
     reads: int | None = None  # the inode of the pipe from which it is blocked in reading
     writes: int | None = None  # or to which it is blocked in writing
+    calls_itself: bool = False  # it waits for a reply from a port on which its process listens
     expected: bool = False  # it is inside `stress.expected_wait()`
     observer: bool = False  # it is the thread that asked for this diagnosis
 
@@ -131,4 +135,5 @@ class Dump:
     native_alive: bool = False  # a thread that runs no Python sleeps or waits for input
     listens: bool = False  # it has a listening socket
     handles_signals: bool = False  # it expects SIGTERM, SIGHUP or Ctrl-C
+    handler_calls: tuple[str, ...] = ()  # what its signal handlers call, as in `FrameCode.calls`
     signal_only_wakes: bool = False  # and its source has a handler that does not exit

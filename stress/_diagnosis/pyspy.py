@@ -1,5 +1,6 @@
 """Running py-spy, and saying what to do when it fails."""
 
+import importlib
 import json
 import os
 import re
@@ -14,6 +15,7 @@ import psutil
 
 from repro._support import InputError
 from stress import _probe
+from stress._diagnosis.frames import is_users
 from stress._diagnosis.model import Dump
 from stress._diagnosis.readers import read_py_spy_json
 
@@ -24,9 +26,9 @@ _ALLOW = (
     " these."
 )
 _WRONG_LINES = (
-    "Except in the main thread, lines are guessed from the source or left out, so a lock's holder"
-    " may be missed: py-spy reads them wrongly from a free-threaded Python 3.14 unless it runs with"
-    " -X tlbc=0 or PYTHON_TLBC=0."
+    "Some lines are guessed from the source or left out, so a lock's holder may be missed: py-spy"
+    " reads them wrongly from a free-threaded Python 3.14 unless it runs with -X tlbc=0 or"
+    " PYTHON_TLBC=0. Fewer are lost if this command runs on that same Python."
 )
 
 
@@ -54,16 +56,37 @@ def dump(pid: int, *, pause: bool = True) -> Dump:
         found, *_ = read_py_spy_json(json.loads(output))
     except (ValueError, InputError):
         raise Unreadable(f"py-spy found no thread in process {pid}") from None
-    if not _has_thread_local_bytecode(pid):
-        return found
-    # The first thread runs the original bytecode, and each other thread a copy of its own.
-    threads = (
-        thread
-        if thread.main and not _probe.process_flags(pid)[0]
-        else replace(thread, frames=tuple(replace(frame, line=None) for frame in thread.frames))
-        for thread in found.threads
-    )
-    return replace(found, threads=tuple(threads), notes=(_WRONG_LINES,))
+    return _with_right_lines(found, pid) if _has_thread_local_bytecode(found, pid) else found
+
+
+def _with_right_lines(found: Dump, pid: int) -> Dump:
+    """The first thread runs the original bytecode. py-spy misreads the other threads' copies."""
+    stacks, threads = _unwound(pid), []
+    for thread in found.threads:
+        if not thread.main or _probe.process_flags(pid)[0]:
+            theirs = stacks.get(thread.native_id) or stacks.get(pid if thread.main else None, [])
+            frames = [replace(frame, line=None) for frame in thread.frames]
+            # The unwinder may stop early, at a call from C.
+            for index, (frame, (file, line)) in enumerate(zip(thread.frames, theirs, strict=False)):
+                if file != frame.file:
+                    break
+                frames[index] = replace(frame, line=line)
+            thread = replace(thread, frames=tuple(frames))
+        threads.append(thread)
+    lost = any(f.line is None and is_users(f) for thread in threads for f in thread.frames)
+    return replace(found, threads=tuple(threads), notes=(_WRONG_LINES,) * lost)
+
+
+def _unwound(pid: int) -> dict[int | None, list[tuple[str, int]]]:
+    """Each thread's files and lines, by Python's own unwinder. It reads only a Python like ours."""
+    if not sysconfig.get_config_var("Py_GIL_DISABLED"):
+        return {}
+    try:
+        unwinder = importlib.import_module("_remote_debugging").RemoteUnwinder
+        stacks = unwinder(pid, all_threads=True).get_stack_trace()
+        return {t.thread_id: [(f.filename, f.lineno) for f in t.frame_info] for t in stacks}
+    except Exception:  # the module is private, and changes between releases
+        return {}
 
 
 def _run(program: str, pid: int, pause: bool) -> str:
@@ -104,8 +127,10 @@ def _looks_like_python(pid: int) -> bool:
     return bool(re.search(r"(?im)python[^/\\]*$", _binaries(pid)))
 
 
-def _has_thread_local_bytecode(pid: int) -> bool:
-    if not re.search(r"python-?3\.?(?:1[4-9]|[2-9]\d)t", _binaries(pid)):
+def _has_thread_local_bytecode(found: Dump, pid: int) -> bool:
+    # The executable may lack the "t" that its library's folder has.
+    files = {frame.file for thread in found.threads for frame in thread.frames}
+    if not re.search(r"python-?3\.?(?:1[4-9]|[2-9]\d)t", " ".join([_binaries(pid), *files])):
         return False
     try:
         process = psutil.Process(pid)

@@ -37,6 +37,10 @@ def status_of(thread: Thread) -> ThreadStatus:
         state, awaits, via = State.RUNNING if state is State.WAITING else state, None, None
     if state is State.IO and not thread.moved and (thread.reads or thread.writes):
         awaits = "write" if thread.writes else "read"
+    if state is State.IO and not thread.moved and thread.calls_itself:
+        awaits = "reply"
+    if state is State.SLEEPING and not library and _polls_child(stack):
+        awaits, via, timed = "process", "a loop over poll()", False
     return ThreadStatus(
         thread,
         state,
@@ -56,6 +60,11 @@ def status_of(thread: Thread) -> ThreadStatus:
 def _is_parked(calls: list[Call]) -> bool:
     """In taskgroup's wait with no timeout, where the main thread wakes only to look for signals."""
     return calls[:1] == [own_frames.PARK]
+
+
+def _polls_child(stack: tuple[DumpFrame, ...]) -> bool:
+    codes = (frame.code for frame in stack[:1] if frame.code)
+    return any(code.polls and not code.subject for code in codes)
 
 
 def _is_timed(thread: Thread) -> bool:
@@ -199,7 +208,7 @@ def _membership(
             return Membership("process-pool", None, "a process pool")
         variable = frame.local(loop.variable or "")
         member = Membership(loop.family, thread.pool or (variable and variable.addr), loop.label)
-        if loop.family in ("port", "anyio"):  # a program seldom has two of these
+        if loop.family in ("port", "anyio", "server"):  # a program seldom has two of these
             return replace(member, key=member.key or "the one")
         if loop.family != "thread-pool" and (named := re.fullmatch(r"(.+)_\d+", thread.name or "")):
             return replace(member, key=member.key or named[1], label=named[1])

@@ -28,6 +28,8 @@ AWAITED = {
     "event": "an event",
     "barrier": "the other parties",
     "condition": "a condition",
+    "return": "a call to return",
+    "reply": "a reply from its own server",
     "process": "a process to end",
     "read": "data from a pipe",
     "write": "room in a full pipe",

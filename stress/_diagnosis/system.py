@@ -1,14 +1,16 @@
 """What the operating system says of live processes: who moved, and who waits on which pipe."""
 
 import os
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import psutil
 
 from stress import _probe
-from stress._diagnosis.frames import where
+from stress._diagnosis.frames import qualified, where
+from stress._diagnosis.libraries import CLIENTS, LOOP_RUNNERS
 from stress._diagnosis.model import Dump, Thread
 
 _MAX_PROCESSES = 64
@@ -56,7 +58,8 @@ class SystemView:
             seen = unmatched.pop(task, {"moved": ended})
             if dump.source == "probe" and seen.get("activity") is not None:
                 seen = {**seen, "activity": thread.activity, "moved": thread.moved or seen["moved"]}
-            threads.append(thread if thread.observer else replace(thread, **seen))
+            is_reader = pid == os.getpid() and thread.id == threading.get_ident()
+            threads.append(thread if is_reader else replace(thread, **seen))
         if dump.source != "probe":
             native = [seen["activity"] for seen in unmatched.values()]
             alive = "sleep" in native or "io" in native
@@ -66,14 +69,14 @@ class SystemView:
         is_exiting = any(where(f)[1] == "_shutdown" for t in threads for f in t.frames[-1:])
         return replace(
             dump,
-            threads=tuple(threads),
+            threads=tuple(_with_own_requests(threads, pid)),
             parent=self._parents[pid],
             children=self._children[pid],
             forked=forked,
             handles_signals=dump.handles_signals or handles_signals,
             readable=tuple(sorted(readable - self._read_outside)),
             writable=tuple(sorted(writable - self._written_outside)),
-            listens=is_exiting and _listens(pid),
+            listens=is_exiting and any(s.laddr and not s.raddr for s in _sockets(pid, "all")),
         )
 
     def stackless(self, pid: int) -> Dump | None:
@@ -142,10 +145,27 @@ def _descendants(pid: int) -> list[int]:
         return []
 
 
-def _listens(pid: int) -> bool:
+def _with_own_requests(threads: list[Thread], pid: int) -> Iterator[Thread]:
+    """Mark the threads that wait for a reply from a port on which their own process listens."""
+    awaited = {t.id: _probe.awaited_file(pid, t.native_id) for t in filter(_is_client, threads)}
+    sockets = _sockets(pid, "tcp") if any(awaited.values()) else []
+    ports = {s.laddr.port for s in sockets if s.status == psutil.CONN_LISTEN}
+    own = {s.fd for s in sockets if s.raddr and s.raddr.ip == s.laddr.ip and s.raddr.port in ports}
+    for thread in threads:
+        descriptor, timed = awaited.get(thread.id) or (None, False)
+        yield replace(thread, calls_itself=True, timed=timed) if descriptor in own else thread
+
+
+def _is_client(thread: Thread) -> bool:
+    calls = set(map(qualified, thread.frames))
+    blocks_loop = calls & LOOP_RUNNERS and ("selectors", "select") not in calls
+    return bool(blocks_loop or calls & CLIENTS)
+
+
+def _sockets(pid: int, kind: Literal["all", "tcp"]) -> list[Any]:
     try:
         process = psutil.Process(pid)
         sockets = getattr(process, "net_connections", None) or process.connections  # psutil 5
-        return any(socket.laddr and not socket.raddr for socket in sockets("all"))
+        return list(sockets(kind))
     except psutil.Error:
-        return False
+        return []

@@ -8,6 +8,7 @@ interpreter lacks: a program may shadow or patch any other module, `threading` i
 from .client import DIRECTORY_VARIABLE, ask, environment
 from .kernel import (
     activity,
+    awaited_file,
     blocked_on,
     pipes,
     process_flags,
@@ -23,6 +24,7 @@ __all__ = [
     "THREAD_NAME",
     "activity",
     "ask",
+    "awaited_file",
     "blocked_on",
     "environment",
     "pipes",

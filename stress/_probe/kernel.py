@@ -15,6 +15,7 @@ _CALLS = {
     "x86_64": ("202", ("35", "230", "219"), ("61", "247"), ("0", "1", "19", "20")),
     "aarch64": ("98", ("101", "115", "128"), ("260", "95"), ("63", "64", "65", "66")),
 }.get(os.uname().machine if hasattr(os, "uname") else "")
+_RECEIVE, _POLL = ("45", "7") if _CALLS and _CALLS[0] == "202" else ("207", "73")
 _FUTEX_PRIVATE = 0x80
 _PF_FORKNOEXEC = 0x40
 _TERM_OR_HUP = 1 << 14 | 1 << 0
@@ -94,6 +95,23 @@ def blocked_on(pid: int | str, task: int | None) -> dict[str, int]:
     link, writes = f"/proc/{pid}/task/{task}/fd/{first}", call[0] in transfers[1::2]
     inode = _inode(link, "pipe") or (writes and _local_socket(pid, link))
     return {"writes" if writes else "reads": inode} if inode else {}
+
+
+def awaited_file(pid: int | str, task: int | None) -> tuple[int, bool] | None:
+    """The descriptor that a thread reads, and whether it polls, as a socket with a timeout does."""
+    call = _call(pid, task)
+    if _CALLS is None or len(call) < 5 or call[0] not in (_RECEIVE, _POLL, _CALLS[3][0]):
+        return None
+    if call[0] != _POLL:
+        return int(call[1], 16) & 0xFFFFFFFF, False
+    try:
+        memory = _open(f"/proc/{pid}/mem", os.O_RDONLY)
+        try:
+            return int.from_bytes(os.pread(memory, 4, int(call[1], 16)), "little"), True
+        finally:
+            _close(memory)
+    except OSError:
+        return None
 
 
 def _local_socket(pid: int | str, link: str) -> int | None:

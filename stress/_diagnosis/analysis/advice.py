@@ -106,15 +106,21 @@ def _some(words: list[str]) -> str:
 def _summary(hang: Hang, analysis: HangAnalysis) -> str:
     culprits, kind = hang.culprits, hang.kind
     if kind == "exit-join":
-        return f"the program has ended, and exit waits for {names(culprits) or 'a thread'}"
+        joined = [analysis.process_of[s].dump.pid for s in culprits if s.thread.main]
+        awaited_ones = _some([f"process {pid}" for pid in joined]) if joined else names(culprits)
+        return f"the program has ended, and exit waits for {awaited_ones or 'a thread'}"
     first = culprits[0]
     dump = analysis.process_of[first].dump
     who, wait = names(culprits), "waits" if len(culprits) == 1 else "wait"
+    if kind == "pool-starvation" and first.awaits == "reply":
+        return f"{who} {wait} for {awaited(first)}, which has no other thread to answer with"
     if hang.pools and kind in ("pool-starvation", "resource-exhausted"):
         seen = any(s.thread.wait and analysis.waits[s].seen for s in culprits)
         tasks = "tasks that" if seen else "tasks, probably ones that"
         return f"{_workers(hang)} for {tasks} no other thread can run"
     match kind:
+        case "self-deadlock" if first.awaits == "return":
+            return f"{who} waits in {first.via or 'notify()'} for a call that it is itself inside"
         case "self-deadlock":
             return f"{who} waits for a lock that it holds itself{_reentry(first, analysis)}"
         case "lock-cycle":
@@ -190,6 +196,12 @@ def _workers(hang: Hang) -> str:
 def _cure(hang: Hang) -> str | None:
     """A cure is given only where the evidence names the mistake."""
     culprits, kind = hang.culprits, hang.kind
+    if kind == "pool-starvation" and culprits[0].awaits == "reply":
+        return f"Call the other handler's function, and not the server. {_MORE_WORKERS}"
+    if kind == "exit-join" and any(s.thread.main for s in culprits):
+        return "Tell the child to stop, and join it, before the program ends; or make it a daemon."
+    if kind == "self-deadlock" and culprits[0].awaits == "return":
+        return "Make that call from another thread. A handler runs on the thread that it waits for."
     if hang.pools and kind in ("pool-starvation", "resource-exhausted"):
         return " ".join(dict.fromkeys(_starvation_cure(pool, culprits) for pool in hang.pools))
     if kind == "self-deadlock":
@@ -250,6 +262,8 @@ def _alternatives(hang: Hang, analysis: HangAnalysis) -> Iterable[str]:
         yield _TIMEOUT
     if hang.kind == "blocked":
         yield from _instead_of_blocked(culprits, next(iter(processes)))
+    elif all(s.awaits == "reply" for s in culprits):
+        yield "The port may belong to another server in the process, which is only slow."
     elif hang.pools:
         yield from _instead_of_starvation(hang, analysis)
     elif hang.kind in _ALTERNATIVES:

@@ -11,7 +11,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from repro._support import WaitGraph
-from stress._diagnosis.analysis.processes import AnyOf, DumpedProcess, Node, subject_of
+from stress._diagnosis.analysis.processes import (
+    AnyOf,
+    DumpedProcess,
+    Node,
+    is_idle_loop,
+    is_named_a_pool,
+    subject_of,
+)
 from stress._diagnosis.analysis.waits import Providers, providers_of
 from stress._diagnosis.frames import where
 from stress._diagnosis.model import Dump
@@ -148,6 +155,10 @@ class HangAnalysis:
             return "pool-starvation"
         if any(s.awaits not in ("condition", "event") for s in borrowers):
             return "resource-exhausted"
+        if len(threads) == 1 and awaits == {"return"}:
+            return "self-deadlock"
+        if awaits == {"reply"}:  # a server with one thread is a pool of one
+            return "pool-starvation"
         if len(borrowers) + sum(s.awaits == "lock" for s in threads) == len(threads):
             return "self-deadlock" if len(threads) == 1 else "lock-cycle"
         return "unfinished-queue" if awaits == {"task-done"} else "wait-cycle"
@@ -162,13 +173,14 @@ class HangAnalysis:
         if s.awaits == "task-done":
             return "unfinished-queue"
         if wait.owed:
-            is_lost = s.awaits == "lock" and process.dump.forked and not s.thread.shared
+            is_lock = s.awaits in ("lock", "import")
+            is_lost = is_lock and process.dump.forked and not s.thread.shared
             return "lock-lost-in-fork" if is_lost else "resource-exhausted"
         if any(t.manages == s.awaits for t in process.managers):
             below = (t for child in process.descendants for t in child.statuses)
             if any(t.state is State.IDLE and t.member for t in below):
                 return "dead-worker"
-        if process.main in self.stuck and (s.awaits == "semaphore" or _borrows_from_queue(s)):
+        if process.main in self.stuck and (s.awaits == "semaphore" or is_named_a_pool(s)):
             return "resource-exhausted"
         return None
 
@@ -179,14 +191,17 @@ class HangAnalysis:
             for s in process.loops:
                 blocked = s.state in (State.WAITING, State.SLEEPING, State.IO, State.CHILD)
                 excused = s.thread.moved or s.thread.expected or s in named
-                if blocked and not excused and not _awaits_timer(s):
-                    yield Hang("event-loop-blocked", [s], may_end=s not in self.stuck)
+                if blocked and not excused and not is_idle_loop(s):
+                    # A part of a dump, such as Ctrl-C's, is shown because the wait did not end.
+                    lasts = process.dump.incomplete and s.state is State.WAITING and not s.timed
+                    yield Hang("event-loop-blocked", [s], may_end=not (lasts or s in self.stuck))
 
     def _exit_join(self, process: DumpedProcess) -> Hang | None:
         exiting = [s for s in process.active if s.awaits == "exit" or self._joins_at_exit(s)]
         if not exiting:
-            return None
+            return self._exit_behind_child(process)
         rest = [s for s in process.statuses if s not in exiting and not s.thread.main]
+        rest = [s for s in rest if not s.thread.observer or s.thread.daemon is False]
         joined = [t for s in exiting if s.awaits == "thread" for t in self.awaited_by([s]) - {s}]
         awaited = joined or [s for s in rest if s.state is not State.IDLE and not s.thread.daemon]
         # A script may start a server or its workers and return. They are the program now.
@@ -197,6 +212,13 @@ class HangAnalysis:
         explained = self.waiting_for(s for h in self.hangs if not h.may_end for s in h.culprits)
         culprits = [s for s in process.statuses if s in (awaited or rest) and s not in explained]
         return Hang("exit-join", culprits) if culprits or not rest else None
+
+    def _exit_behind_child(self, process: DumpedProcess) -> Hang | None:
+        main = process.main
+        if main not in self.stuck or main.awaits != "process" or self.hangs:
+            return None
+        is_exiting = ("multiprocessing.util", "_exit_function") in map(where, main.thread.frames)
+        return Hang("exit-join", _threads(self.waits[main].known)) if is_exiting else None
 
     def _joins_at_exit(self, s: ThreadStatus) -> bool:
         """Whether the main thread joins another in an `atexit` handler."""
@@ -261,17 +283,5 @@ def _threads(nodes: Iterable[Node]) -> list[ThreadStatus]:
     return [node for node in nodes if isinstance(node, ThreadStatus)]
 
 
-def _awaits_timer(s: ThreadStatus) -> bool:
-    """Whether an event loop sleeps in its own selector."""
-    top, *caller = (where(frame)[0] for frame in s.thread.frames[:2])
-    return s.state is State.SLEEPING and top != "" and "".join(caller).startswith("asyncio.")
-
-
 def _serves(s: ThreadStatus, dump: Dump) -> bool:
     return s.accepts or s.thread.expected or (dump.listens and (s.runs_loop or s.state is State.IO))
-
-
-def _borrows_from_queue(s: ThreadStatus) -> bool:
-    """Whether the thread takes from a queue that, by its name, is a pool of resources."""
-    words = ("pool", "conn", "free", "idle", "avail", "slot", "token", "permit")
-    return s.awaits == "get" and any(word in (subject_of(s) or "").lower() for word in words)

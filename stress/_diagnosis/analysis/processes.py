@@ -75,14 +75,23 @@ class DumpedProcess:
             self._groups[key] = AnyOf(key, pool)
         return self._groups[key]
 
-    def could_call(self, reach: Reach, *methods: str) -> AnyOf:
-        """The threads that may yet call one of `methods`, on any object."""
+    def could_call(self, reach: Reach, *methods: str, loops: bool = True) -> AnyOf:
+        """The threads that may yet call one of `methods`, on any object.
+
+        Without `loops`, the coroutines that are suspended in an idle event loop do not count.
+        """
 
         def members() -> Iterable[Node]:
             for s in self.active:
                 if reach is not Reach.NEW_WORK and _awaits_work(s):
                     continue
+                if not loops and is_idle_loop(s):
+                    continue
                 ahead = {call.rpartition(".")[2] for call in self.calls_ahead[s]}
+                if s.thread.observer:  # its other calls most likely hand on the diagnosis
+                    ahead &= {"release", "task_done"}
+                elif "__exit__" in ahead:
+                    ahead.add("release")
                 if reach is Reach.IN_HAND and _is_between_rounds(s):
                     ahead.discard(ANY_CALL)
                 if not ahead.isdisjoint((ANY_CALL, *methods)):
@@ -95,10 +104,13 @@ class DumpedProcess:
             ):
                 yield OUTSIDE
 
-        return self.group((reach, methods), members)
+        return self.group((reach, methods, loops), members)
 
     def anyone(self, s: ThreadStatus, reach: Reach, *methods: str) -> AnyOf:
         """Like `could_call`, in every process that shares the object on which `s` waits."""
+        observers = [t for t in self.callers_of(subject_of(s), *methods) if t.thread.observer]
+        if observers:
+            return AnyOf(tuple(observers))
         if not is_shared(s):
             return self.could_call(reach, *methods)
 
@@ -114,7 +126,9 @@ class DumpedProcess:
 
     def wakers(self, s: ThreadStatus, *methods: str) -> list[Node]:
         """All that could end a wait which is for nobody in particular."""
-        by_signal = self.dump.handles_signals and not s.runs_loop  # a loop's handlers run on it
+        named = any(f"{subject_of(s)}.{method}" in self.dump.handler_calls for method in methods)
+        # A loop's handlers run on the loop.
+        by_signal = named or (self.dump.handles_signals and not s.runs_loop)
         return [self.anyone(s, Reach.NEW_WORK, *methods), *[OUTSIDE] * by_signal]
 
     def callers_of(self, subject: str | None, *methods: str) -> list[ThreadStatus]:
@@ -215,6 +229,29 @@ def is_idle_consumer(s: ThreadStatus) -> bool:
     return s.awaits == "get" and s.member is not None and s.member.family == "queue"
 
 
+def is_idle_loop(s: ThreadStatus) -> bool:
+    """Whether an event loop waits in its own selector, for input or for a timer."""
+    top, caller, *_ = (*(where(frame)[0] for frame in s.thread.frames[:2]), "", "")
+    awaits_timer = s.state is State.SLEEPING and top != "" and caller.startswith("asyncio.")
+    return awaits_timer or s.state is State.LOOP
+
+
+def borrows(s: ThreadStatus, process: DumpedProcess) -> bool:
+    """Whether the thread takes from a queue something that it will put back."""
+    subject = subject_of(s)
+    if s.awaits != "get" or any(code.serves == subject for code in code_of(s)):
+        return False
+    # An endless loop may be a consumer that puts an item back for later.
+    by_name = is_named_a_pool(s) and not any(code.endless for code in code_of(s))
+    return (bool(s.wants) or by_name) and f"{subject}.put" in process.calls_ahead[s]
+
+
+def is_named_a_pool(s: ThreadStatus) -> bool:
+    """Whether the thread takes from a queue that, by its name, is a pool of resources."""
+    words = ("pool", "conn", "free", "idle", "avail", "slot", "token", "permit")
+    return s.awaits == "get" and any(word in (subject_of(s) or "").lower() for word in words)
+
+
 def is_shared(s: ThreadStatus) -> bool:
     """Whether the thread waits on one of multiprocessing's primitives."""
     tops = (where(frame)[0] for frame in s.thread.frames[:1])
@@ -251,4 +288,6 @@ def _calls_ahead(s: ThreadStatus) -> frozenset[str]:
             known = False
     if s.thread.observer:  # it is busy with the diagnosis, which helps no other thread
         return frozenset(calls - {ANY_CALL})
+    if s.state is State.SLEEPING and s.awaits == "process":
+        return frozenset()  # it leaves its loop only when the child has ended
     return frozenset(calls if known else calls | {ANY_CALL})

@@ -12,7 +12,8 @@ from stress._diagnosis.model import DumpFrame, LocalVariable
 
 _MAX_PYTHON_LINE = 2000
 _QUOTE = '["“”\ufffd]'
-_FILE = rf"(?:\(Python\) |(?<!\(C\) ))File:? ?{_QUOTE}(?P<file>.{{1,1000}}?){_QUOTE}, ?line ?"
+_QUOTED_PATH = rf"(?:{_QUOTE}|')(?P<file>.{{1,1000}}?)(?:{_QUOTE}|')"
+_FILE = rf"(?:\(Python\) |(?<!\(C\) ))File:? ?{_QUOTED_PATH}, ?line ?"
 _LINE = r"(?P<line>-?\d{1,9}|\?\?\?|None)"
 _FUNCTION = r"(?P<function><[\w ]+>|[\w.<>]+)"
 _PATH = r"(?<![^\s\]|>│])(?P<file>[^\s\]|>│]+\.py)"

@@ -132,6 +132,7 @@ class _Source:
             handles_signals=dump.handles_signals
             or (dump.source != "probe" and bool(handlers))
             or any(map(effects.catches_interrupt, positions)),
+            handler_calls=tuple(sorted(set[str]().union(*map(effects.handler_calls, found)))),
             signal_only_wakes=bool(handlers) and not any(handlers),
         )
 

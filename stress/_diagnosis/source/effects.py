@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from stress._diagnosis.model import ANY_CALL, FrameCode
 from stress._diagnosis.source.files import (
@@ -31,10 +32,16 @@ _HARMLESS = _words(
     " print len str repr int float range min max round format getpid active_count random"
     " uniform debug info warning error exception critical"
 )
+_PERMITS = _words("Lock Semaphore BoundedSemaphore")
 _WAITING = _words("wait wait_for get put join acquire")
+_ENDED_BY = {"wait": ("set", "notify", "notify_all"), "get": ("put",), "put": ("get",)}
 _SUBMITTING = _words("submit map starmap imap imap_unordered apply apply_async map_async put")
 # A coroutine calls these to run a function on its event loop's pool.
-_OFFLOADING = _words("to_thread run_in_executor run_sync run_in_threadpool getaddrinfo")
+_OFFLOADING = _words(
+    "to_thread run_in_executor run_sync run_in_threadpool getaddrinfo sync_to_async"
+)
+# And a thread calls these to run a coroutine on the loop.
+_ONTO_LOOP = _words("run_coroutine_threadsafe async_to_sync")
 
 
 def code_of(at: Position) -> FrameCode:
@@ -43,13 +50,17 @@ def code_of(at: Position) -> FrameCode:
     endless = any(map(_is_endless, loops))
     waited = (receiver(call) for call in at.calls if last_name(call) in _WAITING)
     entered = (item.context_expr for item in getattr(at.statement, "items", ()))
+    subject = next((last_name(node) for node in (*waited, *entered) if node), None)
     return FrameCode(
         calls=tuple(sorted(_calls_ahead(at, loops, endless))),
         endless=endless,
-        subject=next((last_name(node) for node in (*waited, *entered) if node), None),
+        subject=subject,
         submits=tuple(sorted(_submitted(at))),
         runs_in=tuple(sorted(_pools_of(at))),
         serves=_served_queue(loops),
+        ended_by_task=_is_ended_by_task(at, subject),
+        scoped=_is_scoped(subject, at.file),
+        polls=bool(loops) and _polls(at, loops[-1]),
     )
 
 
@@ -61,14 +72,23 @@ def catches_interrupt(at: Position) -> bool:
 
 def stop_handlers(file: SourceFile) -> Iterator[bool]:
     """For each handler of a stop signal that the file installs, whether it exits the program."""
+    for number, code in _handlers(file):
+        if number in ("SIGINT", "SIGTERM", "SIGHUP"):
+            nodes = (node for part in code for node in ast.walk(part))
+            yield any(isinstance(n, ast.Raise) or last_name(n) == "exit" for n in nodes)
+
+
+def handler_calls(file: SourceFile) -> set[str]:
+    """The waking calls of all the signal handlers that the file installs."""
+    return _effects((part for _, code in _handlers(file) for part in code), file, set())
+
+
+def _handlers(file: SourceFile) -> Iterator[tuple[str, list[ast.AST]]]:
     for call in file.calls:
         if last_name(call) == "signal" and len(call.args) == 2:
             number, handler = call.args
-            is_stop = last_name(number) in ("SIGINT", "SIGTERM", "SIGHUP")
-            if is_stop and not last_name(handler).startswith("SIG_"):
-                code = [handler, *file.functions.get(last_name(handler), [])]
-                nodes = (node for part in code for node in ast.walk(part))
-                yield any(isinstance(n, ast.Raise) or last_name(n) == "exit" for n in nodes)
+            if not last_name(handler).startswith("SIG_"):
+                yield last_name(number), [handler, *file.functions.get(last_name(handler), [])]
 
 
 def daemon_targets(file: SourceFile) -> Iterator[str]:
@@ -88,6 +108,50 @@ def _is_endless(loop: ast.AST) -> bool:
     )
 
 
+def _is_ended_by_task(at: Position, subject: str | None) -> bool:
+    """Whether the code that submits this function goes on to submit one that ends its wait."""
+    enders = {f"{subject}.{m}" for call in at.calls for m in _ENDED_BY.get(last_name(call), ())}
+    name, file = getattr(at.scope, "name", None), at.file
+    for scope in (file.tree, *chain(*file.functions.values())) if enders and name else ():
+        parts = (part for each in statements(scope) for part in expressions(each))
+        calls = sorted(calls_in(parts), key=lambda call: (call.lineno, call.col_offset))
+        later: list[tuple[str, str]] = []
+        for call in reversed(calls):
+            pool, _, task = (_submission(call, file) or "").partition(":")
+            if task == name:
+                code = (f for to, each in later if to == pool for f in file.functions.get(each, []))
+                return not enders.isdisjoint(_effects(code, file, set()))
+            later.append((pool, task))
+    return False
+
+
+def _is_scoped(name: str | None, file: SourceFile) -> bool:
+    if last_name(file.assigned.get(name or "", file.tree)) not in _PERMITS:
+        return False
+    paired = set[ast.AST]()
+    for function in chain(*file.functions.values()):
+        own = list(statements(function))
+        calls = [s.value for s in own if isinstance(s, ast.Expr) and isinstance(s.value, ast.Call)]
+        if f"{name}.acquire" in _effects([function], file, set(file.functions)):
+            if any(isinstance(node, ast.Await | ast.Yield) for node in ast.walk(function)):
+                return False
+            paired.update(call.func for call in calls)
+    uses = (n for n in ast.walk(file.tree) if isinstance(n, ast.Attribute) and n.attr == "release")
+    return all(use in paired for use in uses if last_name(use.value) == name)
+
+
+def _polls(at: Position, loop: ast.While | ast.For) -> bool:
+    if isinstance(loop, ast.While) and (asked := calls_in([loop.test])):
+        is_idle = not _effects(loop.body, at.file, set())
+        if is_idle and all(last_name(call) == "poll" for call in asked):
+            return True
+    if not any(last_name(call) == "get" and receiver(call) for call in at.calls):
+        return False
+    tries = [node for node in at.enclosing if isinstance(node, ast.Try)]
+    retries = (h.body[0] for node in tries[-1:] for h in node.handlers[:1])
+    return any(isinstance(first, ast.Continue | ast.Pass) for first in retries)
+
+
 def _calls_ahead(at: Position, loops: list[ast.While | ast.For], endless: bool) -> set[str]:
     first = loops[0].lineno if loops else getattr(at.statement, "lineno", at.line)
     if endless:
@@ -97,8 +161,11 @@ def _calls_ahead(at: Position, loops: list[ast.While | ast.For], endless: bool) 
     else:
         later = (s for s in statements(at.scope) if getattr(s, "lineno", 0) >= first)
         ahead = [part for s in later if not isinstance(s, Function) for part in _parts(s)]
-    ahead += (item for node in at.enclosing for item in getattr(node, "items", ()))
-    found = _effects(ahead, at.file, set())
+    # Only a `with` that is under way can release what is taken now, and only if it is ever left.
+    left = at.enclosing[at.enclosing.index(loops[0]) :] if endless else at.enclosing
+    entered = [item for node in left for item in getattr(node, "items", ())]
+    found = _effects([*ahead, *entered], at.file, set())
+    found.update(f"{last_name(item.context_expr)}.__exit__" for item in entered)
     # A function's variables are dropped when it returns, which can give back what it took earlier.
     in_function = isinstance(at.scope, Function) and not endless
     if in_function and ANY_CALL in _effects(blocks(at.scope), at.file, set()):
@@ -117,12 +184,14 @@ def _effects(code: Iterable[ast.AST], file: SourceFile, followed: set[str]) -> s
         if isinstance(node, ast.Attribute) and node.attr.removesuffix("_nowait") in _WAKING:
             found.add(f"{last_name(node.value)}.{node.attr.removesuffix('_nowait')}")
         elif isinstance(node, ast.withitem):
-            found.update(f"{last_name(node.context_expr)}.{m}" for m in ("acquire", "release"))
+            found.add(f"{last_name(node.context_expr)}.acquire")
         elif isinstance(node, ast.For | ast.comprehension) and last_name(node.iter) != "range":
             found.add(ANY_CALL)  # the iterator may be a generator, or read a pipe
         elif isinstance(node, ast.Call):
             name, owner = last_name(node), receiver(node)
             is_ours = name in file.functions and (owner is None or last_name(owner) == "self")
+            if name == "wait" and owner and not (node.args or node.keywords):
+                found.add(f"{last_name(owner)}.wait")  # it may be a party at a barrier
             if name in file.functions and name not in followed:
                 followed.add(name)
                 found |= _effects(file.functions[name], file, followed)
@@ -138,13 +207,18 @@ def _submission(call: ast.Call, file: SourceFile) -> str | None:
         pool = "loop"
         if name == "run_in_executor" and arguments:
             pool, arguments = last_name(arguments[0]) or pool, arguments[1:]
-    elif name == "run_coroutine_threadsafe" or (owner and last_name(owner) == "from_thread"):
+    elif name in _ONTO_LOOP or "from_thread" in _origin(owner or call.func, file):
         return _through_loop(arguments[0], file, set()) if arguments else None
     elif name in _SUBMITTING and owner:
         pool = last_name(owner)
     else:
         return None
     return f"{pool}:{last_name(arguments[0]) if arguments else ''}"
+
+
+def _origin(node: ast.expr, file: SourceFile) -> str:
+    """The name under which something was imported, or else its own."""
+    return file.imported.get(last_name(node), last_name(node))
 
 
 def _through_loop(awaited: ast.expr, file: SourceFile, followed: set[str]) -> str:

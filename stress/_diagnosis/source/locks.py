@@ -32,7 +32,11 @@ def locks_of(frame: DumpFrame, at: Position, callee: str | None) -> DumpFrame:
     if isinstance(statement, ast.With):
         items = [_use(item.context_expr, at.line, frame, at) for item in statement.items]
         entering = callee in (None, "__enter__", "acquire")
-        if callee == "__exit__" or (not entering and statement.body[0].lineno == at.line):
+        # A callee that the line does not name is a finalizer or a signal handler.
+        is_plain = not calls_in(expressions(statement))
+        interrupted = is_plain and all(last_name(i.context_expr) != callee for i in statement.items)
+        is_inside = interrupted or statement.body[0].lineno == at.line
+        if callee in ("__exit__", "__del__") or (not entering and is_inside):
             holds += items
         else:
             # A line does not say which of its items the frame has reached.

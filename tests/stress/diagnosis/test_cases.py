@@ -20,8 +20,7 @@ CASES = Path(__file__).with_name("cases")
 with (CASES / "truth.tsv").open() as table:
     TRUTH = {row["program"]: row["kind"] for row in csv.DictReader(table, delimiter="\t")}
 QUICK = {"gc_del_lock", "pipe_full", "semaphore_leak", "healthy_signals"}
-# The waits in these have a timeout, or input could end them.
-MAY_END = {"sqlalchemy_pool", "loop_calls_itself"}
+MAY_END = {"sqlalchemy_pool"}  # its wait has a timeout
 PROVED = {"logging_str_lock", "futures_cycle"}
 
 

@@ -4,7 +4,6 @@ import json
 import signal
 import subprocess
 import sys
-import sysconfig
 
 import pytest
 
@@ -44,11 +43,7 @@ def test_an_unmodified_process(tlbc):
     assert (report["cause"], report["certainty"]) == ("pool-starvation", "inferred")
     assert "hunter2" not in done.stdout
     lines = {thread["at"]["line"] for thread in report["threads"] if thread["pool"]}
-    if tlbc == "1" and sysconfig.get_config_var("Py_GIL_DISABLED") and sys.version_info >= (3, 14):
-        assert lines <= {None, hanging_line()}
-        assert "-X tlbc=0" in report["notes"][0]
-    else:
-        assert (lines, report["notes"]) == ({hanging_line()}, [])
+    assert (lines, report["notes"]) == ({hanging_line()}, [])
 
 
 def test_evidence_drops_values_and_keeps_ids(tmp_path):

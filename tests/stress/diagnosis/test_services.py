@@ -107,6 +107,49 @@ def test_diagnose_spares_what_the_caller_holds_and_what_is_expected(tmp_path):
 
 @needs_proc
 @pytest.mark.slow
+def test_what_the_caller_does_with_a_diagnosis_hides_no_hang(tmp_path):
+    source = """
+        permits, results = threading.Semaphore(0), queue.Queue()
+        def take():
+            with permits:
+                pass
+        start(take)
+        with open(os.devnull, "w") as report:
+            results.put(at_rest())
+        print([finding.kind for finding in results.get().findings])
+    """
+    assert run(tmp_path, source).stdout == "['resource-exhausted']\n"
+
+
+@needs_proc
+@pytest.mark.slow
+def test_a_signal_handler_diagnoses_the_wait_that_it_interrupted(tmp_path):
+    source = """
+        import signal
+        from stress._probe import activity
+        lock, main = threading.Lock(), threading.main_thread()
+        def report(*_):
+            print([finding.kind for finding in stress.diagnose().findings], flush=True)
+            os._exit(0)
+        def send():
+            while not (lock.locked() and sys._current_frames()[main.ident].f_code is ask.__code__):
+                time.sleep(0.01)
+            while activity("self", main.native_id) != "lock":
+                time.sleep(0.01)
+            signal.pthread_kill(main.ident, signal.SIGUSR1)
+        def ask():
+            with lock:
+                pass
+        signal.signal(signal.SIGUSR1, report)
+        start(send)
+        with lock:
+            ask()
+    """
+    assert run(tmp_path, source).stdout == "['self-deadlock']\n"
+
+
+@needs_proc
+@pytest.mark.slow
 def test_a_wait_for_any_child_never_gets_py_spy(tmp_path):
     source = """
         from stress._probe import activity, tasks

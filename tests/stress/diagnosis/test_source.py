@@ -101,3 +101,19 @@ def test_says_what_a_missing_or_changed_source_costs(tmp_path):
     (note,) = found.notes
     assert "changed.py" in note and "gone.py" in note and "who holds a lock" in note
     assert found.cause == "blocked" and found.findings[0].cure is None
+
+
+@pytest.mark.parametrize(("callee", "holds"), [("__del__", 2), ("on_signal", 2), ("second", 1)])
+def test_a_with_line_that_is_interrupted_holds_its_locks(tmp_path, callee, holds):
+    path = tmp_path / "app.py"
+    path.write_text("def f(self):\n    with self.first, self.second:\n        pass\n")
+    frames = (DumpFrame(callee, "other.py", 1), DumpFrame("f", str(path), 2))
+    (thread,) = with_source(Dump("py-spy", (Thread(1, frames),))).threads
+    assert len(thread.frames[1].holds) == holds
+
+
+def test_a_call_onto_the_loop_is_known_under_another_name(tmp_path):
+    path = tmp_path / "app.py"
+    path.write_text("from anyio import from_thread as ft\ndef f():\n    ft.run(tt.run_sync, g)\n")
+    (thread,) = with_source(Dump("py-spy", (Thread(1, (DumpFrame("f", str(path), 3),)),))).threads
+    assert thread.frames[0].code.submits == ("loop:",)

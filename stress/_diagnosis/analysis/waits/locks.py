@@ -5,10 +5,12 @@ from stress._diagnosis.analysis.processes import (
     OUTSIDE,
     DumpedProcess,
     Reach,
+    code_of,
     is_shared,
     subject_of,
 )
 from stress._diagnosis.analysis.waits.providers import Providers
+from stress._diagnosis.frames import where
 from stress._diagnosis.status import State, ThreadStatus
 
 
@@ -19,7 +21,12 @@ def taken(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
     if owned and s.awaits == "lock" and owned[0].frame is s.thread.frames[0]:
         return _owned(s, process, Match(owned[0], match.holdings, exact=True))
     if s.awaits == "import":
-        return Providers(holders, seen=match.exact, match=match) if holders else None
+        if holders:
+            return Providers(holders, seen=match.exact, match=match)
+        return Providers(owed=True, match=match) if _is_lone_child(s, process) else None
+    if not s.wants and s.awaits == "lock" and (file := _reentered_file(s)):
+        alike = (t for t in process.active if any(f.file == file for f in t.thread.frames))
+        return Providers([s], list(alike))
     if s.state is State.UNKNOWN and not holders:
         return None
 
@@ -39,9 +46,20 @@ def taken(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
     # From a dump that does not show the thread blocked, a missing holder proves nothing.
     if not holders and s.awaits == "lock" and s.thread.activity in (None, "asleep"):
         return Providers((), process.wakers(s, "release"), match=match)
+    if paired and not is_shared(s) and any(code.scoped for code in code_of(s)[:1]):
+        in_calls = process.could_call(Reach.IN_HAND, "release", loops=False)
+        return Providers(holders, [in_calls], owed=True, match=match)
     reach = Reach.UNDER_WAY if s.awaits == "connection" else Reach.IN_HAND
     possible = [process.anyone(s, reach, "release", *["put"] * (s.awaits == "connection"))]
     return Providers(holders, possible, owed=True, match=match)
+
+
+def _reentered_file(s: ThreadStatus) -> str | None:
+    """Without the source: the file that asks for a lock, if a finalizer interrupted that file."""
+    frames = [frame for frame in s.thread.frames if where(frame)[0] != "threading"]
+    depth = next((i for i, frame in enumerate(frames) if where(frame)[1] == "__del__"), None)
+    interrupted = frames[depth + 1 : depth + 2] if depth is not None else []
+    return next((frame.file for frame in interrupted if frame.file == frames[0].file), None)
 
 
 def _releasers(s: ThreadStatus, process: DumpedProcess) -> list[ThreadStatus]:
@@ -78,4 +96,4 @@ def _is_lone_child(s: ThreadStatus, process: DumpedProcess) -> bool:
     """Whether `s` is the only thread of a fork, so that its lock came with the fork."""
     dump = process.dump
     alone = len(process.statuses) == 1 and not (dump.native_alive or dump.handles_signals)
-    return dump.forked and alone and s.awaits == "lock" and not is_shared(s)
+    return dump.forked and alone and s.awaits in ("lock", "import") and not is_shared(s)

@@ -56,7 +56,8 @@ def result(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
         # uvloop's frames are C, so a thread in a call that does I/O may be a loop too.
         hidden = process.group("hidden loops", lambda: filter(_may_run_loop, process.active))
         known = [loop for loop in loops if loop is not s] or loops
-        return Providers(known, [hidden], seen=len(loops) == 1) if loops else None
+        starters = [] if loops else process.wakers(s)
+        return Providers(known, [hidden, *starters], seen=len(loops) == 1)
 
     helpers = _process_pools(s, process)
     runners = _runners(s, process, submitted)
@@ -137,7 +138,7 @@ def feeds_own_pool(s: ThreadStatus, process: DumpedProcess) -> bool:
     names = {name for code in code_of(s) for name in (*code.runs_in, code.serves)}
     if s.member and (s.member.family == "anyio" or s.member.label == "asyncio"):
         names.add("loop")
-    if s.thread.pool is not None and not (s.member and s.member.family == "anyio"):
+    if s.thread.pool is not None and not (s.via or (s.member and s.member.family == "anyio")):
         names.discard("loop")  # the probe follows a coroutine, and would have seen its task
     if not names.isdisjoint(_submitted(s)):
         return True
@@ -190,7 +191,9 @@ def _process_pools(s: ThreadStatus, process: DumpedProcess) -> Providers:
     if not managers:
         return Providers()
     # The thread that delivers results also runs the callbacks, and may be blocked in one.
-    delivering = [t for t in managers if t.state is State.WAITING and t.site]
+    delivering = [
+        t for t in managers if t.awaits == "import" or (t.state is State.WAITING and t.site)
+    ]
     if delivering == [s] and len(managers) <= (3 if s.awaits == "result" else 1):
         return Providers([s])
     below = [t for child in process.descendants for t in child.statuses]

@@ -5,6 +5,8 @@ from stress._diagnosis.analysis.processes import (
     DumpedProcess,
     Node,
     Reach,
+    borrows,
+    code_of,
     is_idle_consumer,
     is_shared,
     subject_of,
@@ -12,6 +14,7 @@ from stress._diagnosis.analysis.processes import (
 from stress._diagnosis.analysis.waits.pools import feeds_own_pool, nameless_tasks, own_pool
 from stress._diagnosis.analysis.waits.providers import Providers
 from stress._diagnosis.frames import where
+from stress._diagnosis.libraries import AWAITED_CALLS
 from stress._diagnosis.status import ThreadStatus
 
 # Waits that any thread may end, with the methods that do so. An idle service waits in these.
@@ -29,18 +32,24 @@ def open_wait(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
     pool = None if is_idle_consumer(s) else own_pool(s, process)
     if pool and feeds_own_pool(s, process):
         return Providers([pool], [nameless_tasks(process)])
+    if starved := _behind_own_pool(s, process, *methods):
+        return starved
+    match = process.holders.find(s, guess=False)
+    if borrows(s, process):
+        holders = [holding.holder for holding in match.holdings]
+        possible = [process.anyone(s, Reach.IN_HAND, "put")]
+        return Providers(holders, possible, owed=True, match=match)
     if s.timed:
         return None
     wakers = process.wakers(s, *methods)
-    match = process.holders.find(s, guess=False)
     if match.exact:  # a pool or a lock that the program built on a queue or a condition
         return Providers([holding.holder for holding in match.holdings], wakers, match=match)
     setters = process.callers_of(subject, *methods)
     if s.holds and (locked_out := [t for t in setters if _locks_out(s, t)]):
         # A new request that would wake it would most likely need the same lock.
         return Providers(locked_out, [process.anyone(s, Reach.UNDER_WAY, *methods)])
-    if s.awaits == "barrier":  # any thread may be a party
-        wakers.append(process.group("active", lambda: process.active))
+    if s.awaits == "barrier":
+        wakers.append(process.could_call(Reach.NEW_WORK, "wait"))
     if pool and (s.awaits == "barrier" or s.thread.pool is not None):
         return Providers([pool], wakers)
     # Consumers of one queue may each put an item back, but do not wait for each other.
@@ -51,6 +60,8 @@ def open_wait(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
 
 def room(s: ThreadStatus, process: DumpedProcess) -> Providers:
     """A `put` on a full queue."""
+    if starved := _behind_own_pool(s, process, "get"):
+        return starved
     subject = subject_of(s)
     consumers = process.callers_of(subject, "get")
     if not consumers:
@@ -70,7 +81,27 @@ def task_done(s: ThreadStatus, process: DumpedProcess) -> Providers:
     reach = Reach.IN_HAND if idle else Reach.NEW_WORK
     possible: list[Node] = [process.anyone(s, reach, "task_done", "get")]
     possible += [OUTSIDE for t in idle if t.thread.moved and not t.timed]
-    return Providers(busy, possible, timed=any(t.timed for t in idle), owed=True)
+    # A consumer may keep its task_done() back until a `get` times out.
+    timed = any(t.timed and not any(code.polls for code in code_of(t)[:1]) for t in idle)
+    return Providers(busy, possible, timed=timed, owed=True)
+
+
+def call_end(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
+    """A library's wait for other threads to leave one of its functions."""
+    awaited = next(filter(None, (AWAITED_CALLS.get(where(f)) for f in s.thread.frames)))
+    inside = [t for t in process.statuses if awaited in map(where, t.thread.frames)]
+    if inside == [s]:  # it needs every sleeper to wake, so other processes do not matter
+        return Providers([s])
+    return Providers(inside, [OUTSIDE] * is_shared(s)) if inside else None
+
+
+def _behind_own_pool(s: ThreadStatus, process: DumpedProcess, *methods: str) -> Providers | None:
+    """If a later task would end the wait, and no worker is free, that task is still queued."""
+    if not any(code.ended_by_task for code in code_of(s)[:1]):
+        return None
+    if s.timed or (pool := own_pool(s, process)) is None:
+        return None
+    return Providers([pool], [process.anyone(s, Reach.UNDER_WAY, *methods)])
 
 
 def _locks_out(s: ThreadStatus, other: ThreadStatus) -> bool:

@@ -15,6 +15,8 @@ _SEARCHES: dict[str, Callable[[ThreadStatus, DumpedProcess], Providers | None]] 
     **dict.fromkeys(queues.OPEN_WAITS, queues.open_wait),
     "put": queues.room,
     "task-done": queues.task_done,
+    "return": queues.call_end,
+    "reply": system.reply,
     "thread": system.thread_end,
     "exit": system.exit_join,
     "process": system.process_end,

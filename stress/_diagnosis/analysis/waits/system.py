@@ -1,8 +1,10 @@
-"""Waits for threads, processes and pipes."""
+"""Waits for threads, processes, pipes and sockets."""
 
 from stress._diagnosis.analysis.processes import OUTSIDE, DumpedProcess, Node, Reach
+from stress._diagnosis.analysis.waits.pools import own_pool
 from stress._diagnosis.analysis.waits.providers import Providers
-from stress._diagnosis.frames import where
+from stress._diagnosis.frames import qualified, where
+from stress._diagnosis.libraries import HANDLERS
 from stress._diagnosis.status import State, ThreadStatus
 
 
@@ -17,6 +19,7 @@ def thread_end(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
 
 def exit_join(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
     awaited = [t for t in process.active if t is not s and not t.thread.daemon]
+    awaited = [t for t in awaited if not t.thread.observer or t.thread.daemon is False]
     # Unless the probe said that they are not, any of them may be a daemon.
     needs_all = all(t.thread.daemon is False for t in awaited)
     return Providers(awaited, needs_all=needs_all) if awaited else None
@@ -32,6 +35,19 @@ def process_end(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
     writers = [t for t in threads if t and t.awaits == "write"]
     everyone = [t or OUTSIDE for t in threads]
     return Providers(writers or everyone, everyone, seen=bool(named))
+
+
+def reply(s: ThreadStatus, process: DumpedProcess) -> Providers:
+    """A request to a server in the same process."""
+    calls = set(map(qualified, s.thread.frames))
+    known: list[Node] = []
+    if s.runs_loop or ("socketserver", "_handle_request_noblock") in calls:
+        known = [s]  # it is the thread that would accept the connection
+    elif calls & HANDLERS and (pool := own_pool(s, process)):
+        known = [pool]
+    # A fork may share its listening socket with processes that we do not see.
+    shares = process.dump.forked or bool(process.dump.children)
+    return Providers(known, [process.could_call(Reach.IN_HAND), *[OUTSIDE] * shares])
 
 
 def pipe(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
@@ -53,7 +69,10 @@ def pipe(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
         shells = (p for p in peers if p in process.descendants)
         known += (t for p in shells for t in p.active if t.awaits == "process")
     reach = Reach.UNDER_WAY if writing and known else Reach.NEW_WORK
-    possible: list[Node] = [p.could_call(reach, "get" if writing else "put") for p in peers]
+    # An event loop that read a Popen's pipe would have emptied it.
+    loops = not any(t.via == "Popen.wait" and not t.member for t in known)
+    method = "get" if writing else "put"
+    possible: list[Node] = [p.could_call(reach, method, loops=loops or not writing) for p in peers]
     if writing:  # an idle worker takes a task from its pipe as soon as one is there
         idle = (t for p in peers for t in p.statuses if t.state is State.IDLE)
         possible += [t for t in idle if t.thread.reads == inode or t.thread.moved]

@@ -228,7 +228,7 @@ def test_a_threads_name_stays_text():
         (b"", "empty"),
         (b'Traceback (most recent call last):\n  File "a.py", line 1, in f\nOSError: x', "OSError"),
         (b'[{"os_thread_id": 1},' + b"{}," * 1_100_000 + b"{}]", "cut short or damaged"),
-        (b"Traceback (most recent call last):\n  File 'a.py', line 1, in f\n", "not a recognised"),
+        (b"Traceback (most recent call last):\n  File a.py at line 1\n", "not a recognised"),
         (bytes(range(256)) * 9, "not a recognised"),
         (b'Thread 1 (idle): "MainThread"\n', "not a recognised"),
         (gzip.compress(b"dump"), "compressed"),

@@ -165,3 +165,37 @@ def test_a_thread_without_python_frames_stays_in_the_dump():
     text = sample("executor_nested_submit.faulthandler.txt")
     (dump,) = diagnose(f"Thread 0x1f (most recent call first):\n  <no Python frame>\n{text}").dumps
     assert (len(dump.threads), dump.threads[0].frames, dump.incomplete) == (4, (), False)
+
+
+def test_paths_in_single_quotes():
+    text = sample("app.print-stack.txt")
+    assert tops(text.replace('File "', "File: '").replace('", line', "', line")) == tops(text)
+
+
+def test_py_spy_with_bare_file_names():
+    text = sample("executor_nested_submit.pyspy.txt").replace("concurrent/futures/", "")
+    assert diagnose(text).cause == "pool-starvation"
+
+
+def interrupted(*frames):
+    lines = (f'  File "{file}", line 9, in {name}\n    {code}\n' for file, name, code in frames)
+    return diagnose(f"Traceback (most recent call last):\n{''.join(lines)}KeyboardInterrupt\n")
+
+
+@pytest.mark.parametrize(("file", "kind"), [("pool", "self-deadlock"), ("other", "blocked")])
+def test_a_finalizer_that_locks_in_the_file_that_it_interrupted(file, kind):
+    found = interrupted(
+        (f"/srv/{file}.py", "take", "made = make()"),
+        ("/srv/reply.py", "__del__", "self.pool.give(self)"),
+        ("/srv/pool.py", "give", "with self._lock:"),
+    )
+    assert [(f.kind, f.certainty) for f in found.findings] == [(kind, "inferred")]
+
+
+def test_ctrl_c_in_a_wait_on_an_event_loops_thread():
+    found = interrupted(
+        ("/usr/lib/python3.11/asyncio/base_events.py", "run_forever", "self._run_once()"),
+        ("/srv/app.py", "main", "done.wait()"),
+        ("/usr/lib/python3.11/threading.py", "wait", "waiter.acquire()"),
+    )
+    assert (found.cause, [f.kind for f in found.findings]) == ("blocked", ["event-loop-blocked"])
