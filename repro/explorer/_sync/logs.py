@@ -20,6 +20,8 @@ from repro.explorer._sync.locks import RLock
 from repro.explorer._sync.patches import Patches, atomically
 
 _logging: Any = logging
+# In `Run.watched` once a handler has been removed while another thread lived.
+_REMOVED = "the removal of a handler"
 
 
 class LoggingLock(RLock):
@@ -102,6 +104,25 @@ def install(patches: Patches, undo: ExitStack, module_lock: bool) -> None:
             patches.set(logging, name, atomically(getattr(logging, name)))
         for name in ("isEnabledFor", "addHandler", "removeHandler"):
             patches.set(logging.Logger, name, atomically(getattr(logging.Logger, name)))
+        patches.set(
+            logging.Logger, "removeHandler", _after_a_step(logging.Logger.removeHandler, True)
+        )
+        for cls in (logging.Handler, logging.NullHandler):
+            patches.set(cls, "handle", _after_a_step(cls.handle, False))
+
+
+def _after_a_step(real: Callable[..., object], removes: bool) -> Callable[..., object]:
+    """A record goes from handler to handler unguarded, and may skip one if another is removed."""
+
+    def call(*args: object, **kwargs: object) -> object:
+        me = CONTROLLED.get(get_ident())
+        if me is not None and not me.atomic and len(me.run.live) > 1:
+            if removes:
+                me.run.watched.add(_REMOVED)
+            me.run.step(me, Op.EXTERNAL, me, None, None, _REMOVED in me.run.watched)
+        return real(*args, **kwargs)
+
+    return call
 
 
 def _replacing(add: Callable[[logging.Logger, logging.Handler], None]) -> Callable[..., None]:
@@ -115,7 +136,7 @@ def _replacing(add: Callable[[logging.Logger, logging.Handler], None]) -> Callab
                 (logger.name, caller.f_code.co_filename, caller.f_lineno), []
             )
             while earlier and earlier[0][0] is not me.run:
-                logger.removeHandler(earlier.pop(0)[1])
+                atomically(logger.removeHandler)(earlier.pop(0)[1])
             earlier.append((me.run, hdlr))
             # The second is the handler of `assertLogs`.
             keeps_text = type(getattr(hdlr, "stream", None)) is io.StringIO

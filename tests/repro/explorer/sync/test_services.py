@@ -150,3 +150,21 @@ def test_two_threads_can_both_find_that_a_logger_has_no_handler():
         assert len(log.handlers) == 1
 
     assert repro.explore(program).verdict == "failure"
+
+
+def test_a_handler_can_be_removed_while_a_record_is_on_its_way():
+    def program():
+        logger, first, got = logging.Logger("moving"), logging.NullHandler(), []
+        logger.addHandler(first)
+        logger.addHandler(second := logging.Handler())
+        second.emit = got.append
+        together(lambda: logger.error("lost"), lambda: logger.removeHandler(first))
+        assert got
+
+    # Later releases of Python replace the list, and so leave a walk over it alone.
+    logger, handler = logging.Logger("probe"), logging.NullHandler()
+    logger.addHandler(handler)
+    before = logger.handlers
+    logger.removeHandler(handler)
+    due = "failure" if logger.handlers is before else "exhausted"
+    assert repro.explore(program).verdict == due
