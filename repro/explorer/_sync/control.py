@@ -26,7 +26,7 @@ from repro.explorer._sync.imports import Imports
 from repro.explorer._sync.leftovers import Leftovers
 from repro.explorer._sync.locks import Lock, RLock
 from repro.explorer._sync.patches import Patches
-from repro.explorer._sync.uncontrolled import RealLocks, other_threads
+from repro.explorer._sync.uncontrolled import RealLocks, allow_profiling, other_threads
 
 
 def _before_access(me: ControlledThread) -> None:
@@ -79,6 +79,7 @@ class Control:
             pairs += file_system.replacements(self._leftovers)
             pairs += (*process_locks.REPLACEMENTS, *thread_locals.REPLACEMENTS, *drops.REPLACEMENTS)
         self._collector.install(undo)
+        allow_profiling(undo)
         patches = Patches(undo, pairs)
         self._substitutes = Substitutes(patches.replacements, self._pools, self._complete)
         if not (self._complete and isinstance(self._program, ManagedProgram)):

@@ -95,7 +95,7 @@ class Collector:
             undo.callback(_REAL["enable"])
         self._due = real_time() + 0.2
         if self._explores:  # before the state is saved, which finalizers may change
-            _REAL["collect"](0)
+            _REAL["collect"](1)
         # Without the GIL there are no generations, and freezing is the way to skip old objects.
         self._freezes = WITHOUT_GIL and self._explores and not gc.get_freeze_count()
         if self._freezes:

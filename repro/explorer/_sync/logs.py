@@ -105,22 +105,27 @@ def install(patches: Patches, undo: ExitStack, module_lock: bool) -> None:
         for name in ("isEnabledFor", "addHandler", "removeHandler"):
             patches.set(logging.Logger, name, atomically(getattr(logging.Logger, name)))
         patches.set(
-            logging.Logger, "removeHandler", _after_a_step(logging.Logger.removeHandler, True)
+            logging.Logger, "removeHandler", _between_steps(logging.Logger.removeHandler, True)
         )
         for cls in (logging.Handler, logging.NullHandler):
-            patches.set(cls, "handle", _after_a_step(cls.handle, False))
+            patches.set(cls, "handle", _between_steps(cls.handle, False))
 
 
-def _after_a_step(real: Callable[..., object], removes: bool) -> Callable[..., object]:
+def _between_steps(real: Callable[..., object], removes: bool) -> Callable[..., object]:
     """A record goes from handler to handler unguarded, and may skip one if another is removed."""
 
-    def call(*args: object, **kwargs: object) -> object:
+    def step() -> None:
         me = CONTROLLED.get(get_ident())
         if me is not None and not me.atomic and len(me.run.live) > 1:
             if removes:
                 me.run.watched.add(_REMOVED)
             me.run.step(me, Op.EXTERNAL, me, None, None, _REMOVED in me.run.watched)
-        return real(*args, **kwargs)
+
+    def call(*args: object, **kwargs: object) -> object:
+        step()
+        result = real(*args, **kwargs)
+        step()
+        return result
 
     return call
 

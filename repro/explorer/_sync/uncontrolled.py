@@ -2,10 +2,12 @@
 
 import gc
 import os
+import sys
 import threading
 from _thread import get_ident
 from collections import deque
 from collections.abc import Callable
+from contextlib import ExitStack
 from types import BuiltinMethodType, FrameType, FunctionType, ModuleType
 from typing import Any
 
@@ -31,6 +33,24 @@ _MAX_OBJECTS = 50_000
 _TAKE = Mutex._take.__code__
 # Standard modules that use a lock on their caller's behalf.
 _WRAPPERS = ("threading", "queue", "contextlib", "concurrent.futures.")
+
+
+def allow_profiling(undo: ExitStack) -> None:
+    """Keep a profiler that comes and goes from silencing the watch on instructions.
+
+    When code first runs under two tools of `sys.monitoring`, of which a profiler is one, CPython
+    forgets which tool wanted its instructions. So a second tool is there from the start.
+    """
+    monitoring: Any = getattr(sys, "monitoring", None)
+    free = [tool for tool in (3, 5, 2, 1, 0, 4) if monitoring and not monitoring.get_tool(tool)]
+    if len(free) > 1:  # One is needed for watching.
+        tool, event = free[0], monitoring.events.PY_RESUME
+        monitoring.use_tool_id(tool, "repro.explore, idle")
+        undo.callback(monitoring.free_tool_id, tool)
+        monitoring.register_callback(tool, event, lambda code, offset: monitoring.DISABLE)
+        undo.callback(monitoring.register_callback, tool, event, None)
+        monitoring.set_events(tool, event)
+        undo.callback(monitoring.set_events, tool, 0)
 
 
 class UncontrolledPool:

@@ -4,6 +4,7 @@ import _thread
 import collections
 import concurrent.futures as futures
 import functools
+import itertools
 import queue
 import threading
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,8 @@ import pytest
 
 import repro
 import taskgroup
+from repro._explore import open_session
+from repro.explorer import Run
 from tests.repro.explorer.classics import together
 
 
@@ -218,3 +221,20 @@ def test_a_librarys_defaultdict_makes_controlled_locks(write_module):
 def test_a_name_that_is_reached_twice_does_not_lead_into_its_substitute(write_module):
     module = write_module("timed", "from time import monotonic\ndef now(): return monotonic()")()
     assert repro.explore(lambda: module.now()).verdict == "exhausted"
+
+
+def test_code_stays_watched_after_a_run_that_looks_for_real_locks():
+    space = {}
+    exec(compile("def add(box): box[0] += 1", "adding.py", "exec"), space)
+    runs = itertools.count(1)
+
+    def program():
+        if next(runs) >= 3:  # Of these runs, only the fourth has a profiler.
+            together(*[functools.partial(space["add"], [0])] * 2)
+
+    with open_session(program, version=2) as session:
+        session.monitor.watch(learn=True)
+        for _ in range(5):
+            session.monitor.findings.points.clear()
+            session.execute(Run({}))
+    assert session.monitor.findings.points
