@@ -23,6 +23,7 @@ NEWEST = (3, 15)
 EMPTY = object()
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
+_SHIFT = _WORD.bit_length() - 1  # To shift an address is quicker than to divide it.
 # All of memory: the word at address `a` has index `a // _WORD - 1`, as no pointer may be null.
 _MEMORY = ctypes.cast(_WORD, ctypes.POINTER(ctypes.c_size_t))
 _OBJECTS = ctypes.cast(_WORD, ctypes.POINTER(ctypes.py_object))  # the same, quicker for an object
@@ -66,7 +67,7 @@ CAN_READ_FRAMES = _FIRST_SLOT is not None
 
 def read_slots(frame: FrameType, slots: Iterable[int]) -> list[Any]:
     """What these slots hold. The frame must be stopped in a tracing event."""
-    first = _MEMORY[id(frame) // _WORD + _DATA] // _WORD + _FIRST_SLOT
+    first = (_MEMORY[(id(frame) >> _SHIFT) + _DATA] >> _SHIFT) + _FIRST_SLOT
     values = []
     for slot in slots:
         word = _MEMORY[first + slot]
@@ -76,7 +77,7 @@ def read_slots(frame: FrameType, slots: Iterable[int]) -> list[Any]:
 
 def read_slot(frame: FrameType, slot: int) -> Any:
     """`read_slots` for one. A watched run spends more time here than anywhere else."""
-    at = _MEMORY[id(frame) // _WORD + _DATA] // _WORD + _FIRST_SLOT + slot
+    at = (_MEMORY[(id(frame) >> _SHIFT) + _DATA] >> _SHIFT) + (_FIRST_SLOT + slot)
     word = _MEMORY[at]
     return _OBJECTS[at] if word and not word & 3 else _tagged(word)
 

@@ -55,7 +55,7 @@ class Search(Progress):
         self._progress = progress
         self.began = real_time()
         self._has_sampled = False
-        self._walks: Iterator[Run] = random_runs(settings.seed, early_timeouts=False)
+        self._walks: Iterator[Run] = iter(())
         self._walked = 0
         self._walk: Run | None = None  # the latest
         self._walk_points: set[int] = set()
@@ -72,7 +72,6 @@ class Search(Progress):
         try:
             result = self._search()
             while self._must_start_over(result):
-                self._first = self._beyond = None
                 self._session.should_stop = self._out_of_time
                 result = self._search()
             return result
@@ -88,6 +87,8 @@ class Search(Progress):
         return in_doubt and self._session.control.start_over(complete)
 
     def _search(self) -> Result:
+        self._first = self._beyond = None
+        self._walks, self._walked = random_runs(self.settings.seed, early_timeouts=False), 0
         limit = self.settings.max_schedules
         if limit is None and self.settings.strategy in SAMPLERS:
             limit = SAMPLE_SIZE
@@ -105,25 +106,26 @@ class Search(Progress):
             self.gave_way |= run.gave_way
             if outcome != "finished":
                 result = self._explain(run)
-                if run is not self._walk or not self._sets_aside(result):
+                if run is not self._walk or not self._sets_aside(run, result):
                     return result
             elif not run.switches and not run.accepted:
                 self._first = run
         if self.systematic is None or not self.systematic.complete:
             return self._unfinished()
         if (reason := self._session.control.uncontrolled()) is not None:
-            return self._result("inconclusive", reason)
+            return self._beyond or self._result("inconclusive", reason)
         if self._finds_races and (error := self._session.monitor.findings.error) is not None:
             return self._result("inconclusive", wording.unwatched(error))
         return self._covered("exhausted", wording.exhausted(self))
 
-    def _sets_aside(self, result: Result) -> bool:
+    def _sets_aside(self, run: Run, result: Result) -> bool:
         """Whether the search goes on in spite of what a walk met, as that lies beyond the bound."""
         bound, trace = self.settings.preemptions, result._trace
         if bound is None or self._session.abandoned:
             return False
-        if trace is not None:
-            if _preemptions(trace, result._remarks) <= bound:
+        if run.outcome in ("deadlock", "failure"):
+            # One that does not repeat casts doubt on every run, whatever the bound.
+            if trace is None or _preemptions(trace, result._remarks) <= bound:
                 return False
             self._beyond = result
         self._walks = iter(())

@@ -12,6 +12,9 @@ the same order. `Run.key` is a hash of just that. There are two ways to compare:
   before it runs.
 - "observed": some accesses race between steps. Their order enters the hash only once they have
   happened, so it takes a run to find that a state is not new.
+
+A predicted search that watches accesses also leaves a preemption dormant until the step that it
+would put off has been seen to race. See `step_races`.
 """
 
 from collections import Counter, defaultdict
