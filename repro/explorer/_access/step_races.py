@@ -59,7 +59,8 @@ class StepRaces:
             for other in self._run.threads:
                 if op is Op.EXTERNAL or other.daemon:
                     self._race(_ANYTHING, other.index, index, clock)
-        elif self._exiting and not index:
+        elif op is Op.END or (self._exiting and not index):
+            # A thread that is left alone is offered no delay, so it matters when the others end.
             self.racing.add(name)
         elif op is Op.WAIT and (holder := getattr(thread.target, "owner", None)) is not None:
             # A timed wait ends while the lock is held, and its holder may be about to notify.

@@ -183,6 +183,16 @@ def test_a_delay_is_tried_after_each_order_of_the_reads_of_the_clock(bound):
     assert repro.explore(program, bound).verdict == "failure"
 
 
+def test_a_thread_may_be_delayed_while_another_is_about_to_end():
+    def program():
+        items, times = queue.SimpleQueue(), queue.SimpleQueue()
+        threading.Thread(target=lambda: (times.put(time.monotonic()), items.put(0))).start()
+        if not times.empty():
+            assert time.monotonic() - times.get() < 1
+
+    assert repro.explore(program, None).verdict == "failure"
+
+
 @pytest.mark.parametrize(
     ("scripts", "bound"),
     [

@@ -204,11 +204,11 @@ class FewestPreemptions:
         return knows_races and has_room and next_branch(run.current) not in self._racing
 
     def _wake(self, racing: set[int]) -> None:
-        for name in sorted(racing - self._racing):
-            for cost, plan in self._dormant.pop(name, ()):
-                self._dormant_count -= 1
-                if self._is_new(plan.state, cost):
-                    self._file(cost, plan)
+        woken = [each for name in racing - self._racing for each in self._dormant.pop(name, ())]
+        self._dormant_count -= len(woken)
+        for cost, plan in sorted(woken, key=lambda each: (each[0], each[1].last, each[1].earlier)):
+            if self._is_new(plan.state, cost):
+                self._file(cost, plan)
         self._racing |= racing
 
     def _is_settled(self, run: Run, goes_on: bool) -> bool:
