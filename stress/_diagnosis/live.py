@@ -85,8 +85,10 @@ def dump_self(caller: FrameType | None, *, py_spy: bool = True) -> list[Dump]:
     look.probed[own] = from_probe(take(interrupted or caller, interrupted=bool(interrupted)))
     # py-spy is a child of ours, which a thread that waits for any child would get for its own.
     calls = ((activity(own, task), blocked_on(own, task)) for task in tasks(own))
-    py_spy = py_spy and bool(descendants) and ("child", {}) not in calls
-    return look.finish(descendants if py_spy else [], map, _STILL_SECONDS, may_pause=False)
+    # On any other process it would end at once, and that SIGCHLD can wake a thread that waits.
+    pythons = list(filter(pyspy.looks_like_python, descendants)) if py_spy else []
+    py_spy = bool(pythons) and ("child", {}) not in calls
+    return look.finish(pythons if py_spy else [], map, _STILL_SECONDS, may_pause=False)
 
 
 def _interrupted_frame(frame: FrameType | None) -> FrameType | None:

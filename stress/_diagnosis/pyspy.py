@@ -108,7 +108,7 @@ def _run(program: str, pid: int, pause: bool) -> str:
         message = " ".join(done.stderr.partition("Stack backtrace")[0].split())
         if re.search(r"(?i)permission denied|not permitted|EPERM|requires root", message):
             raise Unreadable(f"py-spy may not attach to process {pid}. {_ALLOW}")
-        if not _looks_like_python(pid):
+        if not looks_like_python(pid):
             raise NotPython(f"process {pid} is not running Python")
     raise Unreadable(f"py-spy (0.4.4 or newer is needed) could not read process {pid}: {message}")
 
@@ -123,7 +123,7 @@ def _binaries(pid: int) -> str:
         return ""
 
 
-def _looks_like_python(pid: int) -> bool:
+def looks_like_python(pid: int) -> bool:
     return bool(re.search(r"(?im)python[^/\\]*$", _binaries(pid)))
 
 

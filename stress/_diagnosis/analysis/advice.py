@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from repro._support import listed
 from stress._diagnosis.analysis.findings import Hang, HangAnalysis
-from stress._diagnosis.analysis.processes import DumpedProcess, subject_of
+from stress._diagnosis.analysis.processes import DumpedProcess, code_of, subject_of
 from stress._diagnosis.frames import where
 from stress._diagnosis.status import AWAITED, Membership, State, ThreadStatus
 
@@ -220,6 +220,8 @@ def _cure(hang: Hang) -> str | None:
             "Release the lock before the inner call, or use an RLock. If that call is a signal"
             " handler, let it only set a flag or write to a queue.SimpleQueue."
         )
+    if kind == "unfinished-queue" and any(_joins_own_queue(s) for s in culprits):
+        return "Do not join a queue from its own consumer: it waits for the item in hand."
     if kind == "resource-exhausted":
         if hang.is_cycle:
             return "Do not ask for a second one, or wait for a thread that does, while holding one."
@@ -230,6 +232,10 @@ def _cure(hang: Hang) -> str | None:
             )
         return "Give it back on every path, errors included: use `with`, or a `finally` block."
     return _CURES.get(kind)
+
+
+def _joins_own_queue(s: ThreadStatus) -> bool:
+    return any(code.serves and code.serves == subject_of(s) for code in code_of(s))
 
 
 def _starvation_cure(pool: Membership, culprits: Sequence[ThreadStatus]) -> str:

@@ -222,10 +222,12 @@ class HangAnalysis:
 
     def _joins_at_exit(self, s: ThreadStatus) -> bool:
         """Whether the main thread joins another in an `atexit` handler."""
-        if not (s.thread.main and s.awaits == "thread" and s.thread.wait):
+        # A stack also lacks its usual root if it was cut off, or if Python is embedded in a server.
+        is_sure = s.thread.wait or (s.thread.activity == "lock" and s in self.stuck)
+        if not (s.thread.main and s.awaits == "thread" and is_sure):
             return False
-        module, function = where(s.thread.frames[-1])
-        return function not in ("<module>", "_run_module_as_main") and module != "threading"
+        outermost = where(s.thread.frames[-1])[1]
+        return outermost not in ("<module>", "_run_module_as_main", "_shutdown", "_bootstrap")
 
     def _blocked(self, process: DumpedProcess) -> Hang | None:
         """All of a process waits, or its main thread for what cannot come, and we see no reason."""

@@ -169,6 +169,11 @@ class DumpedProcess:
         return [s for s in self.active if s.member and not is_idle_consumer(s)]
 
     @cached_property
+    def worker_by_pool_name(self) -> dict[str, ThreadStatus]:
+        """For each name by which the source calls a pool, a worker that runs one of its tasks."""
+        return {name: s for s in self.busy_workers for code in code_of(s) for name in code.runs_in}
+
+    @cached_property
     def task_of(self) -> dict[ThreadStatus, str | None]:
         """The name of the user's outermost function on each thread's stack."""
         stacks = ((s, filter(is_users, reversed(s.thread.frames))) for s in self.statuses)
@@ -178,7 +183,9 @@ class DumpedProcess:
     def by_address(self) -> dict[int | None, ThreadStatus]:
         """The threads by the addresses of their `Thread` objects."""
         bottoms = ((s, frame) for s in self.statuses for frame in s.thread.frames[-1:])
-        found = ((s, f.local("self")) for s, f in bottoms if where(f)[0] == "threading")
+        found = (
+            (s, f.local("self")) for s, f in bottoms if where(f) == ("threading", "_bootstrap")
+        )
         return {seen.addr: s for s, seen in found if seen}
 
     @cached_property

@@ -66,6 +66,8 @@ def _held(at: Position) -> Iterator[tuple[ast.expr, int, bool]]:
                 for lock in (item.context_expr, *_inner_locks(item.context_expr, at)):
                     if ast.unparse(lock) not in _released(at.scope, parent.lineno, at):
                         yield lock, parent.lineno, True
+        elif isinstance(parent, ast.For) and node in parent.body:
+            yield from ((lock, parent.lineno, True) for lock in _inner_locks(parent.iter, at))
         taken = [found for earlier in _before(node, parent) for found in _acquired(earlier)]
         if isinstance(parent, ast.If) and node in parent.body:
             taken += _acquired_by(parent.test)
@@ -122,7 +124,7 @@ def _released(scope: ast.AST, since: int, until: Position | None) -> set[str]:
 
 
 def _inner_locks(manager: ast.expr, at: Position) -> Iterator[ast.expr]:
-    """The locks that a `@contextmanager` function of this file holds while it yields."""
+    """The locks that a generator of this file, such as a `@contextmanager`, holds as it yields."""
     if not isinstance(manager, ast.Call):
         return
     for function in at.file.functions.get(last_name(manager), [])[:1]:
@@ -136,7 +138,7 @@ def _inner_locks(manager: ast.expr, at: Position) -> Iterator[ast.expr]:
 
 def _held_at_yield(function: Function) -> Iterator[ast.expr]:
     def yields(code: ast.AST) -> bool:
-        return any(isinstance(node, ast.Yield) for node in ast.walk(code))
+        return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(code))
 
     for statement in blocks(function) if yields(function) else ():
         yield from (lock for lock, _ in _acquired(statement))

@@ -21,7 +21,14 @@ with (CASES / "truth.tsv").open() as table:
     TRUTH = {row["program"]: row["kind"] for row in csv.DictReader(table, delimiter="\t")}
 QUICK = {"gc_del_lock", "pipe_full", "semaphore_leak", "healthy_signals"}
 MAY_END = {"sqlalchemy_pool"}  # its wait has a timeout
-PROVED = {"logging_str_lock", "futures_cycle"}
+PROVED = {"logging_str_lock", "futures_cycle", "two_pools_mutual"}
+# Words of the cure, where the usual one for the kind would be wrong.
+CURES = {
+    "consumer_joins": "its own consumer",
+    "exit_child": "the child",
+    "server_calls_itself": "not the server",
+    "shutdown_in_handler": "another thread",
+}
 
 
 def kinds(diagnosis):
@@ -65,6 +72,7 @@ def test_kind_and_line_from_inside_and_outside(name, tmp_path):
         assert (kinds(found), has_blamed_line(worst, path)) == ([kind], True), found.explain()
         assert worst.may_end == (found.cause == "running") == (name in MAY_END)
         assert (worst.certainty == "proved") <= proved
+        assert CURES.get(name, "") in (worst.cure or "")
         saved = DetailedDiagnosis(read(json.dumps(found.evidence()).encode()))
         assert saved.to_dict() == found.to_dict()
 

@@ -150,6 +150,20 @@ def test_a_signal_handler_diagnoses_the_wait_that_it_interrupted(tmp_path):
 
 @needs_proc
 @pytest.mark.slow
+def test_py_spy_is_not_started_for_a_child_that_is_no_python(tmp_path):
+    source = """
+        import subprocess
+        from stress._diagnosis import pyspy
+        with subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
+            child.stdin.write(b"x"), child.stdin.flush(), child.stdout.read(1)
+            pyspy.dump = lambda *args, **options: sys.exit("py-spy was started")
+            print(len({t["pid"] for t in stress.diagnose().to_dict()["threads"]}))
+    """
+    assert run(tmp_path, source).stdout == "2\n"
+
+
+@needs_proc
+@pytest.mark.slow
 def test_a_wait_for_any_child_never_gets_py_spy(tmp_path):
     source = """
         from stress._probe import activity, tasks

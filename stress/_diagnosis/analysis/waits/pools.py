@@ -65,7 +65,7 @@ def result(s: ThreadStatus, process: DumpedProcess) -> Providers | None:
     if pool and feeds_own_pool(s, process):
         return Providers(runners or [pool], [pool, *helpers.possible, nameless_tasks(process)])
     workers = process.group("busy", lambda: process.busy_workers)
-    known_nodes: list[Node] = [*runners] or [*helpers.known]
+    known_nodes: list[Node] = [*runners] or [*helpers.known] or _named_pools(process, submitted)
     if not known_nodes and pool and s.member and s.member.family != "queue":
         if not code_of(s) and process.dump.source != "probe":
             return Providers([pool], [_likelier_sources(s, process), *helpers.possible])
@@ -168,6 +168,12 @@ def _runners(s: ThreadStatus, process: DumpedProcess, submitted: dict[str, set[s
     functions = set[str]().union(*submitted.values()) - {process.task_of[s]}
     workers = process.busy_workers if functions else []
     return [worker for worker in workers if process.task_of[worker] in functions]
+
+
+def _named_pools(process: DumpedProcess, submitted: dict[str, set[str]]) -> list[Node]:
+    """The queues of the pools that the work was given to, if none of their workers is free."""
+    named = (process.worker_by_pool_name.get(name) for name in submitted if name != "loop")
+    return [pool for worker in named if worker and (pool := own_pool(worker, process))]
 
 
 def _likelier_sources(s: ThreadStatus, process: DumpedProcess) -> AnyOf:
