@@ -38,6 +38,7 @@ SCOUT_AFTER, SCOUT_RUNS = 1000, 200
 # ten. They switch far more often than the bound allows, and so try many pairs of places at once.
 LONG_BACKLOG, FIRST_WALKS, RUNS_PER_WALK = 1000, 100, 10
 LAST_CHANCE = 50  # runs in which to find a shorter way to a bug that a walk has found
+SHRINK_SECONDS = 20  # Watched runs can be so slow that shrinking would use up the whole budget.
 SAMPLE_SIZE = 10_000  # of a sampler that was given no `max_schedules`
 
 
@@ -276,7 +277,12 @@ class Search(Progress):
             again = self._first.again(strictly=True)
             if session.execute(again) != "finished" or again.log != self._first.log:
                 return self._result("inconclusive", wording.drift(again))
-        run = shrink(session, run, self.settings.early_timeouts, self._out_of_time)
+        deadline = real_time() + (SHRINK_SECONDS if self.settings.races else math.inf)
+
+        def stop() -> bool:
+            return self._out_of_time() or real_time() > deadline
+
+        run = shrink(session, run, self.settings.early_timeouts, stop)
         run = with_fewest_points(session, run)
         again = run.again(strictly=True)
         trace, remarks = _record(session, again, self._finds_races)

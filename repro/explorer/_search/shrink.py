@@ -5,6 +5,7 @@ turn to the same thread's previous or next one, where the end survives it, leave
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from repro.explorer._access import PATIENCE
@@ -120,6 +121,20 @@ def _rearranged(order: list[int], version: int) -> Iterator[Callable[[], list[in
     def pick(*stretches: slice) -> Callable[[], list[int]]:
         return lambda: [index for part in stretches for turn in turns[part] for index in turn]
 
+    def gather(start: int, end: int) -> Callable[[], list[int]]:
+        """Between these turns, each thread takes all its steps in one."""
+
+        def build() -> list[int]:
+            steps = Counter(pick(slice(start, end))())
+            return [*pick(slice(start))(), *steps.elements(), *pick(slice(end, None))()]
+
+        return build
+
+    # A long walk has hundreds of turns, too many to join one by one.
+    width = len(turns) // 2 if version > 1 else 0
+    while width >= 4:
+        yield from (gather(start, start + width) for start in range(0, len(turns), width))
+        width //= 2
     for at, turn in enumerate(turns):
         before, this = slice(at), slice(at, at + 1)
         yield pick(before)
