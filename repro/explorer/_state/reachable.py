@@ -10,6 +10,7 @@ code or an instance of the user's class. Every other object is the user's.
 import contextvars
 import functools
 import gc
+import importlib
 import logging
 import opcode
 import os
@@ -50,7 +51,9 @@ _TRANSPARENT = (
 )
 _NOT_ENTERED = (_local, weakref.finalize, logging.FileHandler)
 # A caller gives these to a library to gather what it puts out, as `catch_warnings` does.
-_OUTPUTS = (logging.Handler, types.BuiltinMethodType)
+_OUTPUTS: tuple[type, ...] = (logging.Handler, types.BuiltinMethodType)
+if sys.version_info >= (3, 14):  # where it may keep its list in a context variable
+    _OUTPUTS += (importlib.import_module("_py_warnings")._Context,)
 # A function that mentions one of these may use a global that it does not name.
 _ALL_GLOBALS = ("globals", "modules", "eval", "exec", "__globals__")
 _CACHE = type(functools.cache(int))
