@@ -75,6 +75,7 @@ _NOT_INSPECTING = (
 # These follow their arguments into what those hold. The second kind also reads their attributes.
 _NESTING = ("repr", "ascii")
 _READING_ATTRIBUTES = ("dumps", "format", "format_map")
+_SETTING_KEYWORDS = ("update", "__init__")
 _COPYING = ("__reduce_ex__", "__reduce__", "__getstate__")
 _JSON_ENCODER: Any = getattr(json.encoder, "c_make_encoder", None)
 _SETTINGS_MODULES = ("sys", "gc", "_locale", "_signal")
@@ -92,8 +93,16 @@ _SYSTEM_CONSTANTS = re.compile(
 )
 
 
-def call(memory: Memory, callee: Any, arguments: Sequence[Any]) -> Footprint:
+def call(
+    memory: Memory, callee: Any, arguments: Sequence[Any], keywords: Sequence[str]
+) -> Footprint:
     footprint = _call(memory, callee, arguments)
+    if keywords and type(callee) in (*_BOUND, *_UNBOUND) and callee.__name__ in _SETTING_KEYWORDS:
+        # The dict may hold attributes or globals, whose reads do not count as reading the whole.
+        for owner in (callee.__self__,) if type(callee) in _BOUND else arguments[:1]:
+            if issubclass(type(owner), dict | types.SimpleNamespace):
+                written = (memory.entry(owner, name, WRITE) for name in keywords)
+                footprint = [*footprint, *itertools.chain(*written)]
     for each in arguments if footprint else ():
         if type(each) in _PYTHON_CALLABLES:
             memory.calls_back = True  # as `min(table, key=age)` does, halfway through the table

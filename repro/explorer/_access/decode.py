@@ -159,11 +159,16 @@ def sites_of(code: CodeType, file: str) -> Sites:
     found: dict[int, Site] = {}
     before: dis.Instruction | None = None
     offset = None  # An instruction is traced at its first EXTENDED_ARG, if it has any.
+    keywords: Sequence[str] = ()  # until 3.12 they come some instructions before their call
     for each in instructions:
         offset = each.offset if offset is None else offset
         before = None if each.is_jump_target else before
         if each.opname == "EXTENDED_ARG":
             continue
+        if each.opname == "KW_NAMES":
+            keywords = code.co_consts[each.arg or 0]
+        elif each.opname == "CALL_KW" and before is not None:
+            keywords = before.argval
         is_class_body = each.opname.endswith("_NAME") and code.co_name != "<module>"
         operation = None if is_class_body else _operation(each, before)
         is_made = before is not None and before.offset in makers
@@ -187,6 +192,8 @@ def sites_of(code: CodeType, file: str) -> Sites:
                 site.slots = (
                     [each.arg or 0] if site.effect is sites.of_cell else [top - n for n in operands]
                 )
+            if site.effect is sites.of_call:
+                site.keywords, keywords = keywords, ()
             if site.effect in (sites.of_attribute, sites.of_global, sites.of_cell):
                 site.name = each.argval
                 if site.effect is sites.of_attribute and site.name in trusted.NAMES:

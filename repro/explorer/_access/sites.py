@@ -52,6 +52,7 @@ class Site:
     # It begins a round of a `for` loop, or jumps back in another; "spin": which changes no local.
     loop: Literal["", "for", "any", "spin"] = ""
     new: Sequence[int] = ()  # slots that hold a container or cell which was made just before
+    keywords: Sequence[str] = ()  # the names that a call passes
 
 
 @dataclass(slots=True, eq=False)
@@ -116,8 +117,11 @@ def of_slice(memory: Memory, site: Site, frame: FrameType) -> Footprint:
 def of_contains(memory: Memory, site: Site, frame: FrameType) -> Footprint:
     key, holder = read_slots(frame, site.slots)
     holder = without_proxy(holder)
-    keyed = issubclass(type(holder), (dict, set))
-    return memory.item(holder, key, READ) if keyed else memory.inspect((holder,))
+    if issubclass(type(holder), (dict, set)):
+        return memory.item(holder, key, READ)
+    if issubclass(type(key), CONTAINERS):  # which is compared with the contents of each item
+        return memory.inspect_deeply((holder, key))
+    return memory.inspect((holder,))
 
 
 def of_operand(memory: Memory, site: Site, frame: FrameType) -> Footprint:
@@ -166,14 +170,15 @@ def of_call(memory: Memory, site: Site, frame: FrameType) -> Footprint:
     arguments = read_slots(frame, slots[1:])
     if arguments and arguments[0] is EMPTY:
         del arguments[0]
-    return calls.call(memory, callee, arguments)
+    return calls.call(memory, callee, arguments, site.keywords)
 
 
 def of_call_unpacking(memory: Memory, site: Site, frame: FrameType) -> Footprint:
     # The keywords, which come last, are always in a new dict.
-    callee, arguments, *_ = (each for each in read_slots(frame, site.slots) if each is not EMPTY)
+    callee, arguments, *rest = (each for each in read_slots(frame, site.slots) if each is not EMPTY)
     given = arguments if type(arguments) in (tuple, list) else ()
-    return [*memory.inspect((arguments,)), *calls.call(memory, callee, given)]
+    keywords = [*rest[0]] if rest and type(rest[0]) is dict else ()
+    return [*memory.inspect((arguments,)), *calls.call(memory, callee, given, keywords)]
 
 
 def call_sites(sites: Sites) -> dict[int, Site]:

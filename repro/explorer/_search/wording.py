@@ -164,8 +164,9 @@ def _switches(session: Session, races: bool) -> str:
         points = len(session.monitor.findings.points)
         text += (
             f", and where they contest data ({counted(points, 'place') if points else 'nowhere'}). "
-            "Built-in code is never split. Not watched: what an extension module keeps to itself, "
-            "and the insides of logging, taskgroup and the standard library's synchronization code."
+            "Built-in code is never split. Not watched: what an extension module or the "
+            "interpreter keeps to itself, and the insides of logging, taskgroup and the standard "
+            "library's synchronization code."
         )
     elif lines is None:
         text += ". A race on data that no lock guards can be missed: turn races on to look for one."
