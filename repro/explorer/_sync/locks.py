@@ -1,6 +1,7 @@
 """Controlled locks."""
 
 import _thread
+import dis
 import sys
 import types
 from _thread import get_ident
@@ -15,9 +16,18 @@ _allocate_lock = _thread.allocate_lock
 _IMPORT_SYSTEM = ("importlib._bootstrap", "_frozen_importlib")
 
 
+_PRECALL = dis.opmap.get("PRECALL")
+
+
+def _call_offset(frame: types.FrameType) -> int:
+    """Where `frame` is making a call. On 3.11, warm code calls a built-in one instruction early."""
+    offset = frame.f_lasti
+    return offset + 4 if _PRECALL and frame.f_code.co_code[offset] == _PRECALL else offset
+
+
 def _origin(frame: types.FrameType | None) -> int:
     """A hash of the calls that led here, which tells an inner loop's lock from an outer one's."""
-    return hash(tuple([each.f_lasti for each in walk_stack(frame)]))
+    return hash(tuple(map(_call_offset, walk_stack(frame))))
 
 
 class Mutex(Primitive):
@@ -42,7 +52,7 @@ class Mutex(Primitive):
             return real  # Other threads share these. `imports` puts its own locks around them.
         self = object.__new__(cls)
         self._real = real
-        self.site = frame.f_code.co_filename, frame.f_lasti, frame.f_code.co_firstlineno
+        self.site = frame.f_code.co_filename, _call_offset(frame), frame.f_code.co_firstlineno
         if not me.atomic:
             self._begin_run(me.run)
             self.serial = me.run.serials = me.run.serials + 1

@@ -202,3 +202,10 @@ def test_a_busy_site_still_sees_a_new_object_once_it_is_shared(shares, monkeypat
         assert shares(), "lost update"
 
     assert "lost update" in repro.explore(program).reason
+
+
+def test_a_search_takes_the_same_course_once_its_code_is_warm():
+    def program():
+        next(map(after, [int], [int]))  # Warm code calls `next` from another instruction.
+
+    assert len({repro.explore(program).schedules for _ in range(6)}) == 1
