@@ -154,6 +154,7 @@ def test_a_list_that_changes_size_is_reported():
 def test_slow_items_are_read_only_a_few_ahead(monkeypatch):
     ended, ahead = [], []
     clock = types.SimpleNamespace(perf_counter=lambda: 0.002 * len(ended))  # for each item
+    clock.monotonic = clock.perf_counter
     monkeypatch.setattr(stream, "time", clock)
     monkeypatch.setattr("taskgroup._loops.loop.time", clock)
 
