@@ -283,7 +283,9 @@ def _growth(count: int, rounds: int) -> Row:
             small, large = pair.values()
             seconds |= pair
             targets.append(Target(f"time, {name}", large / small, "<=", 12))
-        few, many = (_peak_bytes(partial(streamed, n)) for n in (count // 2, 5 * count))
+        # The read-ahead grows only in a quick spell, so both sides get as many items to meet one.
+        few = max(_peak_bytes(partial(streamed, count // 2)) for _ in range(10))
+        many = _peak_bytes(partial(streamed, 5 * count))
         targets.append(Target("peak memory, streamed items", many / few, "<=", 2))
     return Row("ten times the items or tasks, 2 workers", seconds, targets)
 
