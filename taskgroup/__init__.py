@@ -29,7 +29,7 @@ from taskgroup._loops import (
     parallel_reduce,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "CancelledError",
