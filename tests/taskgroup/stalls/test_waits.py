@@ -52,13 +52,10 @@ def kernel_names_waits():
     thread = threading.Thread(target=(items := queue.SimpleQueue()).get)
     thread.start()
     path = Path(f"/proc/self/task/{thread.native_id}/wchan")
-    named = False
-    while path.exists():
-        # The name counts only if the thread slept throughout. At first it sleeps for the GIL.
-        before, name = path.with_name("status").read_text(), path.read_text()
-        if "(sleeping)" in before and path.with_name("status").read_text() == before:
-            named = name != "0"
-            break
+    named, deadline = False, time.monotonic() + 2
+    # "0" also means that the thread has not left the run queue, which can outlast "(sleeping)".
+    while path.exists() and not named and time.monotonic() < deadline:
+        named = path.read_text() != "0"
     items.put(None)
     return named
 
