@@ -7,7 +7,8 @@ calls      the same for calls of built-in code
 lifetimes  the same for an object's death, and the weak references that show it
 trusted    what the program can see of objects whose code is not watched
 sites      an instruction that may touch shared data, and what it touches
-decode     finding those in a function's bytecode
+implicit   what the interpreter reads there besides, such as special methods
+decode     finding the sites in a function's bytecode
 scope      whose code is watched
 loops      letting others run beside a loop that may wait for them
 step_races the steps before which a preemption can matter

@@ -78,6 +78,8 @@ _READING_ATTRIBUTES = ("dumps", "format", "format_map")
 _SETTING_KEYWORDS = ("update", "__init__")
 _COPYING = ("__reduce_ex__", "__reduce__", "__getstate__")
 _JSON_ENCODER: Any = getattr(json.encoder, "c_make_encoder", None)
+# The variables that stand for a class's subclasses, and for the abstract classes that list it.
+_SUBCLASSES, _REGISTRATIONS = "<subclasses>", "<registrations>"
 _SETTINGS_MODULES = ("sys", "gc", "_locale", "_signal")
 # Functions that change their first argument.
 _MUTATING = re.compile(
@@ -148,11 +150,28 @@ def _call(memory: Memory, callee: Any, arguments: Sequence[Any]) -> Footprint:
         look = memory.inspect if type(arguments[0]) in _PYTHON_CALLABLES else memory.inspect_deeply
         return [*_call(memory, arguments[0], ()), *look(arguments)]
     if issubclass(kind, type):
+        if len(arguments) == 3 and type(arguments[1]) is tuple and issubclass(callee, type):
+            return [*_derive(memory, arguments[1]), *memory.inspect(arguments)]
         inspects = is_builtin(callee) or issubclass(callee, (*CONTAINERS, tuple))
         return (
             memory.inspect(arguments) if inspects and callee.__name__ not in _NOT_INSPECTING else ()
         )
     return memory.inspect(arguments) if kind is operator.itemgetter else ()
+
+
+def _derive(memory: Memory, bases: Sequence[Any]) -> Footprint:
+    classes = (base for base in bases if issubclass(type(base), type))
+    return [each for base in classes for each in memory.part(base, _SUBCLASSES)]
+
+
+def _abstract_class(memory: Memory, name: str, subject: Any) -> Footprint:
+    """`subject` is registered with an abstract class, or tested against one."""
+    kind = type(subject) if name == "_abc_instancecheck" else subject
+    if not issubclass(type(kind), type):
+        return ()
+    if name == "_abc_register":
+        return memory.part(kind, _REGISTRATIONS)
+    return [each for base in kind.__mro__ for each in memory.entry(base, _REGISTRATIONS, READ)]
 
 
 def subscript(memory: Memory, holder: Any, key: object, mode: int) -> Footprint:
@@ -181,6 +200,12 @@ def _function(memory: Memory, module: str | None, name: str, arguments: Sequence
     first = arguments[0]
     if name in _ATTRIBUTE_CALLS:
         return _method(memory, name, first, arguments[1:])
+    if module == "_abc" and len(arguments) == 2:
+        return _abstract_class(memory, name, arguments[1])
+    if name == "__build_class__":
+        return _derive(memory, arguments[2:])
+    if name == "dir":
+        return memory.names(first)
     if name == "vars":
         memory.expose_attributes(first)
     elif name == "next":
@@ -208,7 +233,8 @@ def advance(memory: Memory, iterator: object) -> Footprint:
     """Take an item from an iterator that other threads may have too."""
     if type(getattr(type(iterator), "__next__", None)) is not types.WrapperDescriptorType:
         return memory.inspect((iterator,))
-    return [*memory.whole(iterator, WRITE), *memory.inspect((iterator,))]
+    changes = (*memory.whole(iterator, WRITE), *memory.entry(iterator, STATE, WRITE))
+    return [*changes, *memory.inspect((iterator,))]
 
 
 def _method(memory: Memory, name: str, owner: Any, arguments: Sequence[Any]) -> Footprint:
@@ -218,6 +244,8 @@ def _method(memory: Memory, name: str, owner: Any, arguments: Sequence[Any]) -> 
         return memory.attribute(owner, arguments[0], _ATTRIBUTE_CALLS[name]) if named else ()
     if name == "__call__" and issubclass(kind, weakref.ref):
         return dereference(owner)
+    if name == "__subclasses__":
+        return memory.entry(owner, _SUBCLASSES, READ)
     if name in _COPYING:
         memory.expose_attributes(owner)  # The state that it returns may be the object's own dict.
         return memory.whole(owner, READ)

@@ -11,7 +11,7 @@ from types import CodeType
 
 from repro.explorer._access import sites, trusted
 from repro.explorer._access.lines import dotted_name
-from repro.explorer._access.memory import READ, RESIZE, WRITE
+from repro.explorer._access.memory import READ, RESIZE, SPECIAL, WRITE
 from repro.explorer._access.operands import (
     stack_depths,
     stack_effect,
@@ -25,9 +25,10 @@ _PLAIN: dict[str, tuple[Effect, int, tuple[int, ...]]] = {
     **dict.fromkeys(("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM"), (sites.of_attribute, READ, (1,))),
     "LOAD_SUPER_ATTR": (sites.of_attribute, READ, (1,)),
     **dict.fromkeys(("STORE_ATTR", "DELETE_ATTR"), (sites.of_attribute, WRITE, (1,))),
-    **dict.fromkeys(("LOAD_GLOBAL", "LOAD_NAME"), (sites.of_global, READ, ())),
+    "LOAD_GLOBAL": (sites.of_global, READ, ()),
+    "LOAD_NAME": (sites.of_name, READ, ()),
     **dict.fromkeys(("STORE_GLOBAL", "DELETE_GLOBAL"), (sites.of_global, WRITE, ())),
-    **dict.fromkeys(("STORE_NAME", "DELETE_NAME"), (sites.of_global, WRITE, ())),
+    **dict.fromkeys(("STORE_NAME", "DELETE_NAME"), (sites.of_name, WRITE, ())),
     "LOAD_DEREF": (sites.of_cell, READ, ()),
     **dict.fromkeys(("STORE_DEREF", "DELETE_DEREF"), (sites.of_cell, WRITE, ())),
     "BINARY_SUBSCR": (sites.of_subscript, READ, (2, 1)),
@@ -49,6 +50,10 @@ _PLAIN: dict[str, tuple[Effect, int, tuple[int, ...]]] = {
     **dict.fromkeys(("FORMAT_VALUE", "FORMAT_SIMPLE"), (sites.of_inspect_deeply, READ, (1,))),
     "CONVERT_VALUE": (sites.of_inspect_deeply, READ, (1,)),
     "FORMAT_WITH_SPEC": (sites.of_inspect_deeply, READ, (2,)),
+    **dict.fromkeys(
+        ("BEFORE_WITH", "LOAD_SPECIAL", "UNARY_NEGATIVE", "UNARY_INVERT"),
+        (sites.of_special_method, READ, (1,)),
+    ),
 }
 _TRUTH_TESTS = ("TO_BOOL", "UNARY_NOT", "IF_TRUE", "IF_FALSE", "_OR_POP")  # how their names end
 _GIVE_BOOL = ("TO_BOOL", "UNARY_NOT", "COMPARE_OP", "IS_OP", "CONTAINS_OP", "CHECK_EXC_MATCH")
@@ -88,7 +93,7 @@ def _operation(
         converts = name == "TO_BOOL" or sys.version_info < (3, 13)
         return (sites.of_inspect, READ, (1,)) if converts and after not in _GIVE_BOOL else None
     if name == "GET_ITER":
-        return None if after in _CALLS else (sites.of_inspect, READ, (1,))
+        return sites.of_special_method if after in _CALLS else sites.of_inspect, READ, (1,)
     if name == "BINARY_OP" and each.argrepr == "[]":
         return _PLAIN["BINARY_SUBSCR"]
     if name in ("BINARY_OP", "COMPARE_OP"):
@@ -96,7 +101,7 @@ def _operation(
         kind = type(before.argval) if before and is_constant else None
         extends = kind is str and each.argrepr == "+="  # perhaps a list
         if kind in (int, float, str) and "*" not in each.argrepr and not extends:
-            return None
+            return sites.of_special_method, READ, (2,)
         if name == "COMPARE_OP" or each.argrepr == "%":
             return sites.of_inspect_deeply, READ, (2, 1)
         return sites.of_in_place if each.argrepr.endswith("=") else sites.of_inspect, READ, (2, 1)
@@ -194,7 +199,9 @@ def sites_of(code: CodeType, file: str) -> Sites:
                 )
             if site.effect is sites.of_call:
                 site.keywords, keywords = keywords, ()
-            if site.effect in (sites.of_attribute, sites.of_global, sites.of_cell):
+            if site.effect is sites.of_special_method:
+                site.reads = SPECIAL
+            if site.effect in (sites.of_attribute, sites.of_global, sites.of_name, sites.of_cell):
                 site.name = each.argval
                 if site.effect is sites.of_attribute and site.name in trusted.NAMES:
                     site.effect = sites.of_trusted_attribute

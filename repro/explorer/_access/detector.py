@@ -15,6 +15,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import NamedTuple
 
+from repro.explorer._access.implicit import with_implicit_reads
 from repro.explorer._access.loops import Loops
 from repro.explorer._access.memory import (
     ATOMS,
@@ -224,7 +225,8 @@ class Tracker:
             if type(made) not in ATOMS and sys.getrefcount(made) <= SOLE_REFERENCE:
                 self._note_made(made)
             del made
-        if (effect := site.effect) is None:
+        effect = with_implicit_reads if memory.reads_implicitly and site.effect else site.effect
+        if effect is None:
             pass
         elif site.tag in run.points:
             memory.cautious = True

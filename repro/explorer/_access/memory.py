@@ -55,6 +55,13 @@ _VIEWS = frozenset(
 )
 # How many objects one operation is followed into.
 MAX_NESTED = 200
+# The attribute that stands for all those of an object which the interpreter reads by itself.
+SPECIAL = "<special>"
+# Of a class that is any name with double underscores, and of another object one of these.
+_SPECIAL_OF_OBJECTS = ("__class__", "__getattr__", "__code__", "__defaults__", "__kwdefaults__")
+# Among the written names once one of these is, since a read of any attribute may race with that.
+LOOKUP = "<lookup>"
+_LOOKUP_HOOKS = ("__getattr__", "__getattribute__", "__class__", "__bases__")
 _WHOLE = object()
 _UNKNOWN_KEY = object()
 _IMMUTABLE_TYPE = 1 << 8
@@ -103,6 +110,10 @@ class WrittenNames:
         self.anywhere.add(name)
         self.missed |= name in self.ignored
 
+    def add_on_class(self, name: str) -> None:
+        self.missed |= name not in self.on_classes
+        self.on_classes.add(name)
+
 
 class Memory:
     """The variables of one run, by the address of the object that holds them.
@@ -115,6 +126,7 @@ class Memory:
     def __init__(self, written: WrittenNames, thorough: bool) -> None:
         self._thorough = thorough  # Follow every read of an attribute to the classes.
         self._written = written
+        self.reads_implicitly = thorough or SPECIAL in written.on_classes
         self._objects: dict[int, tuple[Any, dict[Hashable, Variable]]] = {}
         self._namespaces: set[int] = set()  # dicts that hold an object's attributes
         # The latest operation may call Python code and be half done meanwhile, as a cache is
@@ -173,6 +185,10 @@ class Memory:
         self._written.add(name)
         return (variables[name], WRITE), (variables[_WHOLE], WRITE_ITEM)
 
+    def part(self, holder: object, name: str) -> Footprint:
+        """Change a part of what `name` stands for. That conflicts only with a read of it."""
+        return ((self._variables(holder)[name], WRITE_ITEM),)
+
     def attribute(self, holder: Any, name: str, mode: int) -> Footprint:
         if type(holder) is super:
             holder = holder.__self__  # type: ignore[attr-defined]
@@ -185,30 +201,45 @@ class Memory:
         if name == "__dict__" and not is_local:
             self.expose_attributes(holder)
         if issubclass(kind, types.ModuleType):
-            return self.entry(object.__getattribute__(holder, "__dict__"), name, mode)
-        if issubclass(kind, type):
-            kind = holder
-            if mode == WRITE and name not in self._written.on_classes:
-                self._written.on_classes.add(name)
-                self._written.missed = True
-        elif is_builtin(kind) and not kind.__dictoffset__ and kind is not types.CellType:
+            holder = object.__getattribute__(holder, "__dict__")
+        elif kind is types.CellType:
+            return () if name == SPECIAL else self.whole(holder, mode)
+        elif is_builtin(kind) and not kind.__dictoffset__:
             return self.whole(holder, WRITE) if mode == WRITE and not is_local else ()
-        if kind is types.CellType:
-            own = self.whole(holder, mode)
-        else:
-            own = () if is_local else self.entry(holder, name, mode)
-        if mode == WRITE or not (self._thorough or name in self._written.on_classes):
-            return own
-        bases = (base for base in kind.__mro__ if not is_builtin(base))
-        return [*own, *((self._variables(base)[name], READ) for base in bases)]
+        own = () if is_local else self.entry(holder, name, mode)
+        if mode == WRITE:
+            if name.startswith("__") and (issubclass(kind, type) or name in _SPECIAL_OF_OBJECTS):
+                self._written.add_on_class(SPECIAL)
+                self._written.add(SPECIAL)
+                if name in _LOOKUP_HOOKS:
+                    self._written.add(LOOKUP)
+                own = [*own, *self.part(holder, SPECIAL)]
+            if issubclass(kind, type):
+                self._written.add_on_class(name)
+        elif self._thorough or name in self._written.on_classes:
+            classes = (*holder.__mro__, *kind.__mro__) if issubclass(kind, type) else kind.__mro__
+            bases = (base for base in classes if not is_builtin(base))
+            own = [*own, *((self._variables(base)[name], READ) for base in bases)]
+        return own
+
+    def names(self, holder: Any) -> Footprint:
+        """Read the names of all its attributes, as `dir` does."""
+        kind = type(holder)
+        if issubclass(kind, types.ModuleType):
+            holder = object.__getattribute__(holder, "__dict__")
+        spaces = holder.__mro__ if issubclass(kind, type) else (holder, *kind.__mro__)
+        return [each for space in spaces for each in self.whole(space, READ)]
 
     def expose_attributes(self, holder: object) -> None:
         """The program takes `holder.__dict__`, whose items are the same variables."""
         found = (vars(base).get("__dict__") for base in type(holder).__mro__)
         descriptor = next((each for each in found if each is not None), None)
         builtin = type(descriptor) in (types.GetSetDescriptorType, types.MemberDescriptorType)
-        if builtin and not issubclass(type(holder), type | types.ModuleType):
-            namespace = object.__getattribute__(holder, "__dict__")
+        if builtin and not issubclass(type(holder), types.ModuleType):
+            if issubclass(type(holder), type):  # which hands out a proxy of its dict
+                (namespace,) = gc.get_referents(vars(type)["__dict__"].__get__(holder))
+            else:
+                namespace = object.__getattribute__(holder, "__dict__")
             self._objects[id(namespace)] = dict, self._variables(holder)
             self._namespaces.add(id(namespace))
             self.private.discard(id(namespace))

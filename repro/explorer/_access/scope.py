@@ -70,8 +70,13 @@ class Scope:
 
     def program_caller(self, frame: FrameType) -> FrameType | None:
         """The frame that called into the standard library, if it did so for the program's sake."""
+        in_module = False
         for caller in walk_stack(frame):
             owner = self.owner(caller.f_code.co_filename)
+            # `LazyLoader` and `importlib.reload` run a module's body for the program.
+            if in_module and caller.f_code.co_filename.startswith("<frozen importlib._bootstrap"):
+                continue
+            in_module = caller.f_code.co_name == "<module>" or in_module
             if owner is Owner.LIBRARY:
                 return None if frame.f_code.co_filename.endswith(_WEAK_CONTAINERS) else caller
             if owner is not Owner.STANDARD:

@@ -1,10 +1,13 @@
 """What the program can see of objects whose own code is trusted or built in, and so not watched."""
 
+import gc
 import logging
 import queue
 import threading
+from collections.abc import Iterator
 from concurrent import futures
 from types import CodeType, GetSetDescriptorType, MemberDescriptorType
+from typing import Any
 
 from repro.explorer._access.memory import is_builtin
 
@@ -28,25 +31,28 @@ _QUEUE_HOOKS = ("__init__", "_init", "_put", "_get", "_qsize")
 _STATEFUL = (threading.Thread, logging.Logger, logging.Handler)
 _READING = (
     *("ident", "is_alive", "join"),
-    *("handlers", "hasHandlers", "level", "getEffectiveLevel", "filters", "formatter"),
+    *("handlers", "hasHandlers", "level", "filters", "formatter"),
 )
 _CHANGING = (
     *("start", "addHandler", "removeHandler", "setLevel"),
     *("addFilter", "removeFilter", "setFormatter"),
 )
-# Attributes that show the state of a built-in object: a file, a SQLite connection, an XML element
-# or a decimal context.
+# Methods of a logger that read its ancestors' levels too, and what `logging.disable` has set.
+_BY_LEVEL = (
+    *("getEffectiveLevel", "isEnabledFor", "log"),
+    *("debug", "info", "warning", "error", "exception", "critical"),
+)
+# Functions of `gc` and `logging` that set, or read, a switch for the whole process.
+_SWITCHES = {"enable": True, "disable": True, "isenabled": False}
+# Attributes that show the state of a built-in object: a file, a socket, a generator, a defaultdict,
+# a SQLite connection or cursor, an XML element or a decimal context.
 _BUILT_IN = (
-    "closed",
-    "in_transaction",
-    "isolation_level",
-    "row_factory",
-    "text",
-    "prec",
-    "rounding",
+    *("closed", "timeout", "gi_running", "gi_suspended", "gi_frame", "default_factory"),
+    *("in_transaction", "isolation_level", "row_factory", "total_changes", "rowcount", "lastrowid"),
+    *("text", "tail", "tag", "prec", "rounding"),
 )
 
-NAMES = frozenset((*_UNGUARDED, *_READING, *_CHANGING, *_BUILT_IN))
+NAMES = frozenset((*_UNGUARDED, *_READING, *_CHANGING, *_BY_LEVEL, *_SWITCHES, *_BUILT_IN))
 
 
 def changes_state(holder: object, name: str) -> bool | None:
@@ -57,9 +63,22 @@ def changes_state(holder: object, name: str) -> bool | None:
                 is_field = type(vars(base)[name]) in (GetSetDescriptorType, MemberDescriptorType)
                 return False if is_field and is_builtin(base) else None
         return None
+    if name in _SWITCHES:
+        return _SWITCHES[name] if holder is gc or holder is logging else None
+    if name in _BY_LEVEL:
+        return False if issubclass(type(holder), logging.Logger) else None
     if name in _UNGUARDED or not issubclass(type(holder), _STATEFUL):
         return None
     return name in _CHANGING
+
+
+def holders_of_state(holder: Any, name: str) -> Iterator[object]:
+    """Whose `STATE` is touched, where `changes_state` says that some is."""
+    yield holder
+    if name in _BY_LEVEL:
+        yield logging
+        while (holder := object.__getattribute__(holder, "__dict__").get("parent")) is not None:
+            yield holder
 
 
 def is_peek(holder: object, name: str, code: CodeType, first_variable: object) -> bool:

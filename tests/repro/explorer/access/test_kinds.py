@@ -1,9 +1,12 @@
 """A race is found whatever holds the data, and data that does not race adds no switch point."""
 
+import abc
 import collections
 import copy
 import functools
+import gc
 import heapq
+import importlib.util
 import io
 import itertools
 import json
@@ -11,6 +14,7 @@ import logging
 import operator
 import pickle
 import queue
+import sys
 import threading
 import types
 import weakref
@@ -76,6 +80,37 @@ CLAIMS = {
     "mapped getter": ("[Slotted()]", "max(map(operator.attrgetter('x'), s))", "s[0].x = 1"),
     "thread": ("threading.Thread()", "s.ident", "s.start()"),
     "counter": ("itertools.count()", "repr(s) != 'count(0)'", "next(s)"),
+    # In the rest, only the interpreter or trusted code does the reading.
+    "defaults": ("lambda x=0: x", "s()", "s.__defaults__ = (1,)"),
+    "keyword default": ("lambda *, x=0: x", "s()", "s.__kwdefaults__ = {'x': 1}"),
+    "method's code": ("new(m=lambda _: 0)", "s.m()", "type(s).m.__code__ = (lambda _: 1).__code__"),
+    "length": ("new(__len__=lambda _: 0)", "len(s)", "type(s).__len__ = lambda _: 1"),
+    "truth": ("new()", "not s", "setattr(type(s), '__bool__', lambda _: False)"),
+    "sum": ("new(__add__=lambda *_: 0)", "s + 1", "type(s).__add__ = lambda *_: 1"),
+    "negation": ("new(__neg__=lambda _: 0)", "-s", "type(s).__neg__ = lambda _: 1"),
+    "equality": ("new()", "s == 1", "type(s).__eq__ = lambda *_: True"),
+    "entry": ("new(NoLock)", "entered(s)", "type(s).__enter__ = lambda _: 1"),
+    "callable": ("new()", "callable(s)", "type(s).__call__ = int"),
+    "constructor": ("type(new(x=0))", "s().x", "s.__new__ = lambda _: new(x=1)"),
+    "lookup": ("new(__getattr__=lambda *_: 0)", "s.unset", "type(s).__getattr__ = lambda *_: 1"),
+    "module's lookup": ("types.ModuleType('m')", "hasattr(s, 'x')", "s.__getattr__ = str"),
+    "instance test": ("new()", "isinstance(s, Plain)", "s.__class__ = Plain"),
+    "type": ("new()", "type(s) is Plain", "setattr(s, '__class__', Plain)"),
+    "bases": ("type(new(NoLock))", "issubclass(s, Plain)", "s.__bases__ = (Plain,)"),
+    "metaclass": ("type('M', (type,), {'x': 0})('C', (), {})", "s.x", "type(s).x = 1"),
+    "registered": ("abc.ABCMeta('A', (), {})", "isinstance(1, s)", "s.register(int)"),
+    "dir": ("Plain()", "'x' in dir(s)", "s.x = 1"),
+    "dir of a class": ("new()", "'x' in dir(s)", "type(s).x = 1"),
+    "vars of a class": ("type(new())", "'x' in vars(s)", "s.x = 1"),
+    "subclasses": ("type(new())", "s.__subclasses__()", "s.child = type('D', (s,), {})"),
+    "exec": ("{'x': 0}", "s['x']", "exec('x = 1', s)"),
+    "exec's locals": ("{'x': 0}", "s['x']", "exec('x = 1', {}, s)"),
+    "eval's locals": ("{'x': 0}", "eval('x', {}, s)", "s['x'] = 1"),
+    "factory": ("collections.defaultdict()", "s.default_factory", "s.default_factory = int"),
+    "generator": ("(x for x in 'a')", "s.gi_suspended", "next(s)"),
+    "collector": ("gc.enable()", "not gc.isenabled()", "gc.disable()"),
+    "level": ("child_logger()", "s.getEffectiveLevel()", "s.parent.setLevel(20)"),
+    "logging off": ("logging.disable(0)", "not logging.root.isEnabledFor(50)", "logging.disable()"),
 }
 
 PROGRAM = """
@@ -118,14 +153,38 @@ class NoLock:
         pass
 
 
+def new(*bases, **attributes):
+    """An object of a class of its own."""
+    return type("C", bases, attributes)()
+
+
+def entered(manager):
+    with manager as value:
+        return value
+
+
+def child_logger():
+    logger = logging.Logger("a.b")
+    logger.parent = logging.Logger("a")
+    return logger
+
+
 def claiming(kind, make_lock=NoLock, checks=True):
     modules = (collections, copy, functools, heapq, io, itertools, json, logging, operator, pickle)
-    modules += (threading, types, weakref)
+    modules += (abc, gc, threading, types, weakref)
     space = {module.__name__: module for module in modules}
-    space.update(Plain=Plain, Slotted=Slotted, together=together)
+    space.update(Plain=Plain, Slotted=Slotted, NoLock=NoLock, together=together)
+    space.update(new=new, entered=entered, child_logger=child_logger)
     space.update(make_lock=make_lock, checks=checks)
     exec(compile(PROGRAM.format(*CLAIMS[kind]), "claims.py", "exec"), space)
     return space["program"]
+
+
+@pytest.fixture(autouse=True)
+def switches_are_put_back():
+    yield
+    logging.disable(logging.NOTSET)
+    gc.enable()
 
 
 def contested_places(result):
@@ -194,6 +253,19 @@ def test_a_built_in_cache_can_make_its_item_twice(cache):
         assert made["made"] == 1
 
     assert repro.explore(program).verdict == "failure"
+
+
+def test_a_standard_module_that_is_loaded_lazily_is_watched():
+    def program():
+        spec = importlib.machinery.PathFinder.find_spec("colorsys")
+        spec.loader = importlib.util.LazyLoader(spec.loader)
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        together(*[lambda: module.ONE_THIRD] * 2)
+
+    # CPython gave the loader a lock in these releases.
+    is_fixed = (3, 11, 9) <= sys.version_info < (3, 12) or sys.version_info >= (3, 12, 3)
+    assert repro.explore(program).verdict == ("exhausted" if is_fixed else "failure")
 
 
 def test_a_proxy_stands_for_its_object():
