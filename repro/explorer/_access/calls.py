@@ -31,6 +31,7 @@ from repro.explorer._access.memory import (
     Memory,
     behind,
     is_builtin,
+    mro_of,
 )
 from repro.explorer._access.trusted import STATE
 
@@ -164,14 +165,15 @@ def _derive(memory: Memory, bases: Sequence[Any]) -> Footprint:
     return [each for base in classes for each in memory.part(base, _SUBCLASSES)]
 
 
-def _abstract_class(memory: Memory, name: str, subject: Any) -> Footprint:
+def _abstract_class(memory: Memory, name: str, abstract: type, subject: Any) -> Footprint:
     """`subject` is registered with an abstract class, or tested against one."""
     kind = type(subject) if name == "_abc_instancecheck" else subject
     if not issubclass(type(kind), type):
         return ()
     if name == "_abc_register":
-        return memory.part(kind, _REGISTRATIONS)
-    return [each for base in kind.__mro__ for each in memory.entry(base, _REGISTRATIONS, READ)]
+        return [*memory.part(abstract, _REGISTRATIONS), *memory.part(kind, _REGISTRATIONS)]
+    classes = (abstract, *mro_of(kind))
+    return [each for cls in classes for each in memory.entry(cls, _REGISTRATIONS, READ)]
 
 
 def subscript(memory: Memory, holder: Any, key: object, mode: int) -> Footprint:
@@ -201,7 +203,7 @@ def _function(memory: Memory, module: str | None, name: str, arguments: Sequence
     if name in _ATTRIBUTE_CALLS:
         return _method(memory, name, first, arguments[1:])
     if module == "_abc" and len(arguments) == 2:
-        return _abstract_class(memory, name, arguments[1])
+        return _abstract_class(memory, name, *arguments)
     if name == "__build_class__":
         return _derive(memory, arguments[2:])
     if name == "dir":

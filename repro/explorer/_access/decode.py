@@ -174,8 +174,11 @@ def sites_of(code: CodeType, file: str) -> Sites:
             keywords = code.co_consts[each.arg or 0]
         elif each.opname == "CALL_KW" and before is not None:
             keywords = before.argval
-        is_class_body = each.opname.endswith("_NAME") and code.co_name != "<module>"
-        operation = None if is_class_body else _operation(each, before)
+        if each.opname.endswith("_NAME") and code.co_name != "<module>":
+            # A class body writes only the namespace of the class that it makes.
+            operation = _PLAIN["LOAD_GLOBAL"] if each.opname == "LOAD_NAME" else None
+        else:
+            operation = _operation(each, before)
         is_made = before is not None and before.offset in makers
         jumps_back = "BACKWARD" in each.opname and each.argval not in for_loops
         if each.offset in depths and (operation or is_made or jumps_back):

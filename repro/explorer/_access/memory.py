@@ -65,15 +65,25 @@ _LOOKUP_HOOKS = ("__getattr__", "__getattribute__", "__class__", "__bases__")
 _WHOLE = object()
 _UNKNOWN_KEY = object()
 _IMMUTABLE_TYPE = 1 << 8
+# These read a class's fields without calling a `__getattribute__` of its metaclass.
+mro_of, _flags_of, _dict_of = (vars(type)[f"__{n}__"].__get__ for n in ("mro", "flags", "dict"))
 
 
 def is_builtin(kind: type) -> bool:
-    return bool(kind.__flags__ & _IMMUTABLE_TYPE)
+    return bool(_flags_of(kind) & _IMMUTABLE_TYPE)
 
 
 def _holds_data(kind: type) -> bool:
     """Whether it is a counter, or an extension's container such as an array of NumPy's."""
     return is_builtin(kind) and (kind is itertools.count or "__setitem__" in kind.__dict__)
+
+
+def _is_special(holder: Any, name: str) -> bool:
+    """A mock sets these on a new class and function of its own, which would slow most tests."""
+    if issubclass(type(holder), type):
+        return bool(_dict_of(holder).get("__module__") != "unittest.mock")
+    module = holder.__globals__.get("__name__") if type(holder) is types.FunctionType else None
+    return name in _SPECIAL_OF_OBJECTS and module != "unittest.mock"
 
 
 def behind(view: Any) -> object:
@@ -151,13 +161,13 @@ class Memory:
     def _variables(self, holder: object) -> dict[Hashable, Variable]:
         kind = type(holder)
         known = self._objects.get(id(holder))
-        weak = kind.__weakrefoffset__
         if known is not None:
             mark = known[0]
-            if mark is kind or (weak and type(mark) is weakref.ref and mark() is holder):
+            if mark() is holder if type(mark) is weakref.ref else mark == id(kind):
                 return known[1]
         variables: dict[Hashable, Variable] = collections.defaultdict(dict)
-        self._objects[id(holder)] = weakref.ref(holder) if weak else kind, variables
+        mark = weakref.ref(holder) if kind.__weakrefoffset__ else id(kind)
+        self._objects[id(holder)] = mark, variables
         self._namespaces.discard(id(holder))
         return variables
 
@@ -208,7 +218,7 @@ class Memory:
             return self.whole(holder, WRITE) if mode == WRITE and not is_local else ()
         own = () if is_local else self.entry(holder, name, mode)
         if mode == WRITE:
-            if name.startswith("__") and (issubclass(kind, type) or name in _SPECIAL_OF_OBJECTS):
+            if name.startswith("__") and _is_special(holder, name):
                 self._written.add_on_class(SPECIAL)
                 self._written.add(SPECIAL)
                 if name in _LOOKUP_HOOKS:
@@ -217,7 +227,7 @@ class Memory:
             if issubclass(kind, type):
                 self._written.add_on_class(name)
         elif self._thorough or name in self._written.on_classes:
-            classes = (*holder.__mro__, *kind.__mro__) if issubclass(kind, type) else kind.__mro__
+            classes = (*(mro_of(holder) if issubclass(kind, type) else ()), *mro_of(kind))
             bases = (base for base in classes if not is_builtin(base))
             own = [*own, *((self._variables(base)[name], READ) for base in bases)]
         return own
@@ -227,7 +237,7 @@ class Memory:
         kind = type(holder)
         if issubclass(kind, types.ModuleType):
             holder = object.__getattribute__(holder, "__dict__")
-        spaces = holder.__mro__ if issubclass(kind, type) else (holder, *kind.__mro__)
+        spaces = mro_of(holder) if issubclass(kind, type) else (holder, *mro_of(kind))
         return [each for space in spaces for each in self.whole(space, READ)]
 
     def expose_attributes(self, holder: object) -> None:
@@ -237,10 +247,10 @@ class Memory:
         builtin = type(descriptor) in (types.GetSetDescriptorType, types.MemberDescriptorType)
         if builtin and not issubclass(type(holder), types.ModuleType):
             if issubclass(type(holder), type):  # which hands out a proxy of its dict
-                (namespace,) = gc.get_referents(vars(type)["__dict__"].__get__(holder))
+                (namespace,) = gc.get_referents(_dict_of(holder))
             else:
                 namespace = object.__getattribute__(holder, "__dict__")
-            self._objects[id(namespace)] = dict, self._variables(holder)
+            self._objects[id(namespace)] = id(dict), self._variables(holder)
             self._namespaces.add(id(namespace))
             self.private.discard(id(namespace))
 
@@ -286,7 +296,9 @@ class Memory:
         """Any of its items may change, and it may gain the keys of `sources`."""
         footprint = [*self.whole(container, WRITE), *self.inspect(sources)]
         if type(container) is dict and (
-            id(container) in self._namespaces or "__spec__" in container
+            id(container) in self._namespaces
+            or "__spec__" in container
+            or "__builtins__" in container
         ):
             # Reading an attribute or a global does not count as reading from the whole.
             for each in (container, *sources):

@@ -74,7 +74,7 @@ class Scope:
         for caller in walk_stack(frame):
             owner = self.owner(caller.f_code.co_filename)
             # `LazyLoader` and `importlib.reload` run a module's body for the program.
-            if in_module and caller.f_code.co_filename.startswith("<frozen importlib._bootstrap"):
+            if in_module and owner is Owner.TRUSTED and "importlib" in caller.f_code.co_filename:
                 continue
             in_module = caller.f_code.co_name == "<module>" or in_module
             if owner is Owner.LIBRARY:

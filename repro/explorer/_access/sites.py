@@ -19,7 +19,6 @@ from repro.explorer._access.memory import (
     is_builtin,
 )
 from repro.explorer._access.operands import EMPTY, read_slot, read_slots, without_proxy
-from repro.explorer._access.trusted import STATE
 
 
 def _count_of_a_variable() -> int:
@@ -75,8 +74,8 @@ def of_trusted_attribute(memory: Memory, site: Site, frame: FrameType) -> Footpr
     footprint = memory.attribute(holder, site.name, site.mode)
     if (changes := trusted.changes_state(holder, site.name)) is not None:
         mode = WRITE if changes else site.mode
-        states = trusted.holders_of_state(holder, site.name)
-        return [*footprint, *(use for each in states for use in memory.entry(each, STATE, mode))]
+        touched = trusted.variables(holder, site.name)
+        return [*footprint, *(use for each in touched for use in memory.entry(*each, mode))]
     if trusted.is_peek(holder, site.name, frame.f_code, first_variable):
         memory.peek(holder, site.name)
     return footprint
@@ -101,15 +100,18 @@ def of_match_class(memory: Memory, site: Site, frame: FrameType) -> Footprint:
 
 
 def of_global(memory: Memory, site: Site, frame: FrameType) -> Footprint:
-    return memory.entry(frame.f_globals, site.name, site.mode)
+    footprint = memory.entry(frame.f_globals, site.name, site.mode)
+    if site.mode == READ and not dict.__contains__(frame.f_globals, site.name):
+        return [*footprint, *memory.entry(frame.f_builtins, site.name, READ)]
+    return footprint
 
 
 def of_name(memory: Memory, site: Site, frame: FrameType) -> Footprint:
     """A name at the top of a module, or of code that `exec` runs with locals of its own."""
-    spaces = [frame.f_locals]
-    if site.mode == READ and spaces[0] is not frame.f_globals:
-        spaces.append(frame.f_globals)
-    return [each for space in spaces for each in memory.entry(space, site.name, site.mode)]
+    if (space := frame.f_locals) is frame.f_globals:
+        return of_global(memory, site, frame)
+    outer = of_global(memory, site, frame) if site.mode == READ else ()
+    return [*memory.entry(space, site.name, site.mode), *outer]
 
 
 def of_special_method(memory: Memory, site: Site, frame: FrameType) -> Footprint:

@@ -38,10 +38,8 @@ _CHANGING = (
     *("addFilter", "removeFilter", "setFormatter"),
 )
 # Methods of a logger that read its ancestors' levels too, and what `logging.disable` has set.
-_BY_LEVEL = (
-    *("getEffectiveLevel", "isEnabledFor", "log"),
-    *("debug", "info", "warning", "error", "exception", "critical"),
-)
+# Those that log a line do as well, but to try every order of them would swamp a search.
+_BY_LEVEL = ("getEffectiveLevel", "isEnabledFor")
 # Functions of `gc` and `logging` that set, or read, a switch for the whole process.
 _SWITCHES = {"enable": True, "disable": True, "isenabled": False}
 # Attributes that show the state of a built-in object: a file, a socket, a generator, a defaultdict,
@@ -72,13 +70,17 @@ def changes_state(holder: object, name: str) -> bool | None:
     return name in _CHANGING
 
 
-def holders_of_state(holder: Any, name: str) -> Iterator[object]:
-    """Whose `STATE` is touched, where `changes_state` says that some is."""
-    yield holder
+def variables(holder: Any, name: str) -> Iterator[tuple[object, str]]:
+    """What is touched, by holder and name, where `changes_state` says that something is."""
     if name in _BY_LEVEL:
-        yield logging
-        while (holder := object.__getattribute__(holder, "__dict__").get("parent")) is not None:
-            yield holder
+        yield logging, STATE
+        while holder is not None:
+            yield holder, "level"
+            holder = object.__getattribute__(holder, "__dict__").get("parent")
+    else:
+        yield holder, STATE
+        if name == "setLevel":
+            yield holder, "level"
 
 
 def is_peek(holder: object, name: str, code: CodeType, first_variable: object) -> bool:

@@ -267,3 +267,18 @@ def test_a_lock_free_claim_is_lost_only_on_the_callers_word(monkeypatch):
     assert repro.explore(claims, None).verdict == "failure"
     monkeypatch.setattr(_search, "UNPRUNED_RUNS", 0)
     assert repro.explore(claims, None, races=False).verdict == "failure"
+
+
+def test_giving_way_before_a_step_that_is_no_branch_loses_no_schedule():
+    def program():
+        items = [1]
+
+        def take():
+            for each in [""] * 1100 + [items]:  # Only the last round touches shared data.
+                size = len(each)
+            if size:
+                items.pop()
+
+        together(take, take)
+
+    assert "IndexError" in repro.explore(program).reason

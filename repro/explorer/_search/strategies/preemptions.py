@@ -261,6 +261,10 @@ class FewestPreemptions:
         """What stands for the state once `thread` has taken the next step, or None."""
         if self.pruning == "off":
             return None
+        # A thread can give way before a step that is no branch. Such a step leaves the hash as it
+        # is, so a later state of this very run would seem to have been reached already.
+        if run.gave_way and not thread.branch and not self._plain:
+            return None
         if self.pruning == "observed":
             return hash((run.key, thread.index, self._bound is None and unfair))
         past = run.past_after(thread)

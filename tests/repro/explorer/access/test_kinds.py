@@ -19,11 +19,13 @@ import threading
 import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
 import repro
 from repro.explorer import Run, Session
+from repro.explorer._access.memory import SPECIAL
 from tests.repro.explorer.classics import together
 
 # How to make the state `s`, how to test whether it has been claimed, and how to claim it.
@@ -83,6 +85,11 @@ CLAIMS = {
     # In the rest, only the interpreter or trusted code does the reading.
     "defaults": ("lambda x=0: x", "s()", "s.__defaults__ = (1,)"),
     "keyword default": ("lambda *, x=0: x", "s()", "s.__kwdefaults__ = {'x': 1}"),
+    "call's defaults": (
+        "new(__call__=lambda _, x=0: x)",
+        "s()",
+        "s.__call__.__func__.__defaults__ = 1,",
+    ),
     "method's code": ("new(m=lambda _: 0)", "s.m()", "type(s).m.__code__ = (lambda _: 1).__code__"),
     "length": ("new(__len__=lambda _: 0)", "len(s)", "type(s).__len__ = lambda _: 1"),
     "truth": ("new()", "not s", "setattr(type(s), '__bool__', lambda _: False)"),
@@ -266,6 +273,58 @@ def test_a_standard_module_that_is_loaded_lazily_is_watched():
     # CPython gave the loader a lock in these releases.
     is_fixed = (3, 11, 9) <= sys.version_info < (3, 12) or sys.version_info >= (3, 12, 3)
     assert repro.explore(program).verdict == ("exhausted" if is_fixed else "failure")
+
+
+def test_a_class_body_races_on_a_global():
+    def program():
+        space = {"size": 0}
+        exec("def define():\n class C:\n  a, b = size, size\n assert C.a == C.b", space)
+        together(space["define"], lambda: space.update({"size": 1}))
+
+    assert repro.explore(program).verdict == "failure"
+
+
+def test_implicit_reads_run_no_code_of_a_metaclass_and_keep_no_class_alive():
+    def program():
+        seen = []
+
+        class Spying(type):
+            __hash__ = None
+
+            def __getattribute__(cls, name):
+                seen.append(name)
+                return super().__getattribute__(name)
+
+        def work():
+            type(new()).__len__ = int  # which turns implicit reads on
+            cls = type("S", (), {"__slots__": ()})
+            (lambda *_: None)(cls(), spied, instance)
+            reference = weakref.ref(cls)
+            del cls
+            gc.collect()
+            assert reference() is None
+
+        spied = Spying("C", (), {})
+        instance = spied()
+        together(work)
+        assert seen == []
+
+    assert repro.explore(program).verdict == "exhausted"
+
+
+def test_mocks_and_log_lines_add_no_switch_point_and_no_implicit_reads():
+    def program():
+        logger = child_logger()
+        together(
+            lambda: (mock.MagicMock(), logger.debug("a"), logger.getEffectiveLevel()),
+            lambda: logger.parent.addHandler(logging.NullHandler()),
+        )
+
+    with Session(program) as session:
+        session.monitor.watch(learn=True)
+        assert [session.execute(Run({})) for _ in range(3)] == ["finished"] * 3
+        assert not session.monitor.findings.points
+        assert SPECIAL not in session.monitor.findings.written.on_classes
 
 
 def test_a_proxy_stands_for_its_object():
