@@ -14,7 +14,9 @@ from tests.repro.explorer.access.test_kinds import child_logger, new
 from tests.repro.explorer.classics import together
 
 
-def test_a_standard_module_that_is_loaded_lazily_is_watched():
+def test_a_standard_module_that_is_loaded_lazily_is_watched(monkeypatch):
+    monkeypatch.delitem(sys.modules, "colorsys", raising=False)
+
     def program():
         spec = importlib.machinery.PathFinder.find_spec("colorsys")
         spec.loader = importlib.util.LazyLoader(spec.loader)
@@ -24,7 +26,9 @@ def test_a_standard_module_that_is_loaded_lazily_is_watched():
 
     # CPython gave the loader a lock in these releases.
     is_fixed = (3, 11, 9) <= sys.version_info < (3, 12) or sys.version_info >= (3, 12, 3)
-    assert repro.explore(program).verdict == ("exhausted" if is_fixed else "failure")
+    result = repro.explore(program)
+    assert result.verdict == ("exhausted" if is_fixed else "failure"), result.explain()
+    assert is_fixed or isinstance(result.error, AttributeError)
 
 
 def test_a_class_body_races_on_a_global():
