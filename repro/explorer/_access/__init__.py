@@ -2,6 +2,7 @@
 
 lines      the modules between whose lines the user wants switches
 operands   reading an instruction's operands from its frame
+written    the names that threads have written, and so the reads that need watching
 memory     variables, and which of them an operation touches
 calls      the same for calls of built-in code
 lifetimes  the same for an object's death, and the weak references that show it

@@ -11,13 +11,14 @@ from types import CodeType
 
 from repro.explorer._access import sites, trusted
 from repro.explorer._access.lines import dotted_name
-from repro.explorer._access.memory import READ, RESIZE, SPECIAL, WRITE
+from repro.explorer._access.memory import READ, RESIZE, WRITE
 from repro.explorer._access.operands import (
     stack_depths,
     stack_effect,
     variable_slots,
 )
 from repro.explorer._access.sites import Effect, Site, Sites
+from repro.explorer._access.written import SPECIAL
 from repro.explorer._runtime import is_standard
 
 # By instruction: its effect, its mode, and where its operands are, counted down from the top.

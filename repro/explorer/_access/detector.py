@@ -25,12 +25,12 @@ from repro.explorer._access.memory import (
     WRITE,
     Footprint,
     Memory,
-    WrittenNames,
 )
 from repro.explorer._access.operands import read_slot, read_slots
 from repro.explorer._access.scope import Owner, Scope
 from repro.explorer._access.sites import SOLE_REFERENCE, Effect, Site, Sites
 from repro.explorer._access.step_races import Clock, StepRaces, next_branch
+from repro.explorer._access.written import WrittenNames
 from repro.explorer._runtime import ControlledThread, Op, Resource, Run
 
 # A site that has made this many accesses since its thread's last step is worth economizing on.

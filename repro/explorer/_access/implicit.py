@@ -8,9 +8,10 @@ import functools
 import types
 from types import FrameType
 
-from repro.explorer._access.memory import ATOMS, READ, SPECIAL, Footprint, Memory, is_builtin
+from repro.explorer._access.memory import ATOMS, READ, Footprint, Memory, is_builtin
 from repro.explorer._access.operands import read_slots
 from repro.explorer._access.sites import Site, of_call, of_call_unpacking
+from repro.explorer._access.written import SPECIAL
 
 
 def with_implicit_reads(memory: Memory, site: Site, frame: FrameType) -> Footprint:

@@ -17,6 +17,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from repro.explorer._access.operands import without_proxy
+from repro.explorer._access.written import SPECIAL, WrittenNames
 
 # How an access uses a variable. The last three say, of a container as a whole, that one of its
 # items is read, replaced, or added or removed. Accesses to different items then do not conflict,
@@ -55,13 +56,8 @@ _VIEWS = frozenset(
 )
 # How many objects one operation is followed into.
 MAX_NESTED = 200
-# The attribute that stands for all those of an object which the interpreter reads by itself.
-SPECIAL = "<special>"
-# Of a class that is any name with double underscores, and of another object one of these.
+# `SPECIAL` stands for these, and on a class for any name with double underscores.
 _SPECIAL_OF_OBJECTS = ("__class__", "__getattr__", "__code__", "__defaults__", "__kwdefaults__")
-# Among the written names once one of these is, since a read of any attribute may race with that.
-LOOKUP = "<lookup>"
-_LOOKUP_HOOKS = ("__getattr__", "__getattribute__", "__class__", "__bases__")
 _WHOLE = object()
 _UNKNOWN_KEY = object()
 _IMMUTABLE_TYPE = 1 << 8
@@ -71,6 +67,10 @@ mro_of, _flags_of, _dict_of = (vars(type)[f"__{n}__"].__get__ for n in ("mro", "
 
 def is_builtin(kind: type) -> bool:
     return bool(_flags_of(kind) & _IMMUTABLE_TYPE)
+
+
+def _dict_of_instance(holder: object) -> Any:
+    return object.__getattribute__(holder, "__dict__")
 
 
 def _holds_data(kind: type) -> bool:
@@ -105,24 +105,6 @@ def _name_of(key: Any) -> Hashable:
         parts = tuple(map(_name_of, key))
         return _UNKNOWN_KEY if _UNKNOWN_KEY in parts else parts
     return (_WHOLE, id(key)) if kind.__eq__ is object.__eq__ else _UNKNOWN_KEY
-
-
-class WrittenNames:
-    """The names that threads have written to, in any run. Reads of others need no watching."""
-
-    def __init__(self) -> None:
-        self.anywhere: set[str] = set()
-        self.on_classes: set[str] = set()
-        self.ignored: set[str] = set()  # names whose reads are not being watched
-        self.missed = False  # a run has written one of those, so its record has gaps
-
-    def add(self, name: str) -> None:
-        self.anywhere.add(name)
-        self.missed |= name in self.ignored
-
-    def add_on_class(self, name: str) -> None:
-        self.missed |= name not in self.on_classes
-        self.on_classes.add(name)
 
 
 class Memory:
@@ -211,7 +193,7 @@ class Memory:
         if name == "__dict__" and not is_local:
             self.expose_attributes(holder)
         if issubclass(kind, types.ModuleType):
-            holder = object.__getattribute__(holder, "__dict__")
+            holder = _dict_of_instance(holder)
         elif kind is types.CellType:
             return () if name == SPECIAL else self.whole(holder, mode)
         elif is_builtin(kind) and not kind.__dictoffset__:
@@ -219,10 +201,7 @@ class Memory:
         own = () if is_local else self.entry(holder, name, mode)
         if mode == WRITE:
             if name.startswith("__") and _is_special(holder, name):
-                self._written.add_on_class(SPECIAL)
-                self._written.add(SPECIAL)
-                if name in _LOOKUP_HOOKS:
-                    self._written.add(LOOKUP)
+                self._written.add_special(name)
                 own = [*own, *self.part(holder, SPECIAL)]
             if issubclass(kind, type):
                 self._written.add_on_class(name)
@@ -236,7 +215,7 @@ class Memory:
         """Read the names of all its attributes, as `dir` does."""
         kind = type(holder)
         if issubclass(kind, types.ModuleType):
-            holder = object.__getattribute__(holder, "__dict__")
+            holder = _dict_of_instance(holder)
         spaces = mro_of(holder) if issubclass(kind, type) else (holder, *mro_of(kind))
         return [each for space in spaces for each in self.whole(space, READ)]
 
@@ -249,7 +228,7 @@ class Memory:
             if issubclass(type(holder), type):  # which hands out a proxy of its dict
                 (namespace,) = gc.get_referents(_dict_of(holder))
             else:
-                namespace = object.__getattribute__(holder, "__dict__")
+                namespace = _dict_of_instance(holder)
             self._objects[id(namespace)] = id(dict), self._variables(holder)
             self._namespaces.add(id(namespace))
             self.private.discard(id(namespace))

@@ -15,10 +15,10 @@ from typing import Any
 from repro.explorer._access.decode import sites_of
 from repro.explorer._access.detector import Detector, Findings
 from repro.explorer._access.lines import Lines, is_loop_on_one_line, line_step, shared_offsets
-from repro.explorer._access.memory import LOOKUP
 from repro.explorer._access.operands import CAN_READ_FRAMES, UnreadableCode
 from repro.explorer._access.scope import Owner, Scope
 from repro.explorer._access.sites import Site, Sites, call_sites, of_attribute
+from repro.explorer._access.written import LOOKUP
 from repro.explorer._runtime import CONTROLLED, ControlledThread, Run, program_frames
 
 _monitoring: Any = getattr(sys, "monitoring", None)

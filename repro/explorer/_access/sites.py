@@ -101,7 +101,7 @@ def of_match_class(memory: Memory, site: Site, frame: FrameType) -> Footprint:
 
 def of_global(memory: Memory, site: Site, frame: FrameType) -> Footprint:
     footprint = memory.entry(frame.f_globals, site.name, site.mode)
-    if site.mode == READ and not dict.__contains__(frame.f_globals, site.name):
+    if site.mode == READ and memory.may_lack(frame.f_globals, site.name):
         return [*footprint, *memory.entry(frame.f_builtins, site.name, READ)]
     return footprint
 

@@ -9,7 +9,7 @@ from unittest import mock
 
 import repro
 from repro.explorer import Run, Session
-from repro.explorer._access.memory import SPECIAL
+from repro.explorer._access.written import SPECIAL
 from tests.repro.explorer.access.test_kinds import child_logger, new
 from tests.repro.explorer.classics import together
 
