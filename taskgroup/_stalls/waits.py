@@ -37,7 +37,7 @@ class WaitSampler:
 
     Without the GIL it is unsafe to read a frame that its thread is leaving. So where the system
     gives a thread's CPU time, only threads that have not run since the last round are read, and
-    each of those only once. No variable of any frame is ever read.
+    each only until its state is known. No variable of any frame is ever read.
     """
 
     def __init__(self) -> None:
@@ -52,29 +52,35 @@ class WaitSampler:
         if cpu_time != sample.cpu_time:
             sample = _Sample(cpu_time, False, None)
         elif not sample.is_final:
-            # A clock that counts in whole milliseconds, as in some sandboxes, misses a short run.
-            is_exact = cpu_time is not None and cpu_time % 1_000_000 != 0
-            sample = _Sample(cpu_time, is_exact, self._read(thread, cpu_time))
+            sample = self._read(thread, cpu_time)
         self._current[thread] = sample
         return sample.wait
 
-    def _read(self, thread: threading.Thread, cpu_time: int | None) -> WaitSample | None:
+    def _read(self, thread: threading.Thread, cpu_time: int | None) -> _Sample:
         if self._frames is None:
             self._frames = _top_frames()
         frame = self._frames.get(thread.ident or 0)
         if frame is None or _cpu_time(thread) != cpu_time:
-            return None
+            return _Sample(cpu_time, False, None)
         offset, module = frame.f_lasti, _module(frame)
         # These modules make a new frame for each wait. Any other frame may loop over many waits,
         # which only the CPU time tells apart.
         if cpu_time is None and module.partition(".")[0] not in ("threading", "taskgroup"):
-            return None
+            return _Sample(cpu_time, False, None)
+        # A clock that counts in whole milliseconds, as in some sandboxes, misses a short run.
+        is_final = cpu_time is not None and cpu_time % 1_000_000 != 0
         is_waiting = offset >= 0 and is_waiting_call(frame.f_code, offset, module)
         if is_waiting is None or (is_waiting and module != "threading"):
             # The spelling is only a guess: `with connection` may be a commit that does I/O.
             on_futex = _sleeps_on_futex(thread)
-            is_waiting = is_waiting if on_futex is None else on_futex
-        return WaitSample(frame, offset, cpu_time) if is_waiting else None
+            if on_futex is None:
+                # A thread can stay on Linux's run queue for a while after it falls asleep. Its
+                # wait gets a name only then, and without its CPU time changing.
+                is_final = False
+            else:
+                is_waiting = on_futex
+        wait = WaitSample(frame, offset, cpu_time) if is_waiting else None
+        return _Sample(cpu_time, is_final, wait)
 
     def end_round(self) -> None:
         """Drop the frames, which would keep the variables of finished calls alive."""
@@ -84,8 +90,8 @@ class WaitSampler:
 def _sleeps_on_futex(thread: threading.Thread) -> bool | None:
     """Whether Linux has the thread in a wait for a lock, and not in a sleep or I/O.
 
-    None if the system does not say. True is not enough by itself, because C libraries also wait
-    like that for their own I/O threads.
+    None if the system does not say, or not yet. True is not enough by itself, because C libraries
+    also wait like that for their own I/O threads.
     """
     try:
         with open(f"/proc/self/task/{thread.native_id}/wchan", "rb") as file:

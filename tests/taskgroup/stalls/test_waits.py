@@ -1,6 +1,7 @@
 """Which blocked threads count as waiting for another thread."""
 
 import dis
+import io
 import queue
 import socket
 import sys
@@ -8,6 +9,7 @@ import threading
 import time
 from concurrent.futures import Future
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -48,7 +50,24 @@ def iterated_queue():
     return lambda: [1 for _ in iter(items.get, None)], lambda: items.put(None)
 
 
-def kernel_names_waits():
+def aliased_queue():
+    items = queue.SimpleQueue()
+    get = items.get
+    return lambda: get(), lambda: items.put(None)
+
+
+def socket_spelled_like_a_queue():
+    near, far = socket.socketpair()
+    client = SimpleNamespace(get=partial(near.recv, 1))
+
+    def block():
+        with near:
+            client.get()
+
+    return block, far.close
+
+
+def skip_unless_the_kernel_names_waits():
     thread = threading.Thread(target=(items := queue.SimpleQueue()).get)
     thread.start()
     path = Path(f"/proc/self/task/{thread.native_id}/wchan")
@@ -57,16 +76,42 @@ def kernel_names_waits():
     while path.exists() and not named and time.monotonic() < deadline:
         named = path.read_text() != "0"
     items.put(None)
-    return named
-
-
-def test_a_wait_through_an_alias_is_seen_if_the_kernel_names_it():
-    if not kernel_names_waits():
+    thread.join()
+    if not named:
         pytest.skip("needs /proc/self/task/*/wchan")
-    test_a_wait_is_seen_and_stays_the_same(iterated_queue)
-    test_a_wait_is_seen_and_stays_the_same(
-        lambda: ((q := queue.SimpleQueue()).get, lambda: q.put(1))
+
+
+@pytest.mark.parametrize("make", [iterated_queue, aliased_queue])
+def test_a_wait_through_an_alias_is_seen_if_the_kernel_names_it(make):
+    skip_unless_the_kernel_names_waits()
+    test_a_wait_is_seen_and_stays_the_same(make)
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "make, channel, is_wait",
+    [
+        (iterated_queue, b"futex_wait", True),
+        (socket_spelled_like_a_queue, b"unix_stream_read_generic", False),
+    ],
+)
+def test_the_kernel_is_asked_until_it_names_the_wait(monkeypatch, make, channel, is_wait):
+    answers = [channel, b"0", b"0", b"0"]
+    monkeypatch.setattr(
+        "taskgroup._stalls.waits.open",
+        lambda *_: io.BytesIO(answers.pop() if answers else channel),
+        raising=False,
     )
+    block, unblock = make()
+    thread = threading.Thread(target=block)
+    thread.start()
+    seen, deadline = samples(thread), time.monotonic() + 20
+    try:
+        while bool(next(seen)) != is_wait or answers:
+            assert time.monotonic() < deadline, f"{len(answers)} answers were not asked for"
+    finally:
+        unblock()
+        thread.join()
 
 
 def join():
@@ -111,19 +156,29 @@ def test_each_wait_of_a_loop_is_another():
     assert waits[0] != waits[1]
 
 
-@pytest.mark.parametrize("spelled_like_a_wait", [False, True])
-def test_reading_a_socket_is_no_wait(spelled_like_a_wait):
-    if spelled_like_a_wait and not kernel_names_waits():
-        pytest.skip("needs /proc/self/task/*/wchan")
+def test_reading_a_socket_is_no_wait():
     near, far = socket.socketpair()
-    client = SimpleNamespace(get=partial(near.recv, 1))
-    thread = threading.Thread(target=(lambda: client.get()) if spelled_like_a_wait else client.get)
+    thread = threading.Thread(target=lambda: near.recv(1))
     with near, far:
         thread.start()
-        seen = samples(thread)
-        assert [next(seen) for _ in range(10)] == [None] * 10
+        seen = list(islice(samples(thread), 10))
         far.send(b"x")
         thread.join()
+    assert seen == [None] * 10
+
+
+def test_reading_a_socket_is_no_wait_even_if_it_is_spelled_like_one():
+    skip_unless_the_kernel_names_waits()
+    block, unblock = socket_spelled_like_a_queue()
+    thread = threading.Thread(target=block)
+    thread.start()
+    channel = Path(f"/proc/self/task/{thread.native_id}/wchan")
+    while (name := channel.read_text()) == "0" or "futex" in name:  # It may wait for the GIL.
+        pass
+    seen = list(islice(samples(thread), 10))
+    unblock()
+    thread.join()
+    assert seen == [None] * 10
 
 
 @pytest.mark.parametrize(
