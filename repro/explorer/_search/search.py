@@ -316,9 +316,8 @@ def _uncontrolled_thread_takes_part(session: Session, run: Run) -> bool:
         lambda other: other.watched is session.watched, session.control.real_locks
     ):
         return True
-    REAL_CLOCK["sleep"](
-        0.05
-    )  # What it is working on just now is in its frames, which we cannot read.
+    # What it is working on just now is in its frames, which we cannot read.
+    REAL_CLOCK["sleep"](0.05)
     return run.stop == "foreign"
 
 

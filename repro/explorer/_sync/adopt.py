@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from repro.explorer._runtime import PACKAGE, is_installed, is_standard, names_in
+from repro.explorer._runtime import PACKAGE, is_explorers, is_installed, is_standard, names_in
 from repro.explorer._state import Reachable, Saved, save_container
 from repro.explorer._sync.primitive import Primitive
 from repro.explorer._sync.process_locks import SemLock
@@ -224,7 +224,8 @@ def _function_slots(function: types.FunctionType) -> Iterator[_Slot]:
     code = function.__code__
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         yield from _attribute(cell, "cell_contents", name)
-    if not is_standard(code.co_filename):
+    # The explorer's globals hold the real functions that its replacements call.
+    if not (is_standard(code.co_filename) or is_explorers(code.co_filename)):
         yield from _attribute(function, "__defaults__", function.__name__)
         yield from _entries(function.__kwdefaults__ or {}, str)
         if not _is_library(function.__module__) or not is_installed(code.co_filename):

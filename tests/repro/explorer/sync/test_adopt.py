@@ -16,7 +16,8 @@ import pytest
 import repro
 import taskgroup
 from repro._explore import open_session
-from repro.explorer import Run
+from repro.explorer import Run, real_time
+from repro.explorer._sync import REAL_CLOCK
 from tests.repro.explorer.classics import together
 
 
@@ -238,3 +239,9 @@ def test_code_stays_watched_after_a_run_that_looks_for_real_locks():
             session.monitor.findings.points.clear()
             session.execute(Run({}))
     assert session.monitor.findings.points
+
+
+def test_the_explorers_own_clock_stays_real_though_the_program_leads_to_it():
+    real = dict(REAL_CLOCK)
+    with open_session(lambda: real_time()):
+        assert real == REAL_CLOCK
