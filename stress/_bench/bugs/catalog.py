@@ -6,6 +6,7 @@ is the one form that all three explorers can run. No test opens a connection.
 
 import io
 import os
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -30,6 +31,11 @@ class Bug(NamedTuple):
     test: Callable[[Any], Scenario]
     needs_distutils: bool = False  # which left the standard library in Python 3.12
     fix_is_complete: bool = True
+    gone_since: tuple[int, int] | None = None  # the first Python on which it cannot happen
+
+    @property
+    def can_happen_here(self) -> bool:
+        return self.gone_since is None or sys.version_info < self.gone_since
 
 
 def _collecting(call: Callable[[], object], holds: Callable[[list[Any]], bool]) -> Scenario:
@@ -171,7 +177,8 @@ BUGS = (
     Bug("dropped-pipeline", "a finalizer wants the pool's lock", "redis-py #3289",
         "redis", "6.1.0", "6.2.0", "redis", _dropped_pipeline),
     Bug("bar-instances", "the set of bars grows while it is walked", "tqdm 4.33.0",
-        "tqdm", "4.32.1", "4.33.0", "tqdm", _bar_instances),
+        "tqdm", "4.32.1", "4.33.0", "tqdm", _bar_instances,
+        gone_since=(3, 14)),  # which walks a `WeakSet` through a copy
     Bug("half-built-lexer", "the shared lexer is used before it has keywords", "sqlparse #730",
         "sqlparse", "0.4.4", "0.5.0", "sqlparse", _half_built_lexer),
     Bug("uninitialized-dialect", "a second connection overtakes the first", "SQLAlchemy 1.4.11",

@@ -29,6 +29,10 @@ class Trial(NamedTuple):
     def found(self) -> bool:
         return self.verdict in ("deadlock", "failure")
 
+    @property
+    def exhausted(self) -> bool:
+        return self.verdict == "exhausted"
+
     def __str__(self) -> str:
         if not self.schedules:
             return self.verdict
@@ -67,9 +71,12 @@ def _row(bug: Bug, explorers: list[str]) -> Row:
         for name in explorers
     }
     buggy, fixed = trials[_OURS]
-    targets = [Target("bugs found", buggy.found, ">=", 1)]
+    if bug.can_happen_here:
+        targets = [Target("bugs found", buggy.found, ">=", 1)]
+    else:
+        targets = [Target("exhausted, as this Python has no such bug", buggy.exhausted, ">=", 1)]
     if bug.fix_is_complete:
-        targets.append(Target("fixes exhausted", fixed.verdict == "exhausted", ">=", 1))
+        targets.append(Target("fixes exhausted", fixed.exhausted, ">=", 1))
     lines = (f"{name}: {before}; with the fix, {after}" for name, (before, after) in trials.items())
     return Row(
         f"{bug.distribution} {bug.buggy}, fixed in {bug.fixed}: {bug.summary} ({bug.source})",
