@@ -7,6 +7,7 @@ memory     variables, and which of them an operation touches
 calls      the same for calls of built-in code
 lifetimes  the same for an object's death, and the weak references that show it
 trusted    what the program can see of objects whose code is not watched
+log_lines  the same for the settings that decide whether a line is logged
 sites      an instruction that may touch shared data, and what it touches
 implicit   what the interpreter reads there besides, such as special methods
 decode     finding the sites in a function's bytecode
@@ -20,6 +21,7 @@ monitor    getting called at those instructions, on each version of Python
 from repro.explorer._access.detector import Access, Conflict, Detector, Findings
 from repro.explorer._access.lifetimes import contest_drops, note_contested_access
 from repro.explorer._access.lines import Source, tags_for
+from repro.explorer._access.log_lines import note_handlers
 from repro.explorer._access.loops import PATIENCE, patience_for
 from repro.explorer._access.memory import WRITE
 from repro.explorer._access.monitor import Monitor
@@ -39,6 +41,7 @@ __all__ = [
     "contest_drops",
     "next_branch",
     "note_contested_access",
+    "note_handlers",
     "patience_for",
     "tags_for",
 ]

@@ -7,6 +7,7 @@ import contextvars
 import datetime
 import decimal
 import functools
+import gc
 import io
 import itertools
 import json.encoder
@@ -19,6 +20,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+from repro.explorer._access import log_lines
 from repro.explorer._access.lifetimes import dereference
 from repro.explorer._access.memory import (
     ATOMS,
@@ -82,6 +84,7 @@ _JSON_ENCODER: Any = getattr(json.encoder, "c_make_encoder", None)
 # The variables that stand for a class's subclasses, and for the abstract classes that list it.
 _SUBCLASSES, _REGISTRATIONS = "<subclasses>", "<registrations>"
 _SETTINGS_MODULES = ("sys", "gc", "_locale", "_signal")
+_COLLECTOR_SWITCH = {"enable": WRITE, "disable": WRITE, "isenabled": READ}
 # Functions that change their first argument.
 _MUTATING = re.compile(
     r"_?heap|insort|setitem|delitem|i(add|concat|or|and|sub)$|_remove_dead|_count_elements"
@@ -117,7 +120,10 @@ def call(
 def _call(memory: Memory, callee: Any, arguments: Sequence[Any]) -> Footprint:
     kind = type(callee)
     if kind is types.FunctionType:
-        return ()
+        is_loggings = callee.__globals__ is log_lines.GLOBALS
+        return log_lines.call(memory, callee, arguments) if is_loggings else ()
+    if kind is staticmethod and callee.__module__ == "gc":  # what the explorer puts in their place
+        return _function(memory, "gc", callee.__name__, arguments)
     if kind in _UNBOUND:
         return _method(memory, callee.__name__, arguments[0], arguments[1:]) if arguments else ()
     if kind in _BOUND:
@@ -197,6 +203,8 @@ def _function(memory: Memory, module: str | None, name: str, arguments: Sequence
         return ((memory.system, READ if _SYSTEM_READS.match(name) else WRITE),)
     if module in _SETTINGS_MODULES and name.startswith(("get", "set")):
         return ((memory.settings, READ if name.startswith("get") else WRITE),)
+    if module == "gc" and name in _COLLECTOR_SWITCH:
+        return memory.entry(gc, STATE, _COLLECTOR_SWITCH[name])
     if not arguments or name in _NOT_INSPECTING:
         return ()
     first = arguments[0]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Literal
 
-from repro.explorer._access import calls, trusted
+from repro.explorer._access import calls, log_lines, trusted
 from repro.explorer._access.memory import (
     ATOMS,
     CONTAINERS,
@@ -181,7 +181,7 @@ def of_call(memory: Memory, site: Site, frame: FrameType) -> Footprint:
     callee = read_slot(frame, slots[0])
     if callee is EMPTY:
         callee, slots = read_slot(frame, slots[1]), slots[1:]
-    if type(callee) is types.FunctionType:
+    if type(callee) is types.FunctionType and callee.__globals__ is not log_lines.GLOBALS:
         return ()
     if type(callee) is type and callee.__new__ is _NEW:
         memory.constructs = callee

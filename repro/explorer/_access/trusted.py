@@ -1,6 +1,5 @@
 """What the program can see of objects whose own code is trusted or built in, and so not watched."""
 
-import gc
 import logging
 import queue
 import threading
@@ -38,10 +37,7 @@ _CHANGING = (
     *("addFilter", "removeFilter", "setFormatter"),
 )
 # Methods of a logger that read its ancestors' levels too, and what `logging.disable` has set.
-# Those that log a line do as well, but to try every order of them would swamp a search.
 _BY_LEVEL = ("getEffectiveLevel", "isEnabledFor")
-# Functions of `gc` and `logging` that set, or read, a switch for the whole process.
-_SWITCHES = {"enable": True, "disable": True, "isenabled": False}
 # Attributes that show the state of a built-in object: a file, a socket, a generator, a defaultdict,
 # a SQLite connection or cursor, an XML element or a decimal context.
 _BUILT_IN = (
@@ -50,7 +46,7 @@ _BUILT_IN = (
     *("text", "tail", "tag", "prec", "rounding"),
 )
 
-NAMES = frozenset((*_UNGUARDED, *_READING, *_CHANGING, *_BY_LEVEL, *_SWITCHES, *_BUILT_IN))
+NAMES = frozenset((*_UNGUARDED, *_READING, *_CHANGING, *_BY_LEVEL, *_BUILT_IN))
 
 
 def changes_state(holder: object, name: str) -> bool | None:
@@ -61,8 +57,6 @@ def changes_state(holder: object, name: str) -> bool | None:
                 is_field = type(vars(base)[name]) in (GetSetDescriptorType, MemberDescriptorType)
                 return False if is_field and is_builtin(base) else None
         return None
-    if name in _SWITCHES:
-        return _SWITCHES[name] if holder is gc or holder is logging else None
     if name in _BY_LEVEL:
         return False if issubclass(type(holder), logging.Logger) else None
     if name in _UNGUARDED or not issubclass(type(holder), _STATEFUL):
@@ -74,13 +68,18 @@ def variables(holder: Any, name: str) -> Iterator[tuple[object, str]]:
     """What is touched, by holder and name, where `changes_state` says that something is."""
     if name in _BY_LEVEL:
         yield logging, STATE
-        while holder is not None:
-            yield holder, "level"
-            holder = object.__getattribute__(holder, "__dict__").get("parent")
+        yield from ((logger, "level") for logger in ancestry(holder))
     else:
         yield holder, STATE
         if name == "setLevel":
             yield holder, "level"
+
+
+def ancestry(logger: object) -> Iterator[object]:
+    """A logger and its ancestors."""
+    while issubclass(type(logger), logging.Logger):
+        yield logger
+        logger = object.__getattribute__(logger, "__dict__").get("parent")
 
 
 def is_peek(holder: object, name: str, code: CodeType, first_variable: object) -> bool:

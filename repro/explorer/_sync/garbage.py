@@ -77,6 +77,8 @@ class Collector:
 
         new: dict[str, Callable[..., object]] = {"isenabled": isenabled, "collect": collect}
         new |= {"enable": self._switch(True), "disable": self._switch(False)}
+        for name, function in new.items():  # A call of one is watched under the real name.
+            function.__module__, function.__name__ = "gc", name
         return [(_REAL[name], staticmethod(new[name])) for name in new] if self._explores else []
 
     def _switch(self, enabled: bool) -> Callable[[], None]:

@@ -9,13 +9,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any
 
-from repro.explorer._runtime import (
-    CONTROLLED,
-    ControlledThread,
-    Op,
-    Run,
-    program_frames,
-)
+from repro.explorer._access import note_handlers
+from repro.explorer._runtime import CONTROLLED, ControlledThread, Op, Run, program_frames
 from repro.explorer._sync.locks import RLock
 from repro.explorer._sync.patches import Patches, atomically
 
@@ -147,6 +142,8 @@ def _replacing(add: Callable[[logging.Logger, logging.Handler], None]) -> Callab
             keeps_text = type(getattr(hdlr, "stream", None)) is io.StringIO
             if keeps_text or type(hdlr).__name__ == "_CapturingHandler":
                 order_log_lines(hdlr)
+            if me.tracker is not None:
+                note_handlers(me.run, [hdlr])
         add(logger, hdlr)
 
     return add_handler
