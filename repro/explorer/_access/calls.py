@@ -122,7 +122,7 @@ def _call(memory: Memory, callee: Any, arguments: Sequence[Any]) -> Footprint:
     if kind is types.FunctionType:
         is_loggings = callee.__globals__ is log_lines.GLOBALS
         return log_lines.call(memory, callee, arguments) if is_loggings else ()
-    if kind is staticmethod and callee.__module__ == "gc":  # what the explorer puts in their place
+    if kind is staticmethod and getattr(callee, "__module__", None) == "gc":  # our replacement
         return _function(memory, "gc", callee.__name__, arguments)
     if kind in _UNBOUND:
         return _method(memory, callee.__name__, arguments[0], arguments[1:]) if arguments else ()

@@ -1,8 +1,8 @@
 """What a call of `logging` reads and writes. Its own code is trusted, and so not watched.
 
 Whether a line is logged depends on the settings of its logger, the logger's ancestors and their
-handlers. That counts only where the program can find out, since trying every order of lines that
-are merely printed would swamp a search.
+handlers. That counts only where the program keeps its lines to look at, since trying every order
+of the lines that a service prints or writes to its log file would swamp a search.
 """
 
 import io
@@ -15,10 +15,15 @@ from typing import Any
 
 from repro.explorer._access.memory import READ, WRITE, Footprint, Memory, Variable
 from repro.explorer._access.trusted import STATE, ancestry
-from repro.explorer._runtime import CONTROLLED, Run
+from repro.explorer._runtime import CONTROLLED, Run, is_users
 
 GLOBALS = vars(logging)
-_LINES = ("debug", "info", "warn", "warning", "error", "exception", "critical", "fatal", "log")
+_LINES = (
+    *("debug", "info", "warn", "warning", "error", "exception", "critical", "fatal"),
+    *("log", "_log", "handle"),
+)
+_SETTERS = ("addFilter", "removeFilter", "setFormatter")
+_COLLECTING_HANDLERS = ("QueueHandler.emit", "BufferingHandler.emit")
 # In `Run.watched` once the program is known to have a handler whose lines it can read back.
 _KEPT = "a handler that keeps its lines"
 
@@ -31,20 +36,33 @@ def note_handlers(run: Run, handlers: Iterable[object]) -> None:
 
 def call(memory: Memory, function: FunctionType, arguments: Sequence[Any]) -> Footprint:
     """`function` is a function or method of `logging`."""
-    if function.__qualname__ == "disable":
-        return memory.entry(logging, STATE, WRITE)
     owner, _, name = function.__qualname__.rpartition(".")
-    if name not in _LINES:
-        return ()
-    logger = arguments[0] if owner and arguments else logging.root
+    holder = arguments[0] if owner and arguments else logging.root
+    if name in _LINES:
+        return [*_reads_of_a_line(memory, holder)]
+    if name == "setLevel":
+        return [*memory.entry(holder, STATE, WRITE), *memory.entry(holder, "level", WRITE)]
+    if name in _SETTERS:
+        return memory.entry(holder, STATE, WRITE)
+    return memory.entry(logging, STATE, WRITE) if (owner, name) == ("", "disable") else ()
+
+
+def _reads_of_a_line(memory: Memory, logger: object) -> Iterator[tuple[Variable, int]]:
     while issubclass(type(logger), logging.LoggerAdapter):
         logger = _attributes(logger).get("logger")
     loggers = [*ancestry(logger)]
-    handlers = [each for logger in loggers for each in _attributes(logger).get("handlers", ())]
+    lists = (_attributes(each).get("handlers") for each in loggers)
+    found = (handler for each in lists if type(each) is list for handler in each)
+    handlers = [each for each in found if issubclass(type(each), logging.Handler)]
     note_handlers(run := CONTROLLED[get_ident()].run, handlers)
     if _KEPT not in run.watched:
-        return ()
-    return [*memory.entry(logging, STATE, READ), *_settings(memory, (*loggers, *handlers))]
+        return
+    yield from memory.entry(logging, STATE, READ)
+    yield from memory.entry(logging.Logger.manager, "disable", READ)
+    for holder in (*loggers, *handlers):
+        for name in (STATE, "level", "disabled", "propagate"):
+            yield from memory.entry(holder, name, READ)
+        yield from memory.inspect(map(_attributes(holder).get, ("handlers", "filters")))
 
 
 def _attributes(holder: object) -> dict[str, Any]:
@@ -53,20 +71,15 @@ def _attributes(holder: object) -> dict[str, Any]:
 
 def _keeps_lines(handler: object) -> bool:
     kind = type(handler)
-    if not issubclass(kind, logging.Handler) or kind is logging.NullHandler:
+    if not issubclass(kind, logging.Handler):
         return False
-    if kind.__module__ == "_pytest.logging":  # These are there in every test, `caplog` or not.
-        return bool(getattr(_attributes(handler).get("lock"), "is_read_back", False))
-    if kind is logging.StreamHandler:
+    if getattr(_attributes(handler).get("lock"), "is_read_back", False):
+        return True
+    if kind.emit is logging.StreamHandler.emit:
         stream = _attributes(handler).get("stream")
-        printed = (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
+        printed = (None, sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
         return type(stream) is io.StringIO or not any(stream is each for each in printed)
-    return True
-
-
-def _settings(memory: Memory, holders: Sequence[object]) -> Iterator[tuple[Variable, int]]:
-    for holder in holders:
-        if issubclass(type(holder), logging.Filterer):
-            for name in (STATE, "disabled", "propagate"):
-                yield from memory.entry(holder, name, READ)
-            yield from memory.inspect(map(_attributes(holder).get, ("handlers", "filters")))
+    if type(kind.emit) is not FunctionType:
+        return False
+    code = kind.emit.__code__
+    return code.co_qualname in _COLLECTING_HANDLERS or is_users(code.co_filename, ())

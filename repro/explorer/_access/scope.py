@@ -14,6 +14,8 @@ _TRUSTED_STANDARD = re.compile(
 )
 # The test runner's state is not the program's, and is not put back between runs.
 _TRUSTED_INSTALLED = re.compile(r"(_pytest|pluggy|coverage|xdist|execnet)\b")
+# Through these a test changes the program's state, as it would through the standard library.
+_FIXTURES = ("_pytest.monkeypatch", "_pytest.logging")
 # Trusted functions that call the program's own callable, which may be built in, as `log.append` is.
 _RUNNERS = (
     "Thread.run",
@@ -58,8 +60,9 @@ class Scope:
             is_frozen = file.startswith("<frozen ")
             module = file.removeprefix("<frozen ")[:-1] if is_frozen else dotted_name(file)
             return Owner.TRUSTED if _TRUSTED_STANDARD.match(module) else Owner.STANDARD
-        trusted = is_installed(file) and _TRUSTED_INSTALLED.match(dotted_name(file))
-        return Owner.TRUSTED if trusted else Owner.PROGRAM
+        if is_installed(file) and _TRUSTED_INSTALLED.match(module := dotted_name(file)):
+            return Owner.STANDARD if module in _FIXTURES else Owner.TRUSTED
+        return Owner.PROGRAM
 
     def is_lock_free(self, code: CodeType) -> bool:
         return code.co_filename.startswith(self._lock_free)

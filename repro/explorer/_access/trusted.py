@@ -32,10 +32,7 @@ _READING = (
     *("ident", "is_alive", "join"),
     *("handlers", "hasHandlers", "level", "filters", "formatter"),
 )
-_CHANGING = (
-    *("start", "addHandler", "removeHandler", "setLevel"),
-    *("addFilter", "removeFilter", "setFormatter"),
-)
+_CHANGING = ("start", "addHandler", "removeHandler")
 # Methods of a logger that read its ancestors' levels too, and what `logging.disable` has set.
 _BY_LEVEL = ("getEffectiveLevel", "isEnabledFor")
 # Attributes that show the state of a built-in object: a file, a socket, a generator, a defaultdict,
@@ -71,8 +68,6 @@ def variables(holder: Any, name: str) -> Iterator[tuple[object, str]]:
         yield from ((logger, "level") for logger in ancestry(holder))
     else:
         yield holder, STATE
-        if name == "setLevel":
-            yield holder, "level"
 
 
 def ancestry(logger: object) -> Iterator[object]:

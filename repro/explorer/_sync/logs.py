@@ -68,6 +68,14 @@ def order_log_lines(handler: logging.Handler) -> None:
         lock.is_read_back = True
 
 
+def _order_if_captured(handler: logging.Handler) -> None:
+    """`assertLogs` has a class of its own. pytest's handlers are in every test, `caplog` or not."""
+    module = type(handler).__module__
+    keeps_text = type(getattr(handler, "stream", None)) is io.StringIO
+    if module == "unittest._log" or (keeps_text and module != "_pytest.logging"):
+        order_log_lines(handler)
+
+
 def install(patches: Patches, undo: ExitStack, module_lock: bool) -> None:
     """Control the handlers' locks, and with `module_lock` the one that guards the loggers."""
     handlers: list[weakref.ref[Any]] = []
@@ -77,6 +85,7 @@ def install(patches: Patches, undo: ExitStack, module_lock: bool) -> None:
         if isinstance(real, RLock):
             handler.lock = LoggingLock.standing_in_for(getattr(real, "_real", real), "of a handler")
             handlers.append(weakref.ref(handler))
+            _order_if_captured(handler)
 
     def give_back() -> None:
         for handler in filter(None, (reference() for reference in handlers)):
@@ -138,10 +147,7 @@ def _replacing(add: Callable[[logging.Logger, logging.Handler], None]) -> Callab
             while earlier and earlier[0][0] is not me.run:
                 atomically(logger.removeHandler)(earlier.pop(0)[1])
             earlier.append((me.run, hdlr))
-            # The second is the handler of `assertLogs`.
-            keeps_text = type(getattr(hdlr, "stream", None)) is io.StringIO
-            if keeps_text or type(hdlr).__name__ == "_CapturingHandler":
-                order_log_lines(hdlr)
+            _order_if_captured(hdlr)
             if me.tracker is not None:
                 note_handlers(me.run, [hdlr])
         add(logger, hdlr)

@@ -235,6 +235,21 @@ def test_failed_on_the_order_of_log_lines(caplog):
     assert caplog.messages == ["begin", "end"] * 2
 
 
+def test_failed_setting_the_level_too_late(caplog):
+    (thread := threading.Thread(target=lambda: log.info("a"))).start()
+    caplog.set_level(logging.INFO)
+    thread.join()
+    assert caplog.messages == ["a"]
+
+
+def test_failed_patching_too_late(monkeypatch, counter):
+    seen = []
+    (thread := threading.Thread(target=lambda: seen.append(counter.value))).start()
+    monkeypatch.setattr(counter, "value", 7)
+    thread.join()
+    assert seen == [7]
+
+
 def test_passed_with_a_timeout_against_hangs(pool):
     pool.submit(int).result(timeout=5)
 

@@ -45,7 +45,7 @@ def test_outcomes_reports_and_replay(project, explored):
         name: word.upper().replace("XFAILED", "XFAIL") for name, word in due.items()
     }
     assert explored.returncode == 1
-    assert "14 failed, 9 passed, 3 skipped, 3 xfailed, 4 inconclusive in" in out
+    assert "16 failed, 9 passed, 3 skipped, 3 xfailed, 4 inconclusive in" in out
     assert f"INCONCLUSIVE {SAMPLE}::test_inconclusive[0]\ninconclusive: the budget" in out
     assert "cannot explore: preemptions must be a whole number" in out
     assert "deadlock: lock cycle" in out

@@ -3,6 +3,7 @@
 import dis
 import io
 import queue
+import re
 import socket
 import sys
 import threading
@@ -158,9 +159,10 @@ def test_each_wait_of_a_loop_is_another():
 
 def test_reading_a_socket_is_no_wait():
     near, far = socket.socketpair()
-    thread = threading.Thread(target=lambda: near.recv(1))
+    thread = threading.Thread(target=lambda: (near.send(b"x"), near.recv(1)))
     with near, far:
         thread.start()
+        far.recv(1)  # It has left the locks of its start.
         seen = list(islice(samples(thread), 10))
         far.send(b"x")
         thread.join()
@@ -173,7 +175,7 @@ def test_reading_a_socket_is_no_wait_even_if_it_is_spelled_like_one():
     thread = threading.Thread(target=block)
     thread.start()
     channel = Path(f"/proc/self/task/{thread.native_id}/wchan")
-    while (name := channel.read_text()) == "0" or "futex" in name:  # It may wait for the GIL.
+    while not re.search("unix|sock|recv", channel.read_text()):
         pass
     seen = list(islice(samples(thread), 10))
     unblock()

@@ -183,13 +183,6 @@ def claiming(kind, make_lock=NoLock, checks=True):
     return space["program"]
 
 
-@pytest.fixture(autouse=True)
-def switches_are_put_back():
-    yield
-    logging.disable(logging.NOTSET)
-    gc.enable()
-
-
 def contested_places(result):
     assert result.verdict == "exhausted", result.explain()
     return result.assumptions[0].partition("contest data (")[2].partition(")")[0]

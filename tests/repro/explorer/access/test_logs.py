@@ -6,9 +6,13 @@ import io
 import itertools
 import logging
 import logging.handlers
+import os
 import queue
 import threading
+import unittest
+from functools import partial
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 
@@ -22,6 +26,9 @@ SILENCERS = {
     "parent's level": ("log.parent.setLevel(50)", "log.parent.setLevel(0)"),
     "assigned level": ("handler.level = 50", "handler.level = 0"),
     "handler's level": ("handler.setLevel(50)", "handler.setLevel(0)"),
+    "setattr": ("setattr(handler, 'level', 50)", "setattr(handler, 'level', 0)"),
+    "alias of setLevel": ("set_level(50)", "set_level(0)"),
+    "manager": ("log.manager.disable = 50", "log.manager.disable = 0"),
     "disable": ("logging.disable()", "logging.disable(0)"),
     "alias of disable": ("switch_off()", "switch_off(0)"),
     "disabled": ("log.disabled = True", "log.disabled = False"),
@@ -45,7 +52,7 @@ def program():
     handler, count = make_handler()
     log.addHandler(logging.NullHandler())
     log.parent.addHandler(handler)
-    log.manager, warn = logging.root.manager, log.warning
+    warn, set_level = log.warning, log.setLevel
     logging.disable(0)
 
     def silence():
@@ -91,13 +98,6 @@ def silenced(silencer, line="method", make_handler=text_handler, make_lock=conte
     return space["program"]
 
 
-@pytest.fixture(autouse=True)
-def switches_are_put_back():
-    yield
-    logging.disable(logging.NOTSET)
-    gc.enable()
-
-
 def assert_is_lost(program):
     result = repro.explore(program, 1)
     assert isinstance(result.error, AssertionError), result.explain()
@@ -126,13 +126,57 @@ def test_that_holds_however_the_line_is_logged_and_kept(line, make_handler):
     assert_is_lost(silenced("level", line, make_handler))
 
 
-def test_lines_that_are_only_printed_race_with_nothing():
-    def printing():
-        return logging.StreamHandler(), lambda: 1
+class Coloured(logging.StreamHandler):
+    pass
 
-    result = repro.explore(silenced("level", "log", printing))
+
+@pytest.mark.parametrize(
+    "make", [logging.StreamHandler, Coloured, partial(logging.FileHandler, os.devnull, delay=True)]
+)
+def test_lines_that_are_only_printed_or_filed_race_with_nothing(make):
+    result = repro.explore(silenced("level", "log", lambda: (make(), lambda: 1)))
     assert result.verdict == "exhausted"
     assert "contest data (nowhere)" in result.assumptions[0]
+
+
+def test_assert_logs_shows_a_lost_line():
+    def program():
+        log = child_logger()
+        with unittest.TestCase().assertLogs(log):
+            together(lambda: (log.setLevel(50), log.setLevel(0)), lambda: log.warning("a"))
+
+    assert_is_lost(program)
+
+
+@pytest.mark.parametrize("made_before", [False, True])
+def test_the_order_of_lines_is_tried_under_assert_logs_and_with_an_earlier_handler(made_before):
+    log, text = child_logger(), io.StringIO()
+    log.addHandler(logging.StreamHandler(text) if made_before else logging.NullHandler())
+
+    def write():
+        together(*[lambda: (log.warning("a"), log.warning("b"))] * 2)
+
+    def with_earlier_handler():
+        start = text.tell()
+        write()
+        assert text.getvalue()[start:].split() == [*"abab"]
+
+    def under_assert_logs():
+        with unittest.TestCase().assertLogs(log) as logs:
+            write()
+        assert [record.msg for record in logs.records] == [*"abab"]
+
+    program = with_earlier_handler if made_before else under_assert_logs
+    assert [repro.explore(program, bound).verdict for bound in (0, 1)] == ["exhausted", "failure"]
+
+
+def test_a_static_method_and_a_mock_for_handlers_are_no_trouble():
+    def program():
+        log, shout = child_logger(), staticmethod(str.upper)
+        log.handlers, log.level = mock.Mock(), 50
+        together(*[lambda: log.debug(shout("a"))] * 2)
+
+    assert repro.explore(program).verdict == "exhausted"
 
 
 def test_the_collectors_switch_is_watched_under_any_name():
