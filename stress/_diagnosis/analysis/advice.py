@@ -7,7 +7,7 @@ from repro._support import listed
 from stress._diagnosis.analysis.findings import Hang, HangAnalysis
 from stress._diagnosis.analysis.processes import DumpedProcess, code_of, subject_of
 from stress._diagnosis.frames import where
-from stress._diagnosis.status import AWAITED, Membership, State, ThreadStatus
+from stress._diagnosis.status import AWAITED, FrameLock, Membership, State, ThreadStatus
 
 _MORE_WORKERS = "More workers only put the hang off until the load is higher."
 _OWN_POOL = f"give the inner tasks a pool of their own. {_MORE_WORKERS}"
@@ -230,8 +230,23 @@ def _cure(hang: Hang) -> str | None:
                 "Close each response, cursor or session that has a connection, best in a `with`"
                 " block. A larger pool only puts the hang off."
             )
+        if any(map(_asks_again_of_one_object, culprits)):
+            return (
+                "The thread already holds something of the same object. If it is a read lock, leave"
+                " it before asking for the write lock, or take the write lock from the start."
+            )
         return "Give it back on every path, errors included: use `with`, or a `finally` block."
     return _CURES.get(kind)
+
+
+def _asks_again_of_one_object(s: ThreadStatus) -> bool:
+    """As in `with table.read():` around `with table.write():`."""
+
+    def objects(locks: Sequence[FrameLock]) -> set[str]:
+        calls = (lock.use.name.partition("(") for lock in locks)
+        return {name.rpartition(".")[0] for name, bracket, _ in calls if bracket}
+
+    return bool(objects(s.holds) & objects(s.wants) - {"", "self"})
 
 
 def _joins_own_queue(s: ThreadStatus) -> bool:

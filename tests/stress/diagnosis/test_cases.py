@@ -26,6 +26,7 @@ PROVED = {"logging_str_lock", "futures_cycle", "two_pools_mutual"}
 CURES = {
     "consumer_joins": "its own consumer",
     "exit_child": "the child",
+    "read_lock_upgrade": "before asking for the write lock",
     "server_calls_itself": "not the server",
     "shutdown_in_handler": "another thread",
 }
