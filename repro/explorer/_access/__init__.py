@@ -12,6 +12,7 @@ sites      an instruction that may touch shared data, and what it touches
 implicit   what the interpreter reads there besides, such as special methods
 decode     finding the sites in a function's bytecode
 scope      whose code is watched
+finalizers where a collection could disturb a thread's own work
 loops      letting others run beside a loop that may wait for them
 step_races the steps before which a preemption can matter
 detector   happens-before in one run, and the accesses that it does not order

@@ -15,6 +15,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import NamedTuple
 
+from repro.explorer._access.finalizers import CollectionPoints, Uses
 from repro.explorer._access.implicit import with_implicit_reads
 from repro.explorer._access.loops import Loops
 from repro.explorer._access.memory import (
@@ -31,7 +32,7 @@ from repro.explorer._access.scope import Owner, Scope
 from repro.explorer._access.sites import SOLE_REFERENCE, Effect, Site, Sites
 from repro.explorer._access.step_races import Clock, StepRaces, next_branch
 from repro.explorer._access.written import WrittenNames
-from repro.explorer._runtime import ControlledThread, Op, Resource, Run
+from repro.explorer._runtime import COLLECTIONS, FINALIZERS, ControlledThread, Op, Resource, Run
 
 # A site that has made this many accesses since its thread's last step is worth economizing on.
 HOT = 100
@@ -100,10 +101,16 @@ class Detector:
         self.trackers: list[Tracker] = []
         self._starts: dict[ControlledThread, tuple[int, int]] = {}  # by whom, and at which count
         self._on_threads = on_threads
+        self.uses = Uses()
+        if learns and FINALIZERS in run.watched:
+            findings.points.add(COLLECTIONS)
 
     def on_thread(self, thread: ControlledThread) -> None:
         # Until there is a second thread, all that the first does happens before everything else.
-        if thread.index == 1:
+        # Only a finalizer can disturb it.
+        if not thread.index and COLLECTIONS in self.run.points:
+            self.trackers.append(Tracker(self, thread, {}))
+        elif thread.index == 1 and not self.trackers:
             self.trackers.append(Tracker(self, self.run.threads[0], {}))
             self._on_threads()
         if thread.index:
@@ -139,6 +146,11 @@ class Detector:
             if thread.branch:
                 tracker.clock = _joined(tracker.clock, earlier)
             target.clock, target.clock_of = _joined(tracker.now(), earlier), self.run
+
+    def on_end(self) -> None:
+        # Where reads went unwatched, a point may lie between one of them and its write.
+        if self.learns and not self.findings.written.missed:
+            self.findings.points |= self.uses.points()
 
     def interrupted_rounds(self) -> int:
         """The most rounds of a loop that gave way although it may have been computing, or 0."""
@@ -201,6 +213,10 @@ class Tracker:
         self._hot: set[Site] = set()
         # All that it makes stays its own until its next step. A report needs every access.
         self._keeps_private = not (detector.explains or detector.findings.lock_free)
+        self._collections: CollectionPoints | None = None
+        if COLLECTIONS in self._run.points:
+            self._collections = CollectionPoints(thread, detector.scope, detector.uses)
+            self._keeps_private = False  # A finalizer can reach what is private.
         self.called_back = False  # by the library's lock-free code, since its last branch
         # The frame and offset of an instruction that may call back, and what it accesses.
         self._unfinished: tuple[int, int, Footprint] | None = None
@@ -220,6 +236,9 @@ class Tracker:
         memory, run = self._memory, self._run
         if self._thread.atomic or run.outcome is not None:
             return
+        if self._collections is not None:
+            self._collections.visit(site, frame)
+            memory.collecting = self._thread.collecting
         if site.new:
             made = read_slot(frame, site.new[0])
             if type(made) not in ATOMS and sys.getrefcount(made) <= SOLE_REFERENCE:
@@ -284,6 +303,8 @@ class Tracker:
                 else:
                     memory.forget(made)
         memory.constructs = None
+        if self._collections is not None:
+            self._collections.follows_call = True
         caller, unfinished = frame.f_back, self._unfinished
         if caller is None:
             return
@@ -334,6 +355,8 @@ class Tracker:
         me = self._thread
         index = me.index
         self.count += 1
+        if self._collections is not None:
+            self._collections.record(footprint)
         for variable, mode in footprint:
             conflicting = CONFLICTS[mode]
             self._writes += mode == WRITE

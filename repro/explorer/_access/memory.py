@@ -135,6 +135,7 @@ class Memory:
         self.skips_private = False  # The footprint leaves those out.
         self.skipped_write = False  # It has left out a write.
         self.constructs: type | None = None  # The running thread has just called this class.
+        self.collecting = False  # It is in a collection, which clears weak references to garbage.
 
     def forget(self, holder: object) -> None:
         if not type(holder).__weakrefoffset__:
@@ -146,6 +147,8 @@ class Memory:
         if known is not None:
             mark = known[0]
             if mark() is holder if type(mark) is weakref.ref else mark == id(kind):
+                return known[1]
+            if self.collecting and type(mark) is weakref.ref and mark() is None:
                 return known[1]
         variables: dict[Hashable, Variable] = collections.defaultdict(dict)
         mark = weakref.ref(holder) if kind.__weakrefoffset__ else id(kind)

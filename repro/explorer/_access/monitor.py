@@ -264,7 +264,8 @@ class Monitor:
         self._undo.callback(_monitoring.set_events, tool, 0)
 
     def _begin_tracing(self) -> None:
-        if self.lines is not None or CONTROLLED[get_ident()].index:
+        me = CONTROLLED[get_ident()]
+        if self.lines is not None or me.index or me.tracker is not None:
             sys.settrace(self._on_call)
 
     def _on_call(self, frame: FrameType, event: str, arg: object) -> Any:

@@ -73,6 +73,8 @@ class Scope:
 
     def program_caller(self, frame: FrameType) -> FrameType | None:
         """The frame that called into the standard library, if it did so for the program's sake."""
+        if frame.f_code.co_qualname == "finalize.__call__":
+            return frame  # The program's callback may be built in.
         in_module = False
         for caller in walk_stack(frame):
             owner = self.owner(caller.f_code.co_filename)

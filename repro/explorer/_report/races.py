@@ -60,8 +60,8 @@ def _described(access: Access) -> RacingAccess:
         printable(access.site.function),
         access.site.file,
         access.site.position.lineno or 0,
-        _line(access.site.file, access.site.position.lineno or 0),
-        access.caller and _line(*access.caller),
+        shown_line(access.site.file, access.site.position.lineno or 0),
+        access.caller and shown_line(*access.caller),
     )
 
 
@@ -117,7 +117,7 @@ def _variable(site: Site) -> str:
     return printable(text if site.name in text else site.name) or "some data"
 
 
-def _line(file: str, line: int) -> str:
+def shown_line(file: str, line: int) -> str:
     source = linecache.getline(file, line).strip()
     return printable(f"{short_name(file)}:{line}  {source}".rstrip())
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from repro._support import counted, printable
 from repro.explorer._record import ThreadState, Trace
 from repro.explorer._report.layout import WIDTH, fit, line_of, paragraph, place
-from repro.explorer._report.races import Race, contested_data
+from repro.explorer._report.races import Race, contested_data, shown_line
 from repro.explorer._report.waits import who_waits_for_whom
 from repro.explorer._runtime import Event, is_explorers
 
@@ -29,6 +29,7 @@ class Remarks(NamedTuple):
 
     races: tuple[Race, ...] = ()
     events: tuple[tuple[int, Event], ...] = ()  # each with the number of steps before it
+    collected_at: tuple[str, int] | None = None  # the file and line of a collection
 
 
 def describe_run(trace: Trace, remarks: Remarks, runs: int) -> list[str]:
@@ -59,10 +60,10 @@ def _remark_rows(trace: Trace, remarks: Remarks) -> dict[int, list[_Row]]:
         remark = fit(f"{access.verb}s {variable}", 30)
         rows[access.steps - 1].append(_Row(access.steps - 1, access.thread, access.shown, remark))
     for steps, event in remarks.events:
-        number = max(0, steps - 1)
-        rows[number].append(
-            _Row(number, trace.steps[steps - 1].thread if steps else 0, "", _EVENTS[event])
-        )
+        thread = trace.steps[steps - 1].thread if steps else 0
+        at = remarks.collected_at if event == "collect" else None
+        where = shown_line(*at) if at else ""
+        rows[steps - 1].append(_Row(max(0, steps - 1), thread, where, _EVENTS[event]))
     return rows
 
 
@@ -75,6 +76,7 @@ def _is_shown(state: ThreadState, resumes: bool) -> bool:
 
 def _rows(trace: Trace, remarks: Remarks) -> Iterator[_Row]:
     between = _remark_rows(trace, remarks)
+    yield from between[-1]
     for number, step in enumerate(trace.steps):
         if step.expired:
             ends = "wakes" if step.before.op == "sleep" else "times out"

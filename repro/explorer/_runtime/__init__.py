@@ -19,8 +19,10 @@ from repro.explorer._runtime.operations import Op, Resource
 from repro.explorer._runtime.outcomes import Event, Outcome
 from repro.explorer._runtime.schedule import Schedule
 from repro.explorer._runtime.scheduler import (
+    COLLECTIONS,
     CONTROLLED,
     DROPS,
+    FINALIZERS,
     MAX_STEPS,
     SAFETY_NETS,
     UNWATCHED_STATE,
@@ -33,8 +35,10 @@ from repro.explorer._runtime.unexplored import Unexplored
 from repro.explorer._runtime.unwind import Abort, ignoring_abort, interrupt
 
 __all__ = [
+    "COLLECTIONS",
     "CONTROLLED",
     "DROPS",
+    "FINALIZERS",
     "MAX_STEPS",
     "PACKAGE",
     "POLL",

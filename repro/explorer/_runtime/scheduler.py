@@ -33,6 +33,10 @@ UNWATCHED_STATE = "state that is not watched"
 SAFETY_NETS = "timeouts that only guard against a hang"
 # In `Run.points` once it matters when an object's last reference goes. No instruction has this tag.
 DROPS = 0
+# In `Run.watched` once the program is known to leave cycles that have finalizers.
+FINALIZERS = "garbage with a finalizer"
+# In `Run.points` from then on. The first thread is then watched from its start.
+COLLECTIONS = 64
 
 
 class ControlledThread(Resource):
@@ -72,6 +76,7 @@ class ControlledThread(Resource):
         self.clock_reads = 0  # since its last step
         self.on_timed_wait: Callable[[float], None] | None = None  # given the timeout
         self.offers = 0  # of events, so far
+        self.collecting = False  # It is running the garbage collector.
         self.refusals = 0  # waits that were refused since the run ended
         self.tracker: Any = None  # what the run's observer keeps for it
         if run.observer is not None:
@@ -93,6 +98,9 @@ class Observer(Protocol):
 
     def on_step(self, thread: ControlledThread) -> None:
         """`thread` has been chosen to take the step that it announced."""
+
+    def on_end(self) -> None:
+        """The run has ended, and its threads have been unwound."""
 
 
 class Option(NamedTuple):
@@ -173,6 +181,8 @@ class Run(DefaultOrder[ControlledThread]):
         self.kept: list[object] = []  # alive for as long as the run is
         self.may_collect = False  # the garbage collector is enabled, and has not run
         self.before_collection: Callable[[], None] | None = None  # at some of its offers
+        self.at_collection_point: Callable[[ControlledThread], bool] | None = None  # True: it did
+        self.collected_at: tuple[str, int] | None = None  # the program's file and line
         self.at_thread_end: Callable[[], None] | None = None  # called on each but the main one
         self.serials = 0
         self.timed = False  # some thread waited with a deadline

@@ -297,7 +297,9 @@ def _record(
     session.monitor.attach(run, explains=races)
     trace = session.record(run, observe)
     conflicts = run.observer.conflicts_at_end() if isinstance(run.observer, Detector) else []
-    return trace, Remarks(telling_races(conflicts, trace), tuple(run.accepted.values()))
+    return trace, Remarks(
+        telling_races(conflicts, trace), tuple(run.accepted.values()), run.collected_at
+    )
 
 
 def _preemptions(trace: Trace, remarks: Remarks) -> int:

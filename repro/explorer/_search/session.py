@@ -168,6 +168,7 @@ class Session:
                 if isinstance(self.program, ManagedProgram):
                     attempt(me, self.program.tear_down)
             wait_until_others_block(me)
+            self.control.at_program_end(me)
             while me.run.exit_hooks:
                 me.run.exit_hooks.pop()()
         finish_run(me)
@@ -219,6 +220,8 @@ class Session:
                 has_left = self._has_left(thread)
             self._forget(thread, has_left)
         self.control.after_run(run)
+        if run.observer is not None:
+            run.observer.on_end()
         if stalled is not None:
             self._native_threads.retire()
         self._native_threads.after_run()

@@ -142,7 +142,12 @@ class Control:
             run.profiler = self.real_locks.profile
         if self._complete:
             run.before_access = _before_access
+            run.at_collection_point = offer_collection
             run.at_thread_end = self._at_thread_end
+
+    def at_program_end(self, me: ControlledThread) -> None:
+        if self._complete:
+            self._collector.offer_at_end(me)
 
     def _at_thread_end(self) -> None:
         self._collector.look_for_callbacks()
@@ -206,8 +211,9 @@ class Control:
             notes.append(f"No thread races with the first import of a library, such as {module}.")
         if self._collector.has_found_finalizers():
             notes.append(
-                "The garbage collector runs at most once, before an operation on a lock or a "
-                "contested access. That counts as a preemption."
+                "The garbage collector runs at most once: before an operation on a lock, a "
+                "contested access, or a use of what a finalizer touches. That counts as a "
+                "preemption."
             )
         if SAFETY_NETS in self._watched and early_timeouts:
             notes.append(

@@ -2,13 +2,16 @@
 
 Left to itself it would run finalizers at a different step each time, so it is off during a run.
 Garbage is collected between runs instead. Once that has run a finalizer of the program's, the
-search also tries a collection before each operation on a lock and each contested access.
+search also tries a collection before each operation on a lock and each contested access, and at
+the end of the program. What the finalizers touch leads to more places: see `_access/finalizers.py`.
 """
 
 import gc
+import inspect
 import sys
 import weakref
 from _thread import get_ident
+from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from functools import partial
@@ -17,36 +20,57 @@ from typing import Any
 
 from repro.explorer._runtime import (
     CONTROLLED,
+    FINALIZERS,
     WITHOUT_GIL,
     ControlledThread,
     Run,
     is_explorers,
     is_standard,
     is_users,
+    program_frames,
 )
 from repro.explorer._sync.clock import real_time
 
-# In `Run.watched` once the program is known to leave cycles that have finalizers.
-_FINALIZERS = "garbage with a finalizer"
-# And once it calls `gc.collect` itself, which makes the survivors old.
+# In `Run.watched` once the program calls `gc.collect` itself, which makes the survivors old.
 _COLLECTS = "a collection by the program"
 _FIRST_LOOKS, _RUNS_BETWEEN_LOOKS = (1, 8), 128  # for a finalizer
 _SEARCHES = 8  # for a weak reference with a callback, in the first run
+_REFERENCES = (weakref.ref, weakref.WeakMethod)
+_CONTAINERS = (dict, set, list, deque)  # whose methods `weakref.finalize` may be given
+_FINALIZE_REGISTRY = vars(weakref.finalize)["_registry"]
 _REAL: dict[str, Any] = {
     name: getattr(gc, name) for name in ("enable", "disable", "isenabled", "collect")
 }
 
 
-def offer_collection(me: ControlledThread) -> None:
-    """Let the search choose whether the collector runs now, on this thread."""
+def offer_collection(me: ControlledThread, keep: Callable[[], object] = tuple) -> bool:
+    """Let the search choose whether the collector runs now, on this thread. True if it did.
+
+    What `keep` returns stays alive meanwhile.
+    """
     run = me.run
     if run.before_collection is not None and me.offers.bit_count() <= 1:
         run.before_collection()
-    if run.version > 1 and run.offer(me, "collect", run.may_collect and _FINALIZERS in run.watched):
-        run.may_collect = False  # A second one would miss what survived the first.
-        steps = run.steps
-        if not _REAL["collect"](2 if _COLLECTS in run.watched else 0) and run.steps == steps:
-            run.chooser = None  # Nothing happened, so another run covers what follows.
+    is_worthwhile = run.may_collect and FINALIZERS in run.watched
+    if run.version == 1 or not run.offer(me, "collect", is_worthwhile):
+        return False
+    run.may_collect = False  # A second one would miss what survived the first.
+    run.collected_at = _programs_line()
+    steps, kept, me.collecting = run.steps, keep(), True
+    # This may be inside a tracing event, where the finalizers would not be watched.
+    found = sys.call_tracing(_REAL["collect"], (2 if _COLLECTS in run.watched else 0,))
+    me.collecting = False
+    del kept
+    if not found and run.steps == steps:
+        run.chooser = None  # Nothing happened, so another run covers what follows.
+    return True
+
+
+def _programs_line() -> tuple[str, int] | None:
+    for frame in program_frames(sys._getframe(1)):
+        if not is_standard(frame.f_code.co_filename):
+            return frame.f_code.co_filename, frame.f_lineno
+    return None
 
 
 class Collector:
@@ -71,9 +95,20 @@ class Collector:
             return self._enabled if get_ident() in CONTROLLED else bool(_REAL["isenabled"]())
 
         def collect(generation: int = 2) -> int:
-            if get_ident() in CONTROLLED:
-                self._watched.add(_COLLECTS)
-            return int(_REAL["collect"](generation))
+            if (me := CONTROLLED.get(get_ident())) is None:
+                return int(_REAL["collect"](generation))
+            self._watched.add(_COLLECTS)
+            profiler = sys.getprofile()
+            # It may leave no finalizer for a collection between runs to find.
+            if looks := self._is_looking() and profiler in (None, me.run.profiler):
+                sys.setprofile(self._note_finalizer)
+            collecting, me.collecting = me.collecting, True
+            try:
+                return int(_REAL["collect"](generation))
+            finally:
+                me.collecting = collecting
+                if looks:
+                    sys.setprofile(profiler)
 
         new: dict[str, Callable[..., object]] = {"isenabled": isenabled, "collect": collect}
         new |= {"enable": self._switch(True), "disable": self._switch(False)}
@@ -104,7 +139,7 @@ class Collector:
             undo.callback(gc.unfreeze)
 
     def has_found_finalizers(self) -> bool:
-        return _FINALIZERS in self._watched
+        return FINALIZERS in self._watched
 
     def before_run(self, run: Run) -> None:
         self._enabled = run.may_collect = self._was_enabled
@@ -116,7 +151,7 @@ class Collector:
         if self._freezes and self._runs < 2:  # The first run may import much.
             gc.freeze()
         if self.expects_callbacks and not self._runs:
-            self._earlier_references = self._references_with_callbacks()
+            self._earlier_references = set(map(id, self._references_with_callbacks()))
         self._runs += 1
 
     def _clear_garbage(self, run: Run) -> None:
@@ -150,7 +185,7 @@ class Collector:
             # The user's may be gone again by the end of the run.
             file = getattr(getattr(callback, "__code__", None), "co_filename", "")
             if callback not in self._earlier_callbacks and is_users(file, self._library):
-                self._watched.add(_FINALIZERS)
+                self._watched.add(FINALIZERS)
         if (
             self._runs == 1
             and self.expects_callbacks
@@ -158,24 +193,31 @@ class Collector:
             and self._is_looking()
         ):
             self._searches_left -= 1
-            if self._references_with_callbacks() - self._earlier_references:
-                self._watched.add(_FINALIZERS)
+            if set(map(id, self._references_with_callbacks())) - self._earlier_references:
+                self._watched.add(FINALIZERS)
 
-    def _references_with_callbacks(self) -> set[int]:
-        """The ids of the young weak references whose callback is the program's own code."""
-        found = set()
+    def offer_at_end(self, me: ControlledThread) -> None:
+        """A weak reference that is garbage by now would call nothing, though earlier it would."""
+        self.look_for_callbacks()
+        offer_collection(me, self._references_with_callbacks)
+
+    def _references_with_callbacks(self) -> list[object]:
+        """The young weak references whose callback is the program's own code."""
+        found: list[object] = []
         for each in gc.get_objects(0):
-            if type(each) is weakref.ref and (callback := each.__callback__) is not None:
+            if type(each) in _REFERENCES and (callback := each.__callback__) is not None:
+                if type(each) is weakref.WeakMethod:  # which wraps it
+                    callback = inspect.getclosurevars(callback).nonlocals["callback"]
                 code = getattr(getattr(callback, "func", callback), "__code__", None)
                 if code is not None and self._is_programs(code.co_filename):
-                    found.add(id(each))
+                    found.append(each)
         return found
 
     def _is_programs(self, file: str) -> bool:
         return not is_standard(file) and not file.startswith(self._library)
 
     def _is_looking(self) -> bool:
-        return self._explores and self._was_enabled and _FINALIZERS not in self._watched
+        return self._explores and self._was_enabled and FINALIZERS not in self._watched
 
     def collect(self, generation: int = 1) -> None:
         """Collect what the runs have left, in about a twentieth of the time at most."""
@@ -193,7 +235,7 @@ class Collector:
         elif (
             _REAL["collect"](generation) and watches
         ):  # A profiler is in the way, so assume the worst.
-            self._watched.add(_FINALIZERS)
+            self._watched.add(FINALIZERS)
         ended = real_time()
         self._due = ended + max(0.05, min(2.0, 20 * (ended - began)))
 
@@ -202,7 +244,7 @@ class Collector:
 
         def note_lock(frame: FrameType, event: str, arg: object) -> None:
             if frame.f_code.co_qualname == "Primitive._caller":
-                self._watched.add(_FINALIZERS)
+                self._watched.add(FINALIZERS)
 
         sys.setprofile(note_lock)
         try:
@@ -211,6 +253,10 @@ class Collector:
             sys.setprofile(self._note_finalizer)
 
     def _note_finalizer(self, frame: FrameType, event: str, arg: object) -> None:
+        if event == "c_call" and frame.f_code.co_qualname == "finalize.__call__":
+            changed = getattr(arg, "__self__", None)
+            if issubclass(type(changed), _CONTAINERS) and changed is not _FINALIZE_REGISTRY:
+                self._watched.add(FINALIZERS)
         if event != "call" or frame.f_back is None:
             return
         file = frame.f_code.co_filename
@@ -219,4 +265,4 @@ class Collector:
         else:
             found = self._is_programs(file)
         if found:
-            self._watched.add(_FINALIZERS)
+            self._watched.add(FINALIZERS)
