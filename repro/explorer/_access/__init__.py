@@ -20,6 +20,7 @@ monitor    getting called at those instructions, on each version of Python
 """
 
 from repro.explorer._access.detector import Access, Conflict, Detector, Findings
+from repro.explorer._access.finalizers import TOO_LONG
 from repro.explorer._access.lifetimes import contest_drops, note_contested_access
 from repro.explorer._access.lines import Source, tags_for
 from repro.explorer._access.log_lines import note_handlers
@@ -31,6 +32,7 @@ from repro.explorer._access.step_races import next_branch
 
 __all__ = [
     "PATIENCE",
+    "TOO_LONG",
     "WRITE",
     "Access",
     "Conflict",

@@ -15,7 +15,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import NamedTuple
 
-from repro.explorer._access.finalizers import CollectionPoints, Uses
+from repro.explorer._access.finalizers import TOO_LONG, CollectionPoints, Uses
 from repro.explorer._access.implicit import with_implicit_reads
 from repro.explorer._access.loops import Loops
 from repro.explorer._access.memory import (
@@ -66,6 +66,7 @@ class Findings:
 
     def __init__(self) -> None:
         self.points: set[int] = set()  # tags of the sites that take part in a race
+        self.collection_points: set[int] = set()  # those of `points` that are for finalizers only
         self.written = WrittenNames()
         self.lock_free = False  # a thread other than the first has run the library's lock-free code
         # Threads affect each other in a way that no hash records, so nothing may be pruned.
@@ -102,13 +103,11 @@ class Detector:
         self._starts: dict[ControlledThread, tuple[int, int]] = {}  # by whom, and at which count
         self._on_threads = on_threads
         self.uses = Uses()
-        if learns and FINALIZERS in run.watched:
-            findings.points.add(COLLECTIONS)
+        self.offers_collections = COLLECTIONS in run.points
 
     def on_thread(self, thread: ControlledThread) -> None:
-        # Until there is a second thread, all that the first does happens before everything else.
-        # Only a finalizer can disturb it.
-        if not thread.index and COLLECTIONS in self.run.points:
+        # Until there is a second thread, only a finalizer can disturb the first.
+        if not thread.index and self.offers_collections:
             self.trackers.append(Tracker(self, thread, {}))
         elif thread.index == 1 and not self.trackers:
             self.trackers.append(Tracker(self, self.run.threads[0], {}))
@@ -148,9 +147,26 @@ class Detector:
             target.clock, target.clock_of = _joined(tracker.now(), earlier), self.run
 
     def on_end(self) -> None:
+        findings, watched = self.findings, self.run.watched
+        if TOO_LONG in watched:
+            findings.points -= findings.collection_points
+            findings.collection_points.clear()
         # Where reads went unwatched, a point may lie between one of them and its write.
-        if self.learns and not self.findings.written.missed:
-            self.findings.points |= self.uses.points()
+        elif self.learns and FINALIZERS in watched and not findings.written.missed:
+            findings.collection_points |= {COLLECTIONS, *self.uses.points()}
+            findings.points |= findings.collection_points
+
+    def give_up_collections(self) -> None:
+        """Stop watching a thread that is alone, unless one of the run's events is still due."""
+        run = self.run
+        if self.offers_collections and len(run.accepted) >= len(run.events):
+            self.offers_collections = False
+            run.watched.add(TOO_LONG)
+            run.event_chooser = None  # Later offers might have other numbers in a replay.
+            if len(self.trackers) == 1:
+                run.threads[0].tracker = None
+                self.trackers.clear()
+                self.memory = Memory(self.findings.written, thorough=self.explains)
 
     def interrupted_rounds(self) -> int:
         """The most rounds of a loop that gave way although it may have been computing, or 0."""
@@ -214,7 +230,7 @@ class Tracker:
         # All that it makes stays its own until its next step. A report needs every access.
         self._keeps_private = not (detector.explains or detector.findings.lock_free)
         self._collections: CollectionPoints | None = None
-        if COLLECTIONS in self._run.points:
+        if detector.offers_collections:
             self._collections = CollectionPoints(thread, detector.scope, detector.uses)
             self._keeps_private = False  # A finalizer can reach what is private.
         self.called_back = False  # by the library's lock-free code, since its last branch
@@ -236,9 +252,13 @@ class Tracker:
         memory, run = self._memory, self._run
         if self._thread.atomic or run.outcome is not None:
             return
-        if self._collections is not None:
+        if self._collections is not None and self._detector.offers_collections:
             self._collections.visit(site, frame)
             memory.collecting = self._thread.collecting
+            if self._collections.is_too_long(site, frame):
+                self._detector.give_up_collections()
+                if self._thread.tracker is None:
+                    return
         if site.new:
             made = read_slot(frame, site.new[0])
             if type(made) not in ATOMS and sys.getrefcount(made) <= SOLE_REFERENCE:
@@ -304,7 +324,7 @@ class Tracker:
                     memory.forget(made)
         memory.constructs = None
         if self._collections is not None:
-            self._collections.follows_call = True
+            self._collections.on_call()
         caller, unfinished = frame.f_back, self._unfinished
         if caller is None:
             return
@@ -356,7 +376,7 @@ class Tracker:
         index = me.index
         self.count += 1
         if self._collections is not None:
-            self._collections.record(footprint)
+            self._collections.record(site, footprint)
         for variable, mode in footprint:
             conflicting = CONFLICTS[mode]
             self._writes += mode == WRITE

@@ -183,6 +183,7 @@ class Run(DefaultOrder[ControlledThread]):
         self.before_collection: Callable[[], None] | None = None  # at some of its offers
         self.at_collection_point: Callable[[ControlledThread], bool] | None = None  # True: it did
         self.collected_at: tuple[str, int] | None = None  # the program's file and line
+        self.is_probe = False  # Its end may be one that cannot happen, and is no verdict.
         self.at_thread_end: Callable[[], None] | None = None  # called on each but the main one
         self.serials = 0
         self.timed = False  # some thread waited with a deadline

@@ -219,6 +219,8 @@ class Session:
                 interrupt(thread.ident)
                 has_left = self._has_left(thread)
             self._forget(thread, has_left)
+        if run.is_probe and run.outcome in ("deadlock", "failure"):
+            run.outcome, run.error = "finished", None
         self.control.after_run(run)
         if run.observer is not None:
             run.observer.on_end()

@@ -3,9 +3,10 @@
 import traceback
 
 from repro._support import counted
+from repro.explorer._access import TOO_LONG
 from repro.explorer._record import Trace
 from repro.explorer._report import Result
-from repro.explorer._runtime import MAX_STEPS, POLL, SLICE, Op, Run, unpack
+from repro.explorer._runtime import FINALIZERS, MAX_STEPS, POLL, SLICE, Op, Run, unpack
 from repro.explorer._search.progress import Progress
 from repro.explorer._search.session import Session
 from repro.explorer._search.strategies import MAX_UNFAIR
@@ -161,7 +162,8 @@ def _switches(session: Session, races: bool) -> str:
         grain = "instructions" if lines.instructions else "lines"
         text += f", and between the {grain} of the chosen modules"
     if races:
-        points = len(session.monitor.findings.points)
+        findings = session.monitor.findings
+        points = len(findings.points - findings.collection_points)
         text += (
             f", and where they contest data ({counted(points, 'place') if points else 'nowhere'}). "
             "Built-in code is never split. Not watched: what an extension module or the "
@@ -181,6 +183,11 @@ def assumptions(search: Progress, session: Session, races: bool) -> tuple[str, .
     if search.schedules and not search.threaded:
         notes.append("The program is meant to start no thread: it started none.")
     notes += session.control.assumptions(settings.early_timeouts)
+    if session.monitor.findings.collection_points:
+        notes.append("It may also run before a thread uses what a finalizer touches.")
+    elif FINALIZERS in session.watched:
+        why = "the program is too long" if TOO_LONG in session.watched else "data is not watched"
+        notes.append(f"No finalizer disturbs its own thread. That was not tried, as {why}.")
     pruning = search.systematic.pruning if search.systematic else "off"
     if pruning == "predicted" and settings.prune:
         notes.append(

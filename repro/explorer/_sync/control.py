@@ -211,9 +211,8 @@ class Control:
             notes.append(f"No thread races with the first import of a library, such as {module}.")
         if self._collector.has_found_finalizers():
             notes.append(
-                "The garbage collector runs at most once: before an operation on a lock, a "
-                "contested access, or a use of what a finalizer touches. That counts as a "
-                "preemption."
+                "The garbage collector runs at most once, before an operation on a lock or a "
+                "contested access. That counts as a preemption."
             )
         if SAFETY_NETS in self._watched and early_timeouts:
             notes.append(

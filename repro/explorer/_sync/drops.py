@@ -21,7 +21,7 @@ from repro.explorer._runtime import (
 
 _real_proxy = weakref.proxy
 # These run finalizers too, but not because the last of several threads has dropped an object.
-_NOT_DROPS = ("offer_collection", "drop_for_this_thread")
+_NOT_DROPS = ("_run_collector", "drop_for_this_thread")
 # No thread drops anything of the program's while it holds one of these modules' inner locks.
 _OWN_LOCKS = ("threading", "queue", "logging")
 _PROXY_DIED = (

@@ -19,6 +19,7 @@ from types import FrameType
 from typing import Any
 
 from repro.explorer._runtime import (
+    COLLECTIONS,
     CONTROLLED,
     FINALIZERS,
     WITHOUT_GIL,
@@ -43,11 +44,8 @@ _REAL: dict[str, Any] = {
 }
 
 
-def offer_collection(me: ControlledThread, keep: Callable[[], object] = tuple) -> bool:
-    """Let the search choose whether the collector runs now, on this thread. True if it did.
-
-    What `keep` returns stays alive meanwhile.
-    """
+def offer_collection(me: ControlledThread) -> bool:
+    """Let the search choose whether the collector runs now, on this thread. True if it did."""
     run = me.run
     if run.before_collection is not None and me.offers.bit_count() <= 1:
         run.before_collection()
@@ -55,15 +53,20 @@ def offer_collection(me: ControlledThread, keep: Callable[[], object] = tuple) -
     if run.version == 1 or not run.offer(me, "collect", is_worthwhile):
         return False
     run.may_collect = False  # A second one would miss what survived the first.
-    run.collected_at = _programs_line()
-    steps, kept, me.collecting = run.steps, keep(), True
+    run.collected_at, steps = _programs_line(), run.steps
     # This may be inside a tracing event, where the finalizers would not be watched.
-    found = sys.call_tracing(_REAL["collect"], (2 if _COLLECTS in run.watched else 0,))
-    me.collecting = False
-    del kept
-    if not found and run.steps == steps:
+    if not sys.call_tracing(_run_collector, (me,)) and run.steps == steps:
         run.chooser = None  # Nothing happened, so another run covers what follows.
     return True
+
+
+def _run_collector(me: ControlledThread) -> int:
+    if (tracer := sys.gettrace()) is not None:
+        sys.settrace(tracer)  # On 3.11 `call_tracing` alone does not resume it.
+    me.collecting = True
+    found: int = _REAL["collect"](2 if _COLLECTS in me.run.watched else 0)
+    me.collecting = False
+    return found
 
 
 def _programs_line() -> tuple[str, int] | None:
@@ -197,9 +200,16 @@ class Collector:
                 self._watched.add(FINALIZERS)
 
     def offer_at_end(self, me: ControlledThread) -> None:
-        """A weak reference that is garbage by now would call nothing, though earlier it would."""
+        """Offer a collection that only serves to show what the finalizers touch."""
         self.look_for_callbacks()
-        offer_collection(me, self._references_with_callbacks)
+        run = me.run
+        is_first = all(event != "collect" for _, event in run.accepted.values())
+        if run.offer(me, "collect", is_first and COLLECTIONS in run.points):
+            run.is_probe, run.may_collect, run.chooser = True, False, None
+            # A weak reference that is garbage by now would call nothing, though earlier it would.
+            references = self._references_with_callbacks()
+            _run_collector(me)
+            del references
 
     def _references_with_callbacks(self) -> list[object]:
         """The young weak references whose callback is the program's own code."""

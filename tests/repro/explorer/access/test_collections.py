@@ -5,6 +5,7 @@ import inspect
 import linecache
 import threading
 import weakref
+from unittest import mock
 
 import pytest
 
@@ -52,6 +53,17 @@ def look_up_each_with_a_default(cache):
     return [cache.get(key) for key in list(cache)]
 
 
+def then_safely(cache):
+    look_up_each(cache)
+    look_up_each_with_a_default(cache)
+
+
+def then_without_the_collector(cache):
+    look_up_each(cache)
+    gc.disable()
+    look_up_each(cache)
+
+
 def with_cache(use, evict=by_del):
     def program():
         cache = {"kept": 1, "evicted": 2}
@@ -68,6 +80,11 @@ def test_a_finalizer_that_changes_a_dict_in_use_is_found_and_replays(evict, use,
     result = repro.explore(program)
     assert isinstance(result.error, error), result.explain()
     assert isinstance(repro.replay(program, result.schedule).error, error)
+
+
+@pytest.mark.parametrize("use", [then_safely, then_without_the_collector])
+def test_a_later_use_that_is_safe_does_not_hide_it(use):
+    assert isinstance(repro.explore(with_cache(use)).error, KeyError)
 
 
 def test_the_report_gives_the_line_of_the_collection():
@@ -180,14 +197,57 @@ def test_no_collection_falls_where_python_never_collects():
         count = 0
 
         def add(self, number):
-            self.count += number
+            self.count += number if number > 0 else -abs(number)
 
     def program():
         counter = Counter()
-        Cycle(lambda: counter.add(-1))
-        counter.add(1)
+        for number in (1, -1, 1):
+            Cycle(lambda: counter.add(-1))
+            counter.add(number)
         gc.collect()
-        assert counter.count == 0
+        assert counter.count == -2
 
     result = repro.explore(program)
     assert result.verdict == "exhausted", result.explain()
+
+
+def test_a_callback_that_dies_with_its_object_fails_nothing():
+    def program():
+        lock, holder = threading.Lock(), Cycle()
+        holder.reference = weakref.ref(holder, lambda dead: lock.acquire())
+        lock.acquire()
+
+    result = repro.explore(program)
+    assert result.verdict == "exhausted", result.explain()
+
+
+@pytest.mark.slow
+def test_a_mock_and_a_loop_add_few_schedules():
+    def program():
+        connection, cache = mock.Mock(), {"evicted": 1}
+        Cycle(lambda: (connection.close(), cache.clear()))
+        connection.send(sum(len(cache) for _ in range(300)))
+
+    result = repro.explore(program, max_schedules=100)
+    assert result.verdict == "exhausted", result.explain()
+    assert "before a thread uses what a finalizer touches" in " ".join(result.assumptions)
+
+
+@pytest.mark.parametrize(
+    "where", ["alone", "before threads", pytest.param("on a thread", marks=pytest.mark.slow)]
+)
+def test_a_long_program_gets_no_collection_points_and_says_so(where):
+    def compute():
+        table = {}
+        for number in range(15_000):
+            table[number] = str(number)
+
+    def program():
+        Cycle()
+        together(compute) if where == "on a thread" else compute()
+        if where == "before threads":
+            together(int, int)
+
+    result = repro.explore(program)
+    assert result.verdict == "exhausted", result.explain()
+    assert "not tried, as the program is too long" in " ".join(result.assumptions)
