@@ -102,8 +102,10 @@ class Collector:
                 return int(_REAL["collect"](generation))
             self._watched.add(_COLLECTS)
             profiler = sys.getprofile()
-            # It may leave no finalizer for a collection between runs to find.
-            if looks := self._is_looking() and profiler in (None, me.run.profiler):
+            # It may leave no finalizer for a collection between runs to find. But in the first
+            # run it also finds old garbage that is not the program's.
+            looks = self._runs > 1 and self._is_looking() and profiler in (None, me.run.profiler)
+            if looks:
                 sys.setprofile(self._note_finalizer)
             collecting, me.collecting = me.collecting, True
             try:

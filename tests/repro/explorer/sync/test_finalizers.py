@@ -214,3 +214,15 @@ def test_finalizers_of_an_earlier_runs_objects_leave_the_next_runs_state_alone(w
 
     result = repro.explore(program, 1)
     assert result.verdict == "exhausted", result.explain()
+
+
+@pytest.mark.slow
+def test_garbage_from_before_the_search_is_not_taken_for_the_programs():
+    lease = Lease(threading.Lock())
+    lease.cycle = lease
+    gc.collect()  # which makes it old
+    del lease
+
+    result = repro.explore(lambda: gc.collect())
+    assert result.verdict == "exhausted"
+    assert "garbage collector" not in " ".join(result.assumptions)
