@@ -105,15 +105,11 @@ class Collector:
             # It may leave no finalizer for a collection between runs to find. But in the first
             # run it also finds old garbage that is not the program's.
             looks = self._runs > 1 and self._is_looking() and profiler in (None, me.run.profiler)
-            if looks:
-                sys.setprofile(self._note_finalizer)
             collecting, me.collecting = me.collecting, True
             try:
-                return int(_REAL["collect"](generation))
+                return int((self._collect_and_look if looks else _REAL["collect"])(generation))
             finally:
                 me.collecting = collecting
-                if looks:
-                    sys.setprofile(profiler)
 
         new: dict[str, Callable[..., object]] = {"isenabled": isenabled, "collect": collect}
         new |= {"enable": self._switch(True), "disable": self._switch(False)}
@@ -236,20 +232,24 @@ class Collector:
         began = real_time()
         watches = self._is_looking()
         if watches and sys.getprofile() is None:
-            callbacks = gc.callbacks.copy()
-            gc.callbacks[:] = [partial(self._call_back, each) for each in callbacks]
-            sys.setprofile(self._note_finalizer)
-            try:
-                _REAL["collect"](generation)
-            finally:
-                sys.setprofile(None)
-                gc.callbacks[: len(callbacks)] = callbacks
+            self._collect_and_look(generation)
         elif (
             _REAL["collect"](generation) and watches
         ):  # A profiler is in the way, so assume the worst.
             self._watched.add(FINALIZERS)
         ended = real_time()
         self._due = ended + max(0.05, min(2.0, 20 * (ended - began)))
+
+    def _collect_and_look(self, generation: int) -> int:
+        """Collect, and note whether a finalizer of the program's runs."""
+        callbacks, profiler = gc.callbacks.copy(), sys.getprofile()
+        gc.callbacks[:] = [partial(self._call_back, each) for each in callbacks]
+        sys.setprofile(self._note_finalizer)
+        try:
+            return int(_REAL["collect"](generation))
+        finally:
+            sys.setprofile(profiler)
+            gc.callbacks[: len(callbacks)] = callbacks
 
     def _call_back(self, callback: Callable[..., object], *args: object) -> None:
         """Most of `gc.callbacks` only time the collection. One counts if it takes a lock."""

@@ -136,10 +136,11 @@ def test_a_programs_own_collection_finds_nothing_from_earlier_runs():
     assert repro.explore(program, 1).verdict == "exhausted"
 
 
-def test_a_callback_of_the_collector_is_not_taken_for_a_finalizer():
+@pytest.mark.parametrize("last", [int, pytest.param(lambda: gc.collect(), marks=pytest.mark.slow)])
+def test_a_callback_of_the_collector_is_not_taken_for_a_finalizer(last):
     def program():
         with threading.Lock():
-            pass
+            last()
 
     def callback(phase, info):
         pass
