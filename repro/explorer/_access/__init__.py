@@ -15,12 +15,14 @@ scope      whose code is watched
 finalizers where a collection could disturb a thread's own work
 loops      letting others run beside a loop that may wait for them
 step_races the steps before which a preemption can matter
+findings   what the runs so far have shown
 detector   happens-before in one run, and the accesses that it does not order
 monitor    getting called at those instructions, on each version of Python
 """
 
-from repro.explorer._access.detector import Access, Conflict, Detector, Findings
+from repro.explorer._access.detector import Access, Conflict, Detector
 from repro.explorer._access.finalizers import TOO_LONG
+from repro.explorer._access.findings import Findings
 from repro.explorer._access.lifetimes import contest_drops, note_contested_access
 from repro.explorer._access.lines import Source, tags_for
 from repro.explorer._access.log_lines import note_handlers

@@ -16,6 +16,7 @@ from types import FrameType
 from typing import NamedTuple
 
 from repro.explorer._access.finalizers import TOO_LONG, CollectionPoints, Uses
+from repro.explorer._access.findings import Findings
 from repro.explorer._access.implicit import with_implicit_reads
 from repro.explorer._access.loops import Loops
 from repro.explorer._access.memory import (
@@ -31,7 +32,6 @@ from repro.explorer._access.operands import read_slot, read_slots
 from repro.explorer._access.scope import Owner, Scope
 from repro.explorer._access.sites import SOLE_REFERENCE, Effect, Site, Sites
 from repro.explorer._access.step_races import Clock, StepRaces, next_branch
-from repro.explorer._access.written import WrittenNames
 from repro.explorer._runtime import COLLECTIONS, FINALIZERS, ControlledThread, Op, Resource, Run
 
 # A site that has made this many accesses since its thread's last step is worth economizing on.
@@ -59,19 +59,6 @@ class Conflict(NamedTuple):
 
     first: Access
     second: Access
-
-
-class Findings:
-    """What the runs of a session have shown about the program's data."""
-
-    def __init__(self) -> None:
-        self.points: set[int] = set()  # tags of the sites that take part in a race
-        self.collection_points: set[int] = set()  # those of `points` that are for finalizers only
-        self.written = WrittenNames()
-        self.lock_free = False  # a thread other than the first has run the library's lock-free code
-        # Threads affect each other in a way that no hash records, so nothing may be pruned.
-        self.unprunable = False
-        self.error: Exception | None = None  # that kept some access from being seen
 
 
 class Detector:

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from types import FunctionType
 from typing import Any
 
-from repro.explorer._access.memory import READ, WRITE, Footprint, Memory, Variable
+from repro.explorer._access.memory import READ, WRITE, Footprint, Memory, Variable, dict_of_instance
 from repro.explorer._access.trusted import STATE, ancestry
 from repro.explorer._runtime import CONTROLLED, Run, is_users
 
@@ -49,9 +49,9 @@ def call(memory: Memory, function: FunctionType, arguments: Sequence[Any]) -> Fo
 
 def _reads_of_a_line(memory: Memory, logger: object) -> Iterator[tuple[Variable, int]]:
     while issubclass(type(logger), logging.LoggerAdapter):
-        logger = _attributes(logger).get("logger")
+        logger = dict_of_instance(logger).get("logger")
     loggers = [*ancestry(logger)]
-    lists = (_attributes(each).get("handlers") for each in loggers)
+    lists = (dict_of_instance(each).get("handlers") for each in loggers)
     found = (handler for each in lists if type(each) is list for handler in each)
     handlers = [each for each in found if issubclass(type(each), logging.Handler)]
     note_handlers(run := CONTROLLED[get_ident()].run, handlers)
@@ -62,21 +62,17 @@ def _reads_of_a_line(memory: Memory, logger: object) -> Iterator[tuple[Variable,
     for holder in (*loggers, *handlers):
         for name in (STATE, "level", "disabled", "propagate"):
             yield from memory.entry(holder, name, READ)
-        yield from memory.inspect(map(_attributes(holder).get, ("handlers", "filters")))
-
-
-def _attributes(holder: object) -> dict[str, Any]:
-    return object.__getattribute__(holder, "__dict__")  # type: ignore[no-any-return]
+        yield from memory.inspect(map(dict_of_instance(holder).get, ("handlers", "filters")))
 
 
 def _keeps_lines(handler: object) -> bool:
     kind = type(handler)
     if not issubclass(kind, logging.Handler):
         return False
-    if getattr(_attributes(handler).get("lock"), "is_read_back", False):
+    if getattr(dict_of_instance(handler).get("lock"), "is_read_back", False):
         return True
     if kind.emit is logging.StreamHandler.emit:
-        stream = _attributes(handler).get("stream")
+        stream = dict_of_instance(handler).get("stream")
         printed = (None, sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__)
         return type(stream) is io.StringIO or not any(stream is each for each in printed)
     if type(kind.emit) is not FunctionType:

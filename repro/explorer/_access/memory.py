@@ -69,7 +69,7 @@ def is_builtin(kind: type) -> bool:
     return bool(_flags_of(kind) & _IMMUTABLE_TYPE)
 
 
-def _dict_of_instance(holder: object) -> Any:
+def dict_of_instance(holder: object) -> Any:
     return object.__getattribute__(holder, "__dict__")
 
 
@@ -196,7 +196,7 @@ class Memory:
         if name == "__dict__" and not is_local:
             self.expose_attributes(holder)
         if issubclass(kind, types.ModuleType):
-            holder = _dict_of_instance(holder)
+            holder = dict_of_instance(holder)
         elif kind is types.CellType:
             return () if name == SPECIAL else self.whole(holder, mode)
         elif is_builtin(kind) and not kind.__dictoffset__:
@@ -218,7 +218,7 @@ class Memory:
         """Read the names of all its attributes, as `dir` does."""
         kind = type(holder)
         if issubclass(kind, types.ModuleType):
-            holder = _dict_of_instance(holder)
+            holder = dict_of_instance(holder)
         spaces = mro_of(holder) if issubclass(kind, type) else (holder, *mro_of(kind))
         return [each for space in spaces for each in self.whole(space, READ)]
 
@@ -231,7 +231,7 @@ class Memory:
             if issubclass(type(holder), type):  # which hands out a proxy of its dict
                 (namespace,) = gc.get_referents(_dict_of(holder))
             else:
-                namespace = _dict_of_instance(holder)
+                namespace = dict_of_instance(holder)
             self._objects[id(namespace)] = id(dict), self._variables(holder)
             self._namespaces.add(id(namespace))
             self.private.discard(id(namespace))

@@ -13,7 +13,8 @@ from types import CodeType, FrameType
 from typing import Any
 
 from repro.explorer._access.decode import sites_of
-from repro.explorer._access.detector import Detector, Findings
+from repro.explorer._access.detector import Detector
+from repro.explorer._access.findings import Findings
 from repro.explorer._access.lines import Lines, is_loop_on_one_line, line_step, shared_offsets
 from repro.explorer._access.operands import CAN_READ_FRAMES, UnreadableCode
 from repro.explorer._access.scope import Owner, Scope

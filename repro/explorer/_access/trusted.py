@@ -8,7 +8,7 @@ from concurrent import futures
 from types import CodeType, GetSetDescriptorType, MemberDescriptorType
 from typing import Any
 
-from repro.explorer._access.memory import is_builtin
+from repro.explorer._access.memory import dict_of_instance, is_builtin
 
 # The name of the variable that stands for all that such an object keeps to itself.
 STATE = ""
@@ -74,7 +74,7 @@ def ancestry(logger: object) -> Iterator[object]:
     """A logger and its ancestors."""
     while issubclass(type(logger), logging.Logger):
         yield logger
-        logger = object.__getattribute__(logger, "__dict__").get("parent")
+        logger = dict_of_instance(logger).get("parent")
 
 
 def is_peek(holder: object, name: str, code: CodeType, first_variable: object) -> bool:

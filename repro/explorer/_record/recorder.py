@@ -22,6 +22,7 @@ from repro.explorer._runtime import (
     Run,
     is_explorers,
     is_standard,
+    line_outside_standard,
     program_frames,
     stack_of,
 )
@@ -32,12 +33,11 @@ _HELD_KINDS = ("Lock", "RLock", "Condition")
 
 def place_of(thread: ControlledThread) -> str:
     """Where a thread stands in the program's own code, as " at file:line (source)"."""
-    for frame in reversed(stack_of(thread.ident)):
-        file, line = frame.f_code.co_filename, frame.f_lineno or frame.f_code.co_firstlineno
-        if not is_standard(file):
-            source = linecache.getline(file, line).strip()
-            return f" at {os.path.basename(file)}:{line}" + (f" ({source})" if source else "")
-    return ""
+    if (found := line_outside_standard(thread.ident)) is None:
+        return ""
+    file, line = found
+    source = linecache.getline(file, line).strip()
+    return f" at {os.path.basename(file)}:{line}" + (f" ({source})" if source else "")
 
 
 class _Seen(NamedTuple):

@@ -45,6 +45,14 @@ def stack_of(ident: int) -> list[FrameType]:
     return list(program_frames(sys._current_frames().get(ident)))[::-1]
 
 
+def line_outside_standard(ident: int) -> tuple[str, int] | None:
+    """The innermost file and line of that thread which are not the standard library's."""
+    for frame in reversed(stack_of(ident)):
+        if not is_standard(file := frame.f_code.co_filename):
+            return file, frame.f_lineno or frame.f_code.co_firstlineno
+    return None
+
+
 def names_in(code: CodeType) -> set[str]:
     inner = (names_in(each) for each in code.co_consts if isinstance(each, CodeType))
     return set(code.co_names).union(*inner)

@@ -28,7 +28,7 @@ from repro.explorer._runtime import (
     is_explorers,
     is_standard,
     is_users,
-    program_frames,
+    line_outside_standard,
 )
 from repro.explorer._sync.clock import real_time
 
@@ -53,7 +53,7 @@ def offer_collection(me: ControlledThread) -> bool:
     if run.version == 1 or not run.offer(me, "collect", is_worthwhile):
         return False
     run.may_collect = False  # A second one would miss what survived the first.
-    run.collected_at, steps = _programs_line(), run.steps
+    run.collected_at, steps = line_outside_standard(me.ident), run.steps
     # This may be inside a tracing event, where the finalizers would not be watched.
     if not sys.call_tracing(_run_collector, (me,)) and run.steps == steps:
         run.chooser = None  # Nothing happened, so another run covers what follows.
@@ -67,13 +67,6 @@ def _run_collector(me: ControlledThread) -> int:
     found: int = _REAL["collect"](2 if _COLLECTS in me.run.watched else 0)
     me.collecting = False
     return found
-
-
-def _programs_line() -> tuple[str, int] | None:
-    for frame in program_frames(sys._getframe(1)):
-        if not is_standard(frame.f_code.co_filename):
-            return frame.f_code.co_filename, frame.f_lineno
-    return None
 
 
 class Collector:
